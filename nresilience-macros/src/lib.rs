@@ -1,0 +1,1 @@
+//! The macros of `nresilience`. Use them through that crate.

@@ -1,0 +1,94 @@
+//! [`Classify`] for the types of std, tokio and anyhow.
+
+use std::convert::Infallible;
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use super::erased;
+use crate::{Classify, Verdict};
+
+/// The verdict that the kind of an I/O error implies, if it implies one.
+pub(crate) fn io_verdict(error: &io::Error) -> Option<Verdict> {
+    use io::ErrorKind::*;
+    match error.kind() {
+        ConnectionRefused | TimedOut | Interrupted | WouldBlock | ConnectionReset
+        | ConnectionAborted | NotConnected | BrokenPipe | UnexpectedEof | HostUnreachable
+        | NetworkUnreachable | NetworkDown => Some(Verdict::TRANSIENT),
+        Other => None,
+        _ => Some(Verdict::PERMANENT),
+    }
+}
+
+macro_rules! classify_by_chain {
+    ($($(#[$attr:meta])* $ty:ty => |$this:ident| $erase:expr;)*) => {$(
+        $(#[$attr])*
+        impl Classify for $ty {
+            fn verdict(&self) -> Verdict {
+                let $this = self;
+                erased::verdict($erase)
+            }
+
+            fn __refusal(&self) -> Option<Verdict> {
+                let $this = self;
+                erased::refusal($erase)
+            }
+
+            fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+    )*};
+}
+
+classify_by_chain! {
+    /// The verdict of a classified error inside it. Otherwise transient for
+    /// timeouts, interruptions and lost or refused connections.
+    io::Error => |error| error;
+    /// The verdict of the outermost classified error in the chain, or permanent.
+    dyn StdError => |error| error;
+    /// The verdict of the outermost classified error in the chain, or permanent.
+    dyn StdError + Send => |error| error;
+    /// The verdict of the outermost classified error in the chain, or permanent.
+    dyn StdError + Send + Sync => |error| error;
+    /// The verdict of the outermost classified error in the chain, or permanent.
+    #[cfg(feature = "anyhow")]
+    anyhow::Error => |error| error.as_ref();
+}
+
+macro_rules! classify_through {
+    ($($pointer:ty),*) => {$(
+        impl<T: Classify + ?Sized> Classify for $pointer {
+            fn verdict(&self) -> Verdict {
+                T::verdict(self)
+            }
+
+            fn __refusal(&self) -> Option<Verdict> {
+                T::__refusal(self)
+            }
+
+            fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                T::__text(self, f)
+            }
+        }
+    )*};
+}
+
+classify_through!(&T, Box<T>, Arc<T>);
+
+/// Transient.
+impl Classify for tokio::time::error::Elapsed {
+    fn verdict(&self) -> Verdict {
+        Verdict::TRANSIENT
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Classify for Infallible {
+    fn verdict(&self) -> Verdict {
+        match *self {}
+    }
+}

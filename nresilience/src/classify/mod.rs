@@ -1,0 +1,62 @@
+//! Giving a verdict to a result.
+
+pub(crate) mod erased;
+mod foreign;
+
+use std::fmt;
+
+use crate::Verdict;
+
+/// Says what an error, or a response, means for the call that produced it.
+///
+/// Derive it, or write [`verdict`](Self::verdict) by hand. The library
+/// implements it for `io::Error`, boxed errors and tokio's `Elapsed`, and with
+/// their features for `anyhow::Error` and the types of each integration.
+///
+/// # Inside anyhow, a box or `io::Error`
+///
+/// An erased error takes the verdict of the outermost error in its chain that
+/// has one, and is permanent if none has. A derived type is found there by
+/// itself. A generic type or a hand-written impl needs one line,
+/// [`register_error!`](crate::register_error):
+///
+/// ```
+/// use nresilience::{Classify, Verdict};
+///
+/// #[derive(Debug, thiserror::Error)]
+/// #[error("the server answered {0}")]
+/// struct Code(u16);
+///
+/// impl Classify for Code {
+///     fn verdict(&self) -> Verdict {
+///         if self.0 >= 500 { Verdict::TRANSIENT } else { Verdict::PERMANENT }
+///     }
+/// }
+///
+/// nresilience::register_error!(Code);
+///
+/// let erased: Box<dyn std::error::Error> = Box::new(Code(502));
+/// assert_eq!(erased.verdict(), Verdict::TRANSIENT);
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not say which failures are worth retrying",
+    label = "`{Self}` is not `Classify`",
+    note = "add `#[derive(nresilience::Classify)]` to it, or give the call a `classify` function",
+    note = "for a type from anyhow, http, reqwest, tonic or sqlx, turn on the nresilience feature of that name"
+)]
+pub trait Classify {
+    /// What this value means for the retry loop, the breaker and the budget.
+    fn verdict(&self) -> Verdict;
+
+    /// The library's own refusal, if this value holds one at any depth.
+    #[doc(hidden)]
+    fn __refusal(&self) -> Option<Verdict> {
+        None
+    }
+
+    /// Writes this value for events: its `Display`, or else the name of its type.
+    #[doc(hidden)]
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(std::any::type_name::<Self>())
+    }
+}

@@ -1,0 +1,228 @@
+//! What the library itself reports.
+
+use std::borrow::Cow;
+use std::time::Duration;
+use std::{fmt, io};
+
+use crate::{Classify, Verdict};
+
+/// A failure that the library reports: a timeout, an open breaker, a refusal.
+///
+/// A call gives one only when its last attempt produced no result of its own.
+/// Give your error type a variant for it, with `#[from]`.
+///
+/// ```
+/// use nresilience::{Classify, Error, ErrorKind};
+/// use std::time::Duration;
+///
+/// let error = Error::refused("lease", Some(Duration::from_secs(2)));
+/// assert_eq!(error.kind(), ErrorKind::Refused);
+/// assert!(error.verdict().is_self_imposed());
+/// assert_eq!(error.to_string(), "refused in this process by lease; retry after 2s");
+/// ```
+#[derive(Clone)]
+pub struct Error(Box<Marker>);
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The attempt ran into `attempt_timeout`, or the measured `ceiling`.
+    AttemptTimeout,
+    /// The call ran into its own deadline, an inherited one, or the end of a drain.
+    DeadlineExceeded,
+    /// The breaker is open or isolated, or has no room for another probe.
+    BreakerOpen,
+    /// This process refused the attempt: a limiter, or `admit`.
+    Refused,
+    /// `admit` gave a verdict that is neither Ok nor a refusal.
+    NotAdmitted,
+    /// The weight of a permit is more than its limiter can ever grant.
+    Overweight,
+}
+
+/// The content of an [`Error`], and also its `source()`.
+///
+/// `#[error(transparent)]` hides an error from the chain of sources but keeps
+/// its source, so this is what a search of the chain looks for.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("reported by nresilience, not by the dependency")]
+pub(crate) struct Marker {
+    cause: Cause,
+    policy: Option<Box<str>>,
+    retry_after: Option<Duration>,
+    may_have_run: bool,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("the attempt timed out after {0:?} (set by `attempt_timeout`)")]
+    AttemptTimeout(Duration),
+    #[error("the attempt was given up after {0:?}, far above the usual latency (set by `ceiling`)")]
+    Ceiling(Duration),
+    #[error("the call ran out of time after {0:?} (set by `deadline`)")]
+    Deadline(Duration),
+    #[error("the deadline inherited from the caller passed (followed by `ambient_deadline`)")]
+    InheritedDeadline,
+    #[error("the grace period of the shutdown ran out (set by `drain`)")]
+    GraceOver,
+    #[error("the circuit breaker is open")]
+    BreakerOpen,
+    #[error("the circuit breaker is isolated until it is reset")]
+    BreakerIsolated,
+    #[error("refused in this process by {0}")]
+    Refused(Cow<'static, str>),
+    #[error("`admit` stopped the attempt as {0}")]
+    NotAdmitted(Verdict),
+    #[error("a weight of {weight} can never fit {limiter}, which holds at most {capacity}")]
+    Overweight {
+        limiter: &'static str,
+        weight: u64,
+        capacity: u32,
+    },
+}
+
+impl Error {
+    /// A refusal by a limiter, lock or load shedder of your own, called `name`.
+    ///
+    /// However your error type wraps it, the executor treats it as
+    /// [`Verdict::refused`], with `retry_after` as the pushback.
+    pub fn refused(name: impl Into<Cow<'static, str>>, retry_after: Option<Duration>) -> Self {
+        let mut error = Self::new(Cause::Refused(name.into()));
+        error.0.retry_after = retry_after;
+        error
+    }
+
+    /// What happened.
+    pub fn kind(&self) -> ErrorKind {
+        match self.0.cause {
+            Cause::AttemptTimeout(_) | Cause::Ceiling(_) => ErrorKind::AttemptTimeout,
+            Cause::Deadline(_) | Cause::InheritedDeadline | Cause::GraceOver => {
+                ErrorKind::DeadlineExceeded
+            }
+            Cause::BreakerOpen | Cause::BreakerIsolated => ErrorKind::BreakerOpen,
+            Cause::Refused(_) => ErrorKind::Refused,
+            Cause::NotAdmitted(_) => ErrorKind::NotAdmitted,
+            Cause::Overweight { .. } => ErrorKind::Overweight,
+        }
+    }
+
+    /// How long to wait before calling again, where that is known.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// Whether any attempt of the call may have reached the dependency.
+    pub fn may_have_run(&self) -> bool {
+        self.0.may_have_run
+    }
+
+    pub(crate) fn new(cause: Cause) -> Self {
+        Self(Box::new(Marker {
+            cause,
+            policy: None,
+            retry_after: None,
+            may_have_run: false,
+        }))
+    }
+
+    /// Adds what is known only when the call ends. An error that passes through
+    /// several calls keeps the name of the innermost.
+    pub(crate) fn complete(&mut self, policy: &str, retry_after: Option<Duration>, ran: bool) {
+        self.0.policy.get_or_insert_with(|| policy.into());
+        self.0.retry_after = retry_after.or(self.0.retry_after);
+        self.0.may_have_run |= ran;
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(policy) = &self.0.policy {
+            write!(f, "{policy}: ")?;
+        }
+        self.0.cause.fmt(f)?;
+        match self.0.retry_after {
+            Some(wait) => write!(f, "; retry after {:?}", Rounded(wait)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A wait as people read it: rounded up to a millisecond.
+struct Rounded(Duration);
+
+impl fmt::Debug for Rounded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match u64::try_from(self.0.as_nanos().div_ceil(1_000_000)) {
+            Ok(millis) => write!(f, "{:?}", Duration::from_millis(millis)),
+            Err(_) => f.write_str("a very long time"),
+        }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.kind())
+            .field("message", &format_args!("{self}"))
+            .field("may_have_run", &self.0.may_have_run)
+            .finish()
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.0)
+    }
+}
+
+/// Transient for a timeout, and a refusal for a rejection, so that a queue
+/// consumer that asks for the verdict requeues its message in an outage.
+impl Classify for Error {
+    fn verdict(&self) -> Verdict {
+        self.0.verdict()
+    }
+
+    fn __refusal(&self) -> Option<Verdict> {
+        self.0.__refusal()
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Classify for Marker {
+    fn verdict(&self) -> Verdict {
+        match self.cause {
+            Cause::AttemptTimeout(_)
+            | Cause::Ceiling(_)
+            | Cause::Deadline(_)
+            | Cause::InheritedDeadline
+            | Cause::GraceOver => Verdict::TRANSIENT,
+            Cause::BreakerOpen | Cause::BreakerIsolated | Cause::Refused(_) => {
+                Verdict::refused().after_any(self.retry_after)
+            }
+            Cause::NotAdmitted(verdict) => verdict,
+            Cause::Overweight { .. } => Verdict::PERMANENT,
+        }
+    }
+
+    fn __refusal(&self) -> Option<Verdict> {
+        Some(self.verdict()).filter(|verdict| verdict.is_self_imposed())
+    }
+}
+
+/// A timeout becomes `TimedOut` and a rejection `ResourceBusy`. The original is
+/// the `get_ref()` of the result.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind() {
+            ErrorKind::AttemptTimeout | ErrorKind::DeadlineExceeded => io::ErrorKind::TimedOut,
+            ErrorKind::BreakerOpen | ErrorKind::Refused => io::ErrorKind::ResourceBusy,
+            ErrorKind::Overweight => io::ErrorKind::InvalidInput,
+            ErrorKind::NotAdmitted => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}

@@ -1,0 +1,7 @@
+//! What the macros expand to. Not public API: it changes with the macro crate,
+//! which is pinned to this version.
+
+pub use inventory;
+
+pub use crate::classify::erased::{Registered, refusal};
+pub use crate::duration::parse as parse_duration;

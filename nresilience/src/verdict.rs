@@ -1,0 +1,213 @@
+//! What the result of an attempt means.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+/// The four things that a result can mean. There will never be a fifth.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum VerdictKind {
+    /// The dependency did its job.
+    Ok,
+    /// The dependency failed, and may not fail again.
+    Transient,
+    /// The dependency, or this process, asked for less traffic.
+    Throttled,
+    /// Another attempt would end the same way.
+    Permanent,
+}
+
+/// What a result means for the retry loop, the breaker and the budget.
+///
+/// | Verdict | Retried | Backoff curve | Breaker | Budget |
+/// |---|---|---|---|---|
+/// | [`OK`](Self::OK) | no | | success | deposit |
+/// | [`TRANSIENT`](Self::TRANSIENT) | yes | short | failure | a retry spends |
+/// | [`throttled()`](Self::throttled) | yes | long | no evidence | a retry spends |
+/// | [`refused()`](Self::refused) | yes | long | no evidence | untouched |
+/// | [`PERMANENT`](Self::PERMANENT) | no | | no evidence | untouched |
+///
+/// ```
+/// use nresilience::{Verdict, VerdictKind};
+/// use std::time::Duration;
+///
+/// let busy = Verdict::refused().after(Duration::from_millis(200));
+/// assert_eq!(busy.kind(), VerdictKind::Throttled);
+/// assert!(busy.is_self_imposed());
+/// assert_eq!(busy.retry_after(), Some(Duration::from_millis(200)));
+/// ```
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Verdict(NonZeroU64);
+
+// From the lowest bit: the kind (1 to 4), three flags, then the pushback in
+// nanoseconds plus one, where zero is no pushback.
+const KIND: u64 = 0b111;
+const SELF_IMPOSED: u64 = 1 << 3;
+const NOT_CARRIED_OUT: u64 = 1 << 4;
+const UNCLASSIFIED: u64 = 1 << 5;
+const PUSHBACK_SHIFT: u32 = 6;
+const PUSHBACK_SATURATED: u64 = u64::MAX >> PUSHBACK_SHIFT;
+
+impl Verdict {
+    /// The dependency did its job. From `admit`: let the attempt run.
+    pub const OK: Self = Self::from_bits(1);
+    /// The dependency failed, and another attempt may succeed.
+    pub const TRANSIENT: Self = Self::from_bits(2);
+    /// Another attempt would end the same way.
+    pub const PERMANENT: Self = Self::from_bits(4);
+    /// Permanent only because nothing in an erased error has a verdict.
+    pub(crate) const UNCLASSIFIED: Self = Self::from_bits(4 | UNCLASSIFIED);
+
+    /// The dependency asked for less traffic, as with a 429.
+    pub const fn throttled() -> Self {
+        Self::from_bits(3)
+    }
+
+    /// This process refused: a limiter, a lock or a load shedder.
+    ///
+    /// It backs off like throttling, but it is no evidence against the
+    /// dependency and costs no retry budget.
+    pub const fn refused() -> Self {
+        Self::from_bits(3 | SELF_IMPOSED)
+    }
+
+    /// Adds a pushback: the wait that replaces the backoff curve.
+    ///
+    /// A pushback of more than nine years saturates to [`Duration::MAX`].
+    pub const fn after(self, pushback: Duration) -> Self {
+        let nanos = pushback.as_nanos() + 1;
+        let stored = if nanos < PUSHBACK_SATURATED as u128 {
+            nanos as u64
+        } else {
+            PUSHBACK_SATURATED
+        };
+        let flags = self.0.get() & ((1 << PUSHBACK_SHIFT) - 1);
+        Self::from_bits(flags | stored << PUSHBACK_SHIFT)
+    }
+
+    /// Which of the four kinds this is.
+    #[inline]
+    pub const fn kind(self) -> VerdictKind {
+        match self.0.get() & KIND {
+            1 => VerdictKind::Ok,
+            2 => VerdictKind::Transient,
+            3 => VerdictKind::Throttled,
+            _ => VerdictKind::Permanent,
+        }
+    }
+
+    /// Whether this process refused, rather than the dependency.
+    pub const fn is_self_imposed(self) -> bool {
+        self.0.get() & SELF_IMPOSED != 0
+    }
+
+    /// The pushback, if there is one.
+    pub const fn retry_after(self) -> Option<Duration> {
+        match self.0.get() >> PUSHBACK_SHIFT {
+            0 => None,
+            PUSHBACK_SATURATED => Some(Duration::MAX),
+            stored => Some(Duration::from_nanos(stored - 1)),
+        }
+    }
+
+    #[inline]
+    pub(crate) const fn is_ok(self) -> bool {
+        matches!(self.kind(), VerdictKind::Ok)
+    }
+
+    pub(crate) const fn after_any(self, pushback: Option<Duration>) -> Self {
+        match pushback {
+            Some(pushback) => self.after(pushback),
+            None => self,
+        }
+    }
+
+    /// Notes that the work is known not to have been done, as after a failed
+    /// connect, so that even work that must not happen twice can be retried.
+    pub(crate) const fn not_carried_out(self) -> Self {
+        Self::from_bits(self.0.get() | NOT_CARRIED_OUT)
+    }
+
+    pub(crate) const fn is_not_carried_out(self) -> bool {
+        self.0.get() & NOT_CARRIED_OUT != 0
+    }
+
+    pub(crate) const fn is_unclassified(self) -> bool {
+        self.0.get() & UNCLASSIFIED != 0
+    }
+
+    /// The bits that a user can see. Equality ignores the rest.
+    const fn visible(self) -> u64 {
+        self.0.get() & !(NOT_CARRIED_OUT | UNCLASSIFIED)
+    }
+
+    const fn from_bits(bits: u64) -> Self {
+        match NonZeroU64::new(bits) {
+            Some(bits) => Self(bits),
+            // Every caller passes a kind, and no kind is zero.
+            None => Self(NonZeroU64::MIN),
+        }
+    }
+}
+
+/// [`Verdict::OK`], which is not self-imposed.
+impl Default for Verdict {
+    fn default() -> Self {
+        Self::OK
+    }
+}
+
+impl PartialEq for Verdict {
+    fn eq(&self, other: &Self) -> bool {
+        self.visible() == other.visible()
+    }
+}
+
+impl Eq for Verdict {}
+
+impl Hash for Verdict {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.visible().hash(state);
+    }
+}
+
+impl fmt::Debug for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Verdict")
+            .field("kind", &self.kind())
+            .field("self_imposed", &self.is_self_imposed())
+            .field("retry_after", &self.retry_after())
+            .finish()
+    }
+}
+
+/// `ok`, `transient`, `throttled`, `refused` or `permanent`.
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_self_imposed() {
+            f.pad("refused")
+        } else {
+            self.kind().fmt(f)
+        }
+    }
+}
+
+impl VerdictKind {
+    pub(crate) const fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Transient => "transient",
+            Self::Throttled => "throttled",
+            Self::Permanent => "permanent",
+        }
+    }
+}
+
+/// The name in lower case.
+impl fmt::Display for VerdictKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
