@@ -5,3 +5,11 @@ pub use inventory;
 
 pub use crate::classify::erased::{Registered, refusal};
 pub use crate::duration::parse as parse_duration;
+
+#[cfg(feature = "macros")]
+mod derive;
+#[cfg(feature = "macros")]
+mod probe;
+
+#[cfg(feature = "macros")]
+pub use self::{derive::*, probe::*};

@@ -1,0 +1,97 @@
+//! What `#[derive(Classify)]` expands to. Each trait is here for the message
+//! that it gives when it is not implemented.
+
+use std::any::Any;
+use std::time::Duration;
+
+use crate::{Classify, Verdict};
+
+/// A duration literal, in a const item.
+#[track_caller]
+pub const fn duration(text: &str) -> Duration {
+    match crate::duration::parse(text) {
+        Ok(duration) => duration,
+        Err(message) => panic!("{}", message),
+    }
+}
+
+/// The library's own refusal inside `value`, if `value` is a `T`.
+pub fn refusal_in<T: Classify + 'static>(value: &dyn Any) -> Option<Verdict> {
+    value.downcast_ref::<T>()?.__refusal()
+}
+
+/// The source of an unmarked variant.
+#[diagnostic::on_unimplemented(
+    message = "the source `{Self}` does not say whether it is worth retrying",
+    label = "an unmarked variant takes the verdict of its source, and this is not `Classify`",
+    note = "mark the variant `#[transient]`, `#[throttled]`, `#[refused]` or `#[permanent]`, or derive `Classify` for the source",
+    note = "for a type from anyhow, http, reqwest, tonic or sqlx, turn on the nresilience feature of that name"
+)]
+pub trait Source {
+    fn verdict(&self) -> Verdict;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Classify + ?Sized> Source for T {
+    #[inline]
+    fn verdict(&self) -> Verdict {
+        Classify::verdict(self)
+    }
+}
+
+/// A field marked `#[retry_after]`.
+#[diagnostic::on_unimplemented(
+    message = "a `#[retry_after]` field cannot be a `{Self}`",
+    label = "make this a `Duration` or an `Option<Duration>`",
+    note = "to compute the wait from the fields, use `#[classify(with = path)]`"
+)]
+pub trait RetryAfter {
+    fn apply(&self, verdict: Verdict) -> Verdict;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Copy + Into<Option<Duration>>> RetryAfter for T {
+    #[inline]
+    fn apply(&self, verdict: Verdict) -> Verdict {
+        verdict.after_any((*self).into())
+    }
+}
+
+/// The function of `#[classify(with = path)]`. `Takes` is inferred.
+#[diagnostic::on_unimplemented(
+    message = "this function cannot give the verdict of this variant",
+    label = "it must take `{Whole}`, or a reference to each field in order, and return `Verdict`"
+)]
+pub trait With<Whole, Fields, Takes> {
+    fn verdict(self, whole: Whole, fields: Fields) -> Verdict;
+}
+
+pub enum TakesWhole {}
+pub enum TakesFields {}
+
+#[diagnostic::do_not_recommend]
+impl<F: FnOnce(Whole) -> Verdict, Whole, Fields> With<Whole, Fields, TakesWhole> for F {
+    fn verdict(self, whole: Whole, _: Fields) -> Verdict {
+        self(whole)
+    }
+}
+
+macro_rules! with_fields {
+    () => {};
+    ($first:ident $First:ident $($field:ident $Field:ident)*) => {
+        #[diagnostic::do_not_recommend]
+        impl<Function, Whole, $First, $($Field),*> With<Whole, ($First, $($Field),*), TakesFields>
+            for Function
+        where
+            Function: FnOnce($First, $($Field),*) -> Verdict,
+        {
+            fn verdict(self, _: Whole, ($first, $($field),*): ($First, $($Field),*)) -> Verdict {
+                self($first, $($field),*)
+            }
+        }
+
+        with_fields!($($field $Field)*);
+    };
+}
+
+with_fields!(a A b B c C d D e E f F g G h H);

@@ -1,0 +1,109 @@
+//! Asking a type what it implements, where the macro knows only its name.
+//!
+//! Method lookup tries [`Probe`], then follows `Deref` to [`Second`] and
+//! [`Last`], and takes the first method whose bounds hold. The methods are
+//! inherent, so an expansion imports no trait, and their names start with `__`,
+//! so no trait of the user's is taken for one.
+
+use std::error::Error as StdError;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use crate::classify::erased::{Erased, refusal};
+use crate::{Classify, Verdict};
+
+/// The first choice for `T`.
+pub struct Probe<T: ?Sized>(Second<T>);
+
+/// The second choice for `T`.
+pub struct Second<T: ?Sized>(Last<T>);
+
+/// What is left for any `T`.
+pub struct Last<T: ?Sized>(PhantomData<fn(&T)>);
+
+/// Finds the library's own refusal in a `T`.
+pub type Refuser<T> = fn(&T) -> Option<Verdict>;
+
+/// Writes a `T` for events.
+pub type Displayer<T> = fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result;
+
+impl<T: ?Sized> Probe<T> {
+    pub const NEW: Self = Self(Second(Last(PhantomData)));
+
+    #[inline]
+    pub const fn of(_: &T) -> Self {
+        Self::NEW
+    }
+}
+
+impl<T: ?Sized> Deref for Probe<T> {
+    type Target = Second<T>;
+
+    #[inline]
+    fn deref(&self) -> &Second<T> {
+        &self.0
+    }
+}
+
+impl<T: ?Sized> Deref for Second<T> {
+    type Target = Last<T>;
+
+    #[inline]
+    fn deref(&self) -> &Last<T> {
+        &self.0
+    }
+}
+
+impl<T: Classify + ?Sized> Probe<T> {
+    #[inline]
+    pub fn __verdict(&self, value: &T) -> Option<Verdict> {
+        Some(value.verdict())
+    }
+
+    #[inline]
+    pub fn __refuser(&self) -> Refuser<T> {
+        T::__refusal
+    }
+}
+
+impl<T: fmt::Display + ?Sized> Probe<T> {
+    #[inline]
+    pub fn __displayer(&self) -> Displayer<T> {
+        T::fmt
+    }
+}
+
+impl<T: Classify + StdError + 'static> Probe<T> {
+    pub fn __downcast<'a>(&self, link: &'a Erased) -> Option<&'a dyn Classify> {
+        Some(link.downcast_ref::<T>()?)
+    }
+}
+
+impl<T: StdError + ?Sized> Second<T> {
+    #[inline]
+    pub fn __refuser(&self) -> Refuser<T> {
+        |error| refusal(error.source()?)
+    }
+}
+
+impl<T: ?Sized> Last<T> {
+    #[inline]
+    pub fn __verdict(&self, _: &T) -> Option<Verdict> {
+        None
+    }
+
+    #[inline]
+    pub fn __refuser(&self) -> Refuser<T> {
+        |_| None
+    }
+
+    #[inline]
+    pub fn __displayer(&self) -> Displayer<T> {
+        |_, f| f.write_str(std::any::type_name::<T>())
+    }
+
+    pub fn __downcast<'a>(&self, _: &'a Erased) -> Option<&'a dyn Classify> {
+        None
+    }
+}
