@@ -1,0 +1,57 @@
+//! A time by which the current work must be done.
+
+use std::time::Duration;
+
+use super::{Inherited, Scoped};
+use crate::clock;
+use crate::moment::Moment;
+
+/// A time by which work must be done, which calls inside it can inherit.
+///
+/// A scope cuts nothing by itself. Policies with
+/// [`ambient_deadline`](crate::PolicyBuilder::ambient_deadline) on obey it.
+///
+/// ```
+/// use nresilience::{Deadline, Policy, StopReason};
+/// use std::{future, io, time::Duration};
+///
+/// static SEARCH: Policy = Policy::builder().ambient_deadline(true).build();
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let call = SEARCH.run(future::pending::<io::Result<()>>);
+/// let failure = Deadline::after(Duration::from_secs(2)).scope(call).await.unwrap_err();
+/// assert_eq!(failure.reason(), StopReason::DeadlineExceeded);
+/// # }
+/// ```
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Deadline(Moment);
+
+impl Deadline {
+    /// The deadline that is `duration` from now.
+    pub fn after(duration: Duration) -> Self {
+        Self(clock::now().plus(duration))
+    }
+
+    /// The nearest deadline of the scopes and attempts that this code runs in.
+    pub fn current() -> Option<Self> {
+        let Inherited { scope, attempt } = super::inherited();
+        Some(Self(scope.min(attempt))).filter(|deadline| deadline.0 != Moment::NEVER)
+    }
+
+    /// The time until the deadline, or zero if it has passed.
+    pub fn time_left(&self) -> Duration {
+        self.0.since(clock::now())
+    }
+
+    /// Runs `future` under this deadline, or under an enclosing one that is nearer.
+    pub fn scope<F: IntoFuture>(self, future: F) -> Scoped<F::IntoFuture> {
+        Scoped::new(
+            None,
+            Inherited {
+                scope: self.0,
+                attempt: Moment::NEVER,
+            },
+            future,
+        )
+    }
+}

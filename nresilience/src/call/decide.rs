@@ -1,0 +1,132 @@
+//! What follows a failed attempt.
+
+use std::time::Duration;
+
+use super::course::Course;
+use crate::ambient::Marks;
+use crate::moment::Moment;
+use crate::{Criticality, StopReason, Verdict, VerdictKind, clock, drain};
+
+/// How long a rejection waits before it is reported, so that a caller in a tight
+/// loop cannot spin a core.
+pub(super) const REJECTION_PAUSE: Duration = Duration::from_millis(100);
+
+/// How the latest attempt, with any hedges beside it, ended.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Round {
+    pub(super) verdict: Verdict,
+    pub(super) marks: Marks,
+    pub(super) cut_by_deadline: bool,
+}
+
+pub(super) enum Decision {
+    /// `paid` says whether a token was spent.
+    Retry {
+        delay: Duration,
+        paid: bool,
+    },
+    Stop(Stop),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stop {
+    pub(super) reason: StopReason,
+    pub(super) retry_after: Option<Duration>,
+    /// Whether the rejection pause comes first.
+    pub(super) rejected: bool,
+    /// Whether only the rule for nested calls forbade a retry.
+    pub(super) nested: bool,
+}
+
+impl Stop {
+    pub(super) const fn because(reason: StopReason) -> Self {
+        Self {
+            reason,
+            retry_after: None,
+            rejected: false,
+            nested: false,
+        }
+    }
+
+    pub(super) const fn rejected(reason: StopReason, retry_after: Option<Duration>) -> Self {
+        Self {
+            reason,
+            retry_after,
+            rejected: true,
+            nested: false,
+        }
+    }
+}
+
+impl Round {
+    /// Whether doing the work again is safe.
+    pub(super) fn may_repeat(&self, repeatable: bool) -> bool {
+        let not_done =
+            self.verdict.kind() == VerdictKind::Throttled || self.verdict.is_not_carried_out();
+        !self.marks.has(Marks::UNREPEATABLE) && (repeatable || not_done)
+    }
+}
+
+/// The first rule that applies decides. The budget comes last, so that a token
+/// is spent only on a retry that is going to happen.
+pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: Moment) -> Decision {
+    let (plan, verdict) = (&course.plan, round.verdict);
+    let stop = |reason| Decision::Stop(Stop::because(reason));
+
+    match verdict.kind() {
+        VerdictKind::Ok => return stop(StopReason::Succeeded),
+        VerdictKind::Permanent => return stop(StopReason::Permanent),
+        VerdictKind::Transient | VerdictKind::Throttled => {}
+    }
+    if round.cut_by_deadline {
+        return stop(StopReason::DeadlineExceeded);
+    }
+    if course.attempts >= plan.attempts() || !round.may_repeat(plan.is_repeatable()) {
+        return stop(StopReason::AttemptsExhausted);
+    }
+    if round.marks.has(Marks::SPENT) && !plan.retries_nested() {
+        return Decision::Stop(Stop {
+            nested: true,
+            ..Stop::because(StopReason::AttemptsExhausted)
+        });
+    }
+    if drain::is_draining() {
+        return stop(StopReason::Draining);
+    }
+
+    let backoff = plan.backoff();
+    let delay = backoff.delay(course.attempts, verdict, clock::random());
+    let unbounded = course.deadline == Moment::NEVER;
+    if delay >= course.deadline.since(now) || (unbounded && delay > backoff.cap()) {
+        let rejected = verdict.is_self_imposed() && !has_waited;
+        return Decision::Stop(Stop {
+            rejected,
+            ..Stop::because(StopReason::DeadlineExceeded)
+        });
+    }
+
+    if let Some((_, state)) = plan.breaker()
+        && !state.breaker_is_closed()
+        && let Some(open) = state.circuit(|circuit| circuit.rejection_after(delay, now))
+    {
+        return Decision::Stop(Stop::rejected(
+            StopReason::DependencyUnavailable,
+            open.retry_after,
+        ));
+    }
+
+    let budget = plan.budget().filter(|_| !verdict.is_self_imposed());
+    if let Some((budget, state)) = budget {
+        let holds_back = plan.holds_back(Criticality::current());
+        if let Err(empty) = state.bucket(|bucket| bucket.spend(budget, now, holds_back)) {
+            return Decision::Stop(Stop::rejected(
+                StopReason::BudgetExhausted,
+                empty.retry_after,
+            ));
+        }
+    }
+    Decision::Retry {
+        delay,
+        paid: budget.is_some(),
+    }
+}

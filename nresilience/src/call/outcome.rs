@@ -1,0 +1,92 @@
+//! What an attempt gives the executor.
+
+use std::fmt;
+
+use crate::error::Cause;
+use crate::failure::Fault;
+use crate::{Classify, Error, Failure, Verdict};
+
+/// Writes an error for an event.
+pub type Text<E> = fn(&E, &mut fmt::Formatter<'_>) -> fmt::Result;
+
+/// The result of an attempt, with its verdict.
+pub struct Outcome<T, E> {
+    pub(super) verdict: Verdict,
+    pub(super) result: Result<T, Fault<E>>,
+    pub(super) text: Option<Text<E>>,
+}
+
+impl<T, E> Outcome<T, E> {
+    /// The attempt's own result. `refusal` finds the library's refusal in an
+    /// error; it is asked first, so that no classifier can overrule it.
+    #[inline]
+    pub fn judged(
+        result: Result<T, E>,
+        refusal: impl FnOnce(&E) -> Option<Verdict>,
+        classify: impl FnOnce(&Result<T, E>) -> Verdict,
+        text: Option<Text<E>>,
+    ) -> Self {
+        let refused = result.as_ref().err().and_then(refusal);
+        let verdict = refused.unwrap_or_else(|| classify(&result));
+        Self {
+            verdict,
+            result: result.map_err(Fault::Own),
+            text,
+        }
+    }
+
+    /// The attempt's own result, where `ok` gives the verdict of a value.
+    #[inline]
+    pub fn classified(result: Result<T, E>, ok: impl FnOnce(&T) -> Verdict) -> Self
+    where
+        E: Classify,
+    {
+        let classify = |result: &Result<T, E>| result.as_ref().map_or_else(E::verdict, ok);
+        Self::judged(result, E::__refusal, classify, Some(E::__text))
+    }
+
+    /// An error of the library's: a limiter's refusal, or that of a nested call.
+    pub fn library(error: Error) -> Self {
+        Self {
+            verdict: error.verdict(),
+            result: Err(Fault::Library(error)),
+            text: None,
+        }
+    }
+
+    /// `admit` gave `verdict`, which is not Ok.
+    pub fn not_admitted(verdict: Verdict) -> Self {
+        Self::library(match verdict.is_self_imposed() {
+            true => Error::refused("`admit`", verdict.retry_after()),
+            false => Error::new(Cause::NotAdmitted(verdict)),
+        })
+    }
+
+    /// `before_attempt` failed. Its error is not classified.
+    pub fn aborted(error: E, text: Option<Text<E>>) -> Self {
+        Self {
+            verdict: Verdict::PERMANENT,
+            result: Err(Fault::Own(error)),
+            text,
+        }
+    }
+
+    /// Opens the result of a body that returns [`Failure`].
+    ///
+    /// # Errors
+    ///
+    /// The outcome itself, if the failure holds no error of the caller's.
+    pub fn unnest(result: Result<T, Failure<E>>) -> Result<Result<T, E>, Self> {
+        match result.map_err(Failure::into_fault) {
+            Ok(value) => Ok(Ok(value)),
+            Err(Fault::Own(error)) => Ok(Err(error)),
+            Err(Fault::Library(error)) => Err(Self::library(error)),
+        }
+    }
+
+    /// Its verdict.
+    #[inline]
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+}

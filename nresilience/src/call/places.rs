@@ -1,0 +1,118 @@
+//! The places that a [`Run`](super::Run) has for its hooks.
+
+use std::time::Duration;
+
+use super::hook::Reply;
+use super::{Outcome, Text};
+use crate::classify::erased;
+use crate::{Attempt, Classify, Verdict};
+
+/// A hook that was not given.
+#[derive(Clone, Copy, Debug)]
+pub struct Absent;
+
+/// A hook that was given, with the way to call it.
+pub struct Given<'p, H, E> {
+    pub(super) hook: H,
+    pub(super) ask: fn(H, Attempt) -> Reply<'p, E>,
+}
+
+/// The place for `before_attempt` or `admit`.
+pub trait Slot<'p, E>: Clone {
+    /// Calls the hook, if there is one, with what `announce` gives.
+    fn ask(&self, announce: fn() -> Attempt) -> Option<Reply<'p, E>>;
+}
+
+impl<'p, E> Slot<'p, E> for Absent {
+    #[inline]
+    fn ask(&self, _: fn() -> Attempt) -> Option<Reply<'p, E>> {
+        None
+    }
+}
+
+impl<'p, H: Clone, E> Slot<'p, E> for Given<'p, H, E> {
+    #[inline]
+    fn ask(&self, announce: fn() -> Attempt) -> Option<Reply<'p, E>> {
+        Some((self.ask)(self.hook.clone(), announce()))
+    }
+}
+
+impl<H: Clone, E> Clone for Given<'_, H, E> {
+    fn clone(&self) -> Self {
+        Self {
+            hook: self.hook.clone(),
+            ask: self.ask,
+        }
+    }
+}
+
+/// How a result gets its verdict.
+#[diagnostic::on_unimplemented(
+    message = "`{E}` does not say which failures are worth retrying",
+    note = "add `#[derive(nresilience::Classify)]` to it, or call `.classify(..)`"
+)]
+pub trait Judge<T, E>: Clone {
+    fn text(&self) -> Option<Text<E>>;
+
+    fn judge(&self, result: Result<T, E>) -> Outcome<T, E>;
+}
+
+/// Errors are classified, and every value is Ok.
+#[derive(Clone, Copy, Debug)]
+pub struct ByError;
+
+/// Values are classified too.
+#[derive(Clone, Copy, Debug)]
+pub struct ByValue;
+
+/// A function classifies.
+#[derive(Clone, Copy, Debug)]
+pub struct ByFunction<C>(pub(super) C);
+
+impl<T, E: Classify> Judge<T, E> for ByError {
+    fn text(&self) -> Option<Text<E>> {
+        Some(E::__text)
+    }
+
+    #[inline]
+    fn judge(&self, result: Result<T, E>) -> Outcome<T, E> {
+        Outcome::classified(result, |_| Verdict::OK)
+    }
+}
+
+impl<T: Classify, E: Classify> Judge<T, E> for ByValue {
+    fn text(&self) -> Option<Text<E>> {
+        Some(E::__text)
+    }
+
+    #[inline]
+    fn judge(&self, result: Result<T, E>) -> Outcome<T, E> {
+        Outcome::classified(result, T::verdict)
+    }
+}
+
+impl<T, E: 'static, C: Fn(&Result<T, E>) -> Verdict + Clone> Judge<T, E> for ByFunction<C> {
+    fn text(&self) -> Option<Text<E>> {
+        None
+    }
+
+    #[inline]
+    fn judge(&self, result: Result<T, E>) -> Outcome<T, E> {
+        Outcome::judged(result, |error| erased::refusal_in_any(error), &self.0, None)
+    }
+}
+
+/// The place for `on_retry`.
+pub trait OnRetry<E> {
+    fn call(&mut self, error: Option<&E>, delay: Duration);
+}
+
+impl<E> OnRetry<E> for Absent {
+    fn call(&mut self, _: Option<&E>, _: Duration) {}
+}
+
+impl<E, F: FnMut(Option<&E>, Duration)> OnRetry<E> for F {
+    fn call(&mut self, error: Option<&E>, delay: Duration) {
+        self(error, delay);
+    }
+}

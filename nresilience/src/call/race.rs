@@ -1,0 +1,233 @@
+//! What happens to an attempt that runs longer than is usual: a hedge, or the ceiling.
+
+use super::course::{Course, Flight};
+use super::decide::{Decision, Round, decide};
+use super::driver::Driver;
+use super::land::Cut;
+use crate::ambient::{Marks, Phase};
+use crate::error::Cause;
+use crate::moment::Moment;
+use crate::{AttemptRecord, Criticality, Error, EventKind, HedgeGate, Verdict, clock, drain};
+
+/// An attempt with these marks is neither hedged nor cut early.
+const LEAVE_ALONE: Marks = Marks::SPENT
+    .with(Marks::UNREPEATABLE)
+    .with(Marks::ENTANGLED);
+
+/// The hedges beside the current attempt.
+pub(super) struct Race {
+    /// `None` once a hedge has ended.
+    pub(super) hedges: Vec<Option<Flight>>,
+    may_hedge: bool,
+    may_cut: bool,
+}
+
+impl Race {
+    pub(super) const NEW: Self = Self {
+        hedges: Vec::new(),
+        may_hedge: true,
+        may_cut: true,
+    };
+
+    /// No more hedges start: one was suppressed, or a copy has ended.
+    pub(super) fn end_hedging(&mut self) {
+        self.may_hedge = false;
+    }
+}
+
+/// When the timer next has work.
+#[derive(Clone, Copy)]
+pub(super) struct Alarms {
+    timeout: Moment,
+    hedge: Moment,
+    ceiling: Moment,
+}
+
+impl Alarms {
+    /// `None` if nothing is in flight.
+    #[inline]
+    pub(super) fn of(course: &Course<'_>, race: &Race) -> Option<Self> {
+        let flights = course.first.iter().chain(race.hedges.iter().flatten());
+        let timeout = flights.map(|flight| flight.frame.end()).min()?;
+        let mut alarms = Self {
+            timeout,
+            hedge: Moment::NEVER,
+            ceiling: Moment::NEVER,
+        };
+        if course.plan.settings.measures_latency {
+            alarms.add_measured(course, race);
+        }
+        Some(alarms)
+    }
+
+    fn add_measured(&mut self, course: &Course<'_>, race: &Race) {
+        let plan = &course.plan;
+        let latest = race.hedges.last().unwrap_or(&course.first);
+        let Some(frame) = latest.map(|flight| flight.frame) else {
+            return;
+        };
+        if frame.phase != Phase::Body || course.attempts >= plan.attempts() || !plan.is_repeatable()
+        {
+            return;
+        }
+        let hedge = plan.settings.layer.hedge.get().filter(|hedge| {
+            race.may_hedge
+                && race.hedges.len() + 1 < hedge.most_copies() as usize
+                && !plan.holds_back(Criticality::current())
+        });
+        let ceiling = plan
+            .settings
+            .layer
+            .ceiling
+            .get()
+            .filter(|_| race.may_cut && race.hedges.is_empty());
+        let now = clock::now();
+        let due = |after: Option<_>| after.map_or(Moment::NEVER, |after| frame.started.plus(after));
+        plan.state().latency(|latency| {
+            self.hedge = due(hedge.and_then(|hedge| hedge.delay(&mut latency.for_hedge, now)));
+            self.ceiling =
+                due(ceiling.and_then(|ceiling| ceiling.height(&mut latency.for_ceiling, now)));
+        });
+    }
+
+    #[inline]
+    pub(super) fn first(&self) -> Moment {
+        self.timeout.min(self.hedge).min(self.ceiling)
+    }
+}
+
+impl Driver<'_, '_> {
+    /// Does the first thing that is due.
+    pub(super) fn ring(&mut self, alarms: Alarms, now: Moment) {
+        if alarms.timeout <= now {
+            self.all_slots().for_each(|slot| self.time_out(slot, now));
+        } else if alarms.hedge <= now {
+            if let Err(gate) = self.hedge(now) {
+                self.progress.race.end_hedging();
+                self.course.emit(EventKind::HedgeSuppressed { gate }, None);
+            }
+        } else {
+            self.reach_ceiling(now);
+        }
+    }
+
+    fn hedge(&mut self, now: Moment) -> Result<(), HedgeGate> {
+        let plan = &self.course.plan;
+        let first = self.course.first.map(|flight| flight.frame);
+        let pass = |open: bool, gate| if open { Ok(()) } else { Err(gate) };
+        pass(!plan.exclusive, HedgeGate::ExclusiveArgument)?;
+        pass(
+            first.is_some_and(|frame| !frame.marks.has(LEAVE_ALONE)),
+            HedgeGate::NotRepeatable,
+        )?;
+        pass(!drain::is_draining(), HedgeGate::Draining)?;
+        if let Some((breaker, state)) = plan.breaker() {
+            pass(
+                state.circuit(|circuit| circuit.is_calm(breaker)),
+                HedgeGate::Breaker,
+            )?;
+        }
+        pass(
+            plan.state()
+                .latency(|latency| latency.hedge_rate.admits(now)),
+            HedgeGate::NotWinning,
+        )?;
+        if let Some((budget, state)) = plan.budget() {
+            pass(
+                state
+                    .bucket(|bucket| bucket.spend(budget, now, false))
+                    .is_ok(),
+                HedgeGate::Budget,
+            )?;
+        }
+        let Ok(flight) = self
+            .course
+            .take_off(first.and_then(|frame| frame.previous), now)
+        else {
+            // Another thread opened the breaker just now.
+            self.course.refund();
+            return Err(HedgeGate::Breaker);
+        };
+        self.progress.race.hedges.push(Some(flight));
+        self.course
+            .plan
+            .state()
+            .latency(|latency| latency.hedge_rate.started());
+        self.course.emit(
+            EventKind::HedgeStarted {
+                attempt: flight.frame.number,
+            },
+            None,
+        );
+        Ok(())
+    }
+
+    /// Cuts the attempt if, and only if, a retry is then decided.
+    fn reach_ceiling(&mut self, now: Moment) {
+        self.progress.race.may_cut = false;
+        let Some(frame) = self.course.first.map(|flight| flight.frame) else {
+            return;
+        };
+        let breaker = self.course.plan.breaker();
+        if frame.marks.has(LEAVE_ALONE)
+            || breaker.is_some_and(|(_, state)| !state.breaker_is_closed())
+        {
+            return;
+        }
+        let round = Round {
+            verdict: Verdict::TRANSIENT,
+            ..Round::default()
+        };
+        if let retry @ Decision::Retry { .. } = decide(self.course, round, true, now) {
+            // The attempt might still have succeeded, so it is no evidence.
+            let error = Error::new(Cause::Ceiling(now.since(frame.started)));
+            self.cut(
+                0,
+                error,
+                Cut {
+                    by_deadline: false,
+                    blameless: true,
+                },
+                now,
+            );
+            self.follow(retry, now);
+        }
+    }
+
+    /// Drops the copies that are still in flight when `winner` has succeeded.
+    pub(super) fn discard_losers(&mut self, winner: &AttemptRecord, now: Moment) {
+        if winner.hedge {
+            self.course
+                .plan
+                .state()
+                .latency(|latency| latency.hedge_rate.won());
+            self.course.emit(
+                EventKind::HedgeWon {
+                    attempt: winner.number,
+                },
+                None,
+            );
+        }
+        for slot in self.all_slots() {
+            self.cancel(slot, Marks::NONE);
+            let Some(loser) = self.flight(slot).take() else {
+                continue;
+            };
+            self.course.abandon(&loser, now);
+            let mut record = loser.record(Verdict::refused(), now);
+            (record.hedge, record.discarded) = (slot > 0, true);
+            if slot == 0 {
+                record.delay = self.progress.delay;
+                // It took at least this long. Leaving it out would drag the quantile down.
+                self.course.measure(record.duration, now);
+            }
+            self.progress.log.push(record);
+            self.course.emit(
+                EventKind::HedgeDiscarded {
+                    attempt: record.number,
+                },
+                None,
+            );
+        }
+    }
+}

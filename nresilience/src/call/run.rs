@@ -1,0 +1,307 @@
+//! Calling under a policy without the attribute.
+
+use std::fmt;
+use std::hash::Hash;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use pin_project_lite::pin_project;
+
+use super::places::{Absent, ByError, ByFunction, ByValue, Given, Judge, OnRetry, Slot};
+use super::recipe::{Hooks, Recipe, Steps};
+use super::{Execution, Hook};
+use crate::failure::Summary;
+use crate::limit::{Claims, Limits, Weighted};
+use crate::policy::{Plan, keyed};
+use crate::{Classify, Failure, Policy, Report, Verdict};
+
+impl Policy {
+    /// Calls `body` under this policy. The result is a future, with the hooks as its methods.
+    ///
+    /// The closure is cloned for each attempt: what it borrows is shared between
+    /// attempts, and what it moves is copied. Its error must be
+    /// [`Classify`](trait@Classify), unless [`classify`](Run::classify) is given.
+    ///
+    /// ```
+    /// use nresilience::{Criticality, Failure, Policy, Verdict};
+    /// use std::io;
+    ///
+    /// static STOCK: Policy = Policy::http().name("stock").build();
+    ///
+    /// fn shed_backfills() -> Verdict {
+    ///     match Criticality::current() {
+    ///         Criticality::Sheddable => Verdict::refused(),
+    ///         _ => Verdict::OK,
+    ///     }
+    /// }
+    ///
+    /// async fn count(item: &str) -> io::Result<usize> {
+    ///     Ok(item.len())
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> io::Result<()> {
+    /// let call = STOCK.run(|| count("bolts")).admit(shed_backfills);
+    /// assert_eq!(call.await.map_err(Failure::flatten)?, 5);
+    /// # Ok(()) }
+    /// ```
+    #[inline]
+    pub fn run<F, Fut, T, E>(&self, body: F) -> Run<'_, F, Fut, T, E>
+    where
+        F: FnOnce() -> Fut + Clone,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let hooks = Hooks {
+            before: Absent,
+            admit: Absent,
+            claims: [],
+            judge: ByError,
+        };
+        Run {
+            execution: Execution::new(
+                Plan::new(self),
+                Recipe {
+                    body,
+                    hooks,
+                    on_retry: Absent,
+                },
+            ),
+        }
+    }
+}
+
+pin_project! {
+    /// A call made by [`Policy::run`]: a future of `Result<T, Failure<E>>`.
+    ///
+    /// Each hook has one place, so they may be given in any order. An attempt
+    /// runs `before_attempt`, `admit`, `limit` and the body, in that order.
+    /// Dropping the future cancels the call at once.
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct Run<'p, F, Fut, T, E, B = Absent, A = Absent, L: Claims = [Weighted<'p>; 0], C = ByError, R = Absent> {
+        #[pin]
+        execution: Execution<'p, Recipe<F, Hooks<B, A, L, C>, R>, Steps<'p, F, Fut, E, Hooks<B, A, L, C>, L>, T, E>,
+    }
+}
+
+impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, R> {
+    /// Runs `hook` before each attempt, the first included: to refresh a token, say.
+    ///
+    /// It takes nothing or `&Attempt`, may be async, and gives `()` or
+    /// `Result<(), G>` where `E: From<G>`. Only the deadline bounds it. Its error
+    /// is not classified: it ends the call as permanent.
+    pub fn before_attempt<H: Hook<'p, (), E, M>, M>(
+        self,
+        hook: H,
+    ) -> Run<'p, F, Fut, T, E, Given<'p, H, E>, A, L, C, R> {
+        let before = Given { hook, ask: H::ask };
+        self.with_hooks(
+            |Hooks {
+                 admit,
+                 claims,
+                 judge,
+                 ..
+             }| Hooks {
+                before,
+                admit,
+                claims,
+                judge,
+            },
+        )
+    }
+
+    /// Asks `hook` whether each attempt may run.
+    ///
+    /// It takes nothing or `&Attempt`, may be async, and gives a [`Verdict`] or
+    /// `Result<Verdict, G>` where `E: From<G>`. Any verdict but Ok, and any error,
+    /// skips the body and is treated as if the body had produced it. A
+    /// synchronous hook allocates nothing.
+    pub fn admit<H: Hook<'p, Verdict, E, M>, M>(
+        self,
+        hook: H,
+    ) -> Run<'p, F, Fut, T, E, B, Given<'p, H, E>, L, C, R> {
+        let admit = Given { hook, ask: H::ask };
+        self.with_hooks(
+            |Hooks {
+                 before,
+                 claims,
+                 judge,
+                 ..
+             }| Hooks {
+                before,
+                admit,
+                claims,
+                judge,
+            },
+        )
+    }
+
+    /// Makes each attempt hold a permit of a [`Limiter`](crate::Limiter), or of
+    /// several: `[REQUESTS.weight(1), TOKENS.weight(n)]`.
+    pub fn limit<const N: usize>(
+        self,
+        limits: impl Limits<'p, N>,
+    ) -> Run<'p, F, Fut, T, E, B, A, [Weighted<'p>; N], C, R> {
+        let claims = limits.into_claims();
+        self.with_hooks(
+            |Hooks {
+                 before,
+                 admit,
+                 judge,
+                 ..
+             }| Hooks {
+                before,
+                admit,
+                claims,
+                judge,
+            },
+        )
+    }
+
+    /// Gives each result its verdict, in place of [`Classify`](trait@Classify).
+    ///
+    /// The library's own refusal never reaches `classify`, if `E` is the
+    /// library's `Error`, an `io::Error`, an erased error, or a type that derives
+    /// `Classify` or is [registered](crate::register_error). The executor cannot
+    /// look inside any other type here, so there `classify` must pass on the
+    /// verdict of a library error itself.
+    pub fn classify<G>(self, classify: G) -> Run<'p, F, Fut, T, E, B, A, L, ByFunction<G>, R>
+    where
+        G: Fn(&Result<T, E>) -> Verdict + Clone,
+        E: 'static,
+    {
+        self.with_judge(ByFunction(classify))
+    }
+
+    /// Asks values for a verdict too, so that a 503 response is retried. If the
+    /// last attempt gives such a value, it comes back as `Ok`.
+    pub fn classify_ok(self) -> Run<'p, F, Fut, T, E, B, A, L, ByValue, R>
+    where
+        T: Classify,
+    {
+        self.with_judge(ByValue)
+    }
+
+    /// Calls `on_retry` before each wait, with the delay and the attempt's own
+    /// error if it has one.
+    pub fn on_retry<G>(self, on_retry: G) -> Run<'p, F, Fut, T, E, B, A, L, C, G>
+    where
+        G: FnMut(Option<&E>, Duration),
+    {
+        Run {
+            execution: self.execution.map(|Recipe { body, hooks, .. }| Recipe {
+                body,
+                hooks,
+                on_retry,
+            }),
+        }
+    }
+
+    /// Uses the breaker, budget and latency estimates of `key`, such as a tenant
+    /// or a shard, instead of those that all calls share.
+    ///
+    /// Keys are told apart by their hash, so use one type for them: `"a"` and
+    /// `String::from("a")` are one key, but `1_u32` and `1_u64` are two.
+    pub fn key(mut self, key: impl Hash) -> Self {
+        self.execution.plan().set_key(keyed::hash(&key), &|| None);
+        self
+    }
+
+    /// Gives a [`Report`] for a call that ends in `Ok`: its value, why it stopped
+    /// and its attempts.
+    pub fn report(self) -> Reported<Self> {
+        Reported { run: self }
+    }
+
+    fn with_judge<C2>(self, judge: C2) -> Run<'p, F, Fut, T, E, B, A, L, C2, R> {
+        self.with_hooks(
+            |Hooks {
+                 before,
+                 admit,
+                 claims,
+                 ..
+             }| Hooks {
+                before,
+                admit,
+                claims,
+                judge,
+            },
+        )
+    }
+
+    #[inline]
+    fn with_hooks<B2, A2, L2: Claims, C2>(
+        self,
+        change: impl FnOnce(Hooks<B, A, L, C>) -> Hooks<B2, A2, L2, C2>,
+    ) -> Run<'p, F, Fut, T, E, B2, A2, L2, C2, R> {
+        let change = |Recipe {
+                          body,
+                          hooks,
+                          on_retry,
+                      }| Recipe {
+            body,
+            hooks: change(hooks),
+            on_retry,
+        };
+        Run {
+            execution: self.execution.map(change),
+        }
+    }
+}
+
+impl<'p, F, Fut, T, E, B, A, C, R, const N: usize> Future
+    for Run<'p, F, Fut, T, E, B, A, [Weighted<'p>; N], C, R>
+where
+    F: FnOnce() -> Fut + Clone,
+    Fut: Future<Output = Result<T, E>>,
+    B: Slot<'p, E>,
+    A: Slot<'p, E>,
+    C: Judge<T, E>,
+    R: OnRetry<E>,
+{
+    type Output = Result<T, Failure<E>>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.project().execution.poll(cx)
+    }
+}
+
+impl<F, Fut, T, E, B, A, L: Claims, C, R> fmt::Debug for Run<'_, F, Fut, T, E, B, A, L, C, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run").finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// The future of [`Run::report`].
+    #[derive(Debug)]
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct Reported<Run> {
+        #[pin]
+        run: Run,
+    }
+}
+
+impl<'p, F, Fut, T, E, B, A, C, R, const N: usize> Future
+    for Reported<Run<'p, F, Fut, T, E, B, A, [Weighted<'p>; N], C, R>>
+where
+    F: FnOnce() -> Fut + Clone,
+    Fut: Future<Output = Result<T, E>>,
+    B: Slot<'p, E>,
+    A: Slot<'p, E>,
+    C: Judge<T, E>,
+    R: OnRetry<E>,
+{
+    type Output = Result<Report<T>, Failure<E>>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut summary = Summary::unknown();
+        let polled = self
+            .project()
+            .run
+            .project()
+            .execution
+            .poll_reporting(cx, Some(&mut summary));
+        polled.map_ok(|value| Report { value, summary })
+    }
+}

@@ -1,0 +1,60 @@
+//! The steps of an attempt, for the code that runs inside its future.
+//!
+//! An attempt with hooks announces each that it has, in this order, and then its
+//! body. An attempt without hooks announces nothing.
+//!
+//! 1. [`preparing`], then `before_attempt`. An error is [`Outcome::aborted`].
+//! 2. [`admitting`], then `admit`. An error is judged like the body's, and a
+//!    verdict goes through [`admitted`].
+//! 3. [`queueing`], awaited. An error is [`Outcome::library`].
+//! 4. [`running`], then the body, then `Permits::finish` with its verdict.
+
+use super::Outcome;
+use crate::ambient::{self, Phase};
+use crate::limit::{Acquire, Weighted};
+use crate::{Attempt, Verdict, clock};
+
+#[inline]
+fn enter(phase: Phase) -> Attempt {
+    ambient::update(|frame| frame.advance(phase, clock::now));
+    Attempt::of(&ambient::frame())
+}
+
+/// Announces `before_attempt`, and gives its argument.
+#[inline]
+pub fn preparing() -> Attempt {
+    enter(Phase::Preparing)
+}
+
+/// Announces `admit`, and gives its argument.
+#[inline]
+pub fn admitting() -> Attempt {
+    enter(Phase::Admitting)
+}
+
+/// Lets the attempt go on if `admit` said Ok.
+///
+/// # Errors
+///
+/// The outcome of the attempt, for any other verdict.
+#[inline]
+pub fn admitted<T, E>(verdict: Verdict) -> Result<(), Outcome<T, E>> {
+    if verdict.is_ok() {
+        Ok(())
+    } else {
+        Err(Outcome::not_admitted(verdict))
+    }
+}
+
+/// Asks for the permits of `limit`, all or none.
+#[inline]
+pub fn queueing<const N: usize>(claims: [Weighted<'_>; N]) -> Acquire<'_, [Weighted<'_>; N]> {
+    enter(Phase::Queued);
+    Acquire::new(claims)
+}
+
+/// Announces the body.
+#[inline]
+pub fn running() {
+    enter(Phase::Body);
+}

@@ -1,0 +1,175 @@
+//! The untyped half of a call: the short way to success, the way into the
+//! driver, and what a dropped call leaves behind.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::course::{Course, Flight, Stage};
+use super::decide::Stop;
+use super::driver::{Driver, Landing, Progress, Slots};
+use super::race::{Alarms, Race};
+use super::timer::Timer;
+use crate::ambient::{self, Marks, Phase};
+use crate::error::Cause;
+use crate::failure::Summary;
+use crate::log::Log;
+use crate::policy::Plan;
+use crate::{Error, EventKind, StopReason, Verdict, clock};
+
+pub(super) struct Call<'p> {
+    course: Course<'p>,
+    progress: Option<Box<Progress>>,
+}
+
+/// Why the driver takes over.
+pub(super) enum Handover {
+    /// The first attempt could not start.
+    Denied(Box<(Stop, Cause)>),
+    /// The first attempt did not succeed.
+    Landed(Landing),
+    /// The timer fired, or the driver already had the call.
+    Resume,
+}
+
+impl<'p> Call<'p> {
+    #[inline]
+    pub(super) fn new(plan: Plan<'p>) -> Self {
+        Self {
+            course: Course::new(plan),
+            progress: None,
+        }
+    }
+
+    pub(super) fn plan(&mut self) -> &mut Plan<'p> {
+        &mut self.course.plan
+    }
+
+    /// The first attempt, started if the call is new, while nothing else has happened.
+    #[inline]
+    pub(super) fn lone_flight(&mut self) -> Result<&mut Flight, Handover> {
+        if self.course.stage == Stage::New {
+            self.begin().map_err(Handover::Denied)?;
+        }
+        self.course
+            .first
+            .as_mut()
+            .filter(|_| self.progress.is_none())
+            .ok_or(Handover::Resume)
+    }
+
+    fn begin(&mut self) -> Result<(), Box<(Stop, Cause)>> {
+        self.course.begin()
+    }
+
+    /// The lone flight succeeded.
+    pub(super) fn succeed(&mut self, verdict: Verdict, report: Option<&mut Summary>) {
+        self.course.stage = Stage::Done;
+        if report.is_some() || !self.course.success_goes_unnoticed() {
+            self.announce_success(verdict, report);
+        }
+        self.course.first = None;
+        ambient::call_finished(Marks::RAN);
+    }
+
+    #[inline(never)]
+    fn announce_success(&self, verdict: Verdict, report: Option<&mut Summary>) {
+        let (course, now) = (&self.course, clock::now());
+        let Some(flight) = &course.first else {
+            return;
+        };
+        let (record, reason) = (flight.record(verdict, now), StopReason::Succeeded);
+        course.settle(flight, &record, false, None, now);
+        course.emit(
+            EventKind::Finished {
+                reason,
+                attempts: 1,
+                duration: now.since(course.began),
+            },
+            None,
+        );
+        if let Some(report) = report {
+            *report = Summary {
+                reason,
+                log: Log::One(record),
+                attempt_count: 1,
+                ..Summary::unknown()
+            };
+        }
+    }
+
+    /// The lone flight is pending. Says whether the call is too, or the timer has fired.
+    pub(super) fn suspend(&mut self, timer: Pin<&mut Timer>, cx: &mut Context<'_>) -> bool {
+        if let Some(flight) = &mut self.course.first {
+            flight.suspend();
+        }
+        let alarms = Alarms::of(&self.course, &Race::NEW);
+        let pending =
+            alarms.is_some_and(|alarms| timer.poll_until(alarms.first(), cx).is_pending());
+        if pending {
+            self.course.suspend();
+        }
+        pending
+    }
+
+    pub(super) fn drive(
+        &mut self,
+        slots: &mut dyn Slots,
+        timer: Pin<&mut Timer>,
+        handover: Handover,
+        cx: &mut Context<'_>,
+    ) -> Poll<(Summary, Option<Error>)> {
+        assert!(
+            self.course.stage != Stage::Done,
+            "a call was polled after it had finished"
+        );
+        let progress = self.progress.get_or_insert_with(Progress::new);
+        let mut driver = Driver {
+            course: &mut self.course,
+            progress,
+            slots,
+            timer,
+        };
+        match handover {
+            Handover::Denied(denial) => driver.deny(*denial),
+            Handover::Landed(landing) => driver.land(0, landing),
+            Handover::Resume => {}
+        }
+        driver.poll(cx)
+    }
+
+    /// Gives back what the call holds, and tells an enclosing attempt what it had done.
+    #[cold]
+    fn abandon(&mut self) {
+        let (course, progress, now) = (&self.course, self.progress.as_deref(), clock::now());
+        let hedges = progress.iter().flat_map(|progress| &progress.race.hedges);
+        let mut ran = progress.is_some_and(|progress| progress.may_have_run);
+        for flight in course.first.iter().chain(hedges.flatten()) {
+            ran |= flight.frame.phase == Phase::Body;
+            course.abandon(flight, now);
+        }
+        if progress.is_some_and(|progress| progress.paid) {
+            course.refund();
+        }
+        ambient::mark(
+            Marks::RAN
+                .when(ran)
+                .with(Marks::SPENT.when(course.is_entangled())),
+        );
+        course.emit(
+            EventKind::Dropped {
+                attempts: course.attempts,
+                duration: now.since(course.began),
+            },
+            None,
+        );
+    }
+}
+
+impl Drop for Call<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if !matches!(self.course.stage, Stage::New | Stage::Done) {
+            self.abandon();
+        }
+    }
+}

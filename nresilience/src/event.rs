@@ -1,0 +1,187 @@
+//! What a policy tells its listener.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::{StopReason, Verdict};
+
+/// Something that happened in a call. It borrows, and costs no allocation.
+///
+/// A listener runs inside the call, so it should be quick. It may read the
+/// policy's state, and if it panics the call goes on.
+///
+/// ```
+/// use nresilience::{Event, EventKind, Policy};
+///
+/// fn log_retries(event: &Event<'_>) {
+///     if let EventKind::Retrying { attempt, delay, .. } = event.kind() {
+///         println!("{}: attempt {attempt} failed, next in {delay:?}", event.policy());
+///     }
+/// }
+///
+/// static SEARCH: Policy = Policy::http().name("search").on_event(log_retries).build();
+/// ```
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub(crate) policy: &'a str,
+    pub(crate) key: Option<&'a str>,
+    pub(crate) kind: EventKind,
+    pub(crate) error: Option<&'a dyn fmt::Display>,
+}
+
+impl<'a> Event<'a> {
+    /// The name of the policy.
+    pub fn policy(&self) -> &'a str {
+        self.policy
+    }
+
+    /// The host and port, for a policy that keeps state for each host. The value
+    /// of a `key` is never kept, so it is never shown.
+    pub fn key(&self) -> Option<&'a str> {
+        self.key
+    }
+
+    /// What happened.
+    pub fn kind(&self) -> EventKind {
+        self.kind
+    }
+
+    /// The text of the error that the event is about, where there is one.
+    pub fn error(&self) -> Option<&'a dyn fmt::Display> {
+        self.error
+    }
+}
+
+impl fmt::Debug for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event")
+            .field("policy", &self.policy)
+            .field("key", &self.key)
+            .field("kind", &self.kind)
+            .field("error", &self.error.map(ToString::to_string))
+            .finish()
+    }
+}
+
+/// The kinds of [`Event`]. Each call that has been polled gives exactly one of
+/// [`Finished`](Self::Finished) and [`Dropped`](Self::Dropped), as its last.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// An attempt ended.
+    #[non_exhaustive]
+    Attempt {
+        /// Its number, from 1.
+        attempt: u32,
+        /// Its verdict.
+        verdict: Verdict,
+        /// As [`AttemptRecord::duration`](crate::AttemptRecord::duration).
+        duration: Duration,
+    },
+    /// The call is about to wait and try again.
+    #[non_exhaustive]
+    Retrying {
+        /// The number of the latest attempt.
+        attempt: u32,
+        /// The verdict that is retried.
+        verdict: Verdict,
+        /// The wait.
+        delay: Duration,
+    },
+    /// The call is rejected, and is about to pause before it says so.
+    #[non_exhaustive]
+    Rejected {
+        /// `DependencyUnavailable`, `BudgetExhausted`, or `DeadlineExceeded`
+        /// for a refusal whose delay does not fit the deadline.
+        reason: StopReason,
+        /// The pause: 100 ms, or the time left if that is less.
+        pause: Duration,
+    },
+    /// The breaker opened.
+    #[non_exhaustive]
+    BreakerOpened {
+        /// The length of the break. [`Duration::MAX`] when it was isolated.
+        duration: Duration,
+    },
+    /// The break is over, and the breaker let the first probe through.
+    #[non_exhaustive]
+    BreakerHalfOpened {},
+    /// The probes succeeded, and the breaker admits a growing share of calls.
+    #[non_exhaustive]
+    BreakerRecovering {
+        /// The time until it admits all.
+        duration: Duration,
+    },
+    /// The breaker closed.
+    #[non_exhaustive]
+    BreakerClosed {},
+    /// A hedge started beside a slow attempt.
+    #[non_exhaustive]
+    HedgeStarted {
+        /// The number of the hedge.
+        attempt: u32,
+    },
+    /// A hedge succeeded first.
+    #[non_exhaustive]
+    HedgeWon {
+        /// The number of the hedge.
+        attempt: u32,
+    },
+    /// A copy was dropped because another succeeded.
+    #[non_exhaustive]
+    HedgeDiscarded {
+        /// The number of the copy that lost.
+        attempt: u32,
+    },
+    /// A hedge was due and did not start.
+    #[non_exhaustive]
+    HedgeSuppressed {
+        /// What stopped it.
+        gate: HedgeGate,
+    },
+    /// A failure is not retried because a call inside the attempt had already
+    /// retried, been rejected or declined to repeat its work.
+    /// [`retry_nested`](crate::PolicyBuilder::retry_nested) allows the retry.
+    #[non_exhaustive]
+    NestedRetry {
+        /// The number of the attempt that is not retried.
+        attempt: u32,
+    },
+    /// The call gave its result.
+    #[non_exhaustive]
+    Finished {
+        /// Why it made no further attempt.
+        reason: StopReason,
+        /// How many attempts started.
+        attempts: u32,
+        /// The time from its first poll.
+        duration: Duration,
+    },
+    /// The call was dropped, or panicked, before it gave a result.
+    #[non_exhaustive]
+    Dropped {
+        /// How many attempts started.
+        attempts: u32,
+        /// The time from its first poll.
+        duration: Duration,
+    },
+}
+
+/// What stopped a hedge that was due.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum HedgeGate {
+    /// The function has a `&mut` argument, so its attempts run one at a time.
+    ExclusiveArgument,
+    /// The attempt is doing work that must not happen twice, or holds a call
+    /// that is already retrying.
+    NotRepeatable,
+    /// The process is draining.
+    Draining,
+    /// The breaker is not closed, or is at least halfway to opening.
+    Breaker,
+    /// Hedges have stopped winning, so only a share of them start.
+    NotWinning,
+    /// The retry budget has no token.
+    Budget,
+}

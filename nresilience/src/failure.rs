@@ -1,0 +1,289 @@
+//! How a call ended.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::log::Log;
+use crate::{AttemptRecord, Classify, Error, Verdict};
+
+/// Why a call made no further attempt.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// An attempt was classified Ok.
+    Succeeded,
+    /// An attempt was classified permanent, or `before_attempt` failed.
+    Permanent,
+    /// No attempt was left, or the work may not be repeated.
+    AttemptsExhausted,
+    /// The deadline passed, or would have passed during the next delay.
+    DeadlineExceeded,
+    /// The retry budget had no token.
+    BudgetExhausted,
+    /// The breaker is open.
+    DependencyUnavailable,
+    /// The process is [draining](crate::drain).
+    Draining,
+}
+
+impl StopReason {
+    pub(crate) const fn as_str(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Permanent => "permanent",
+            Self::AttemptsExhausted => "attempts_exhausted",
+            Self::DeadlineExceeded => "deadline_exceeded",
+            Self::BudgetExhausted => "budget_exhausted",
+            Self::DependencyUnavailable => "dependency_unavailable",
+            Self::Draining => "draining",
+        }
+    }
+}
+
+/// The name of the variant in `snake_case`.
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// What is known of a finished call, apart from its result.
+#[derive(Clone, Debug)]
+pub(crate) struct Summary {
+    pub(crate) reason: StopReason,
+    pub(crate) log: Log,
+    pub(crate) attempt_count: u32,
+    pub(crate) retry_after: Option<Duration>,
+    pub(crate) may_have_run: bool,
+}
+
+impl Summary {
+    /// The summary of work that ran outside any call.
+    pub(crate) const fn unknown() -> Self {
+        Self {
+            reason: StopReason::Permanent,
+            log: Log::Empty,
+            attempt_count: 0,
+            retry_after: None,
+            may_have_run: true,
+        }
+    }
+}
+
+/// The caller's own error, or the library's where there is none.
+#[derive(Clone, Debug)]
+pub(crate) enum Fault<E> {
+    Own(E),
+    Library(Error),
+}
+
+/// A failed call in full: the last error, why the call stopped, and its attempts.
+///
+/// It holds the last attempt's own [`error`](Self::error) if that attempt
+/// produced one, and otherwise a [`library_error`](Self::library_error).
+///
+/// ```
+/// use nresilience::{Policy, StopReason};
+/// use std::io;
+///
+/// static DISK: Policy = Policy::builder().attempts(2).no_backoff().build();
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let read = || async { Err::<(), _>(io::Error::from(io::ErrorKind::Interrupted)) };
+/// let failure = DISK.run(read).await.unwrap_err();
+/// assert_eq!(failure.reason(), StopReason::AttemptsExhausted);
+/// assert_eq!(failure.attempts().len(), 2);
+/// assert_eq!(failure.flatten().kind(), io::ErrorKind::Interrupted);
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Failure<E>(Box<(Fault<E>, Summary)>);
+
+impl<E> Failure<E> {
+    pub(crate) fn new(fault: Fault<E>, summary: Summary) -> Self {
+        Self(Box::new((fault, summary)))
+    }
+
+    pub(crate) fn into_fault(self) -> Fault<E> {
+        self.0.0
+    }
+
+    /// Why the call made no further attempt.
+    pub fn reason(&self) -> StopReason {
+        self.0.1.reason
+    }
+
+    /// The last attempt's own error, if it produced one.
+    pub fn error(&self) -> Option<&E> {
+        match &self.0.0 {
+            Fault::Own(error) => Some(error),
+            Fault::Library(_) => None,
+        }
+    }
+
+    /// Takes the last attempt's own error, if it produced one.
+    pub fn into_error(self) -> Option<E> {
+        match self.into_fault() {
+            Fault::Own(error) => Some(error),
+            Fault::Library(_) => None,
+        }
+    }
+
+    /// The timeout, refusal or rejection, when there is no [`error`](Self::error).
+    pub fn library_error(&self) -> Option<&Error> {
+        match &self.0.0 {
+            Fault::Own(_) => None,
+            Fault::Library(error) => Some(error),
+        }
+    }
+
+    /// The call's own error, or the library's converted into that type.
+    pub fn flatten(self) -> E
+    where
+        E: From<Error>,
+    {
+        match self.into_fault() {
+            Fault::Own(error) => error,
+            Fault::Library(error) => error.into(),
+        }
+    }
+
+    /// How long to wait before calling again, where that is known: the last
+    /// pushback, the rest of the break, or the time until the budget has a token.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.1.retry_after
+    }
+
+    /// Whether any attempt may have reached the dependency. If not, the work
+    /// was certainly not done.
+    pub fn may_have_run(&self) -> bool {
+        self.0.1.may_have_run
+    }
+
+    /// The attempts in order. Of more than 64, the first 32 and the latest 32.
+    pub fn attempts(&self) -> &[AttemptRecord] {
+        self.0.1.log.records()
+    }
+
+    /// How many attempts started, those left out of the log included.
+    pub fn attempt_count(&self) -> u32 {
+        self.0.1.attempt_count
+    }
+
+    fn describe(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        own: fn(&E, &mut fmt::Formatter<'_>) -> fmt::Result,
+    ) -> fmt::Result {
+        match &self.0.0 {
+            Fault::Own(error) => own(error, f)?,
+            Fault::Library(error) => write!(f, "{error}")?,
+        }
+        match self.attempt_count() {
+            0 => Ok(()),
+            1 => write!(f, " ({} after 1 attempt)", self.reason()),
+            count => write!(f, " ({} after {count} attempts)", self.reason()),
+        }
+    }
+}
+
+/// Lets the body of a function that returns `Failure<E>` use `?`.
+impl<E> From<E> for Failure<E> {
+    fn from(error: E) -> Self {
+        Self::new(Fault::Own(error), Summary::unknown())
+    }
+}
+
+impl<E: fmt::Debug> fmt::Debug for Failure<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Failure");
+        match &self.0.0 {
+            Fault::Own(error) => fields.field("error", error),
+            Fault::Library(error) => fields.field("library_error", error),
+        };
+        fields
+            .field("reason", &self.reason())
+            .field("retry_after", &self.retry_after())
+            .field("may_have_run", &self.may_have_run())
+            .field("attempts", &self.attempts())
+            .finish()
+    }
+}
+
+impl<E: fmt::Display> fmt::Display for Failure<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f, E::fmt)
+    }
+}
+
+impl<E: std::error::Error + 'static> std::error::Error for Failure<E> {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(match &self.0.0 {
+            Fault::Own(error) => error,
+            Fault::Library(error) => error,
+        })
+    }
+}
+
+/// The verdict of the error inside.
+impl<E: Classify> Classify for Failure<E> {
+    fn verdict(&self) -> Verdict {
+        match &self.0.0 {
+            Fault::Own(error) => error.verdict(),
+            Fault::Library(error) => error.verdict(),
+        }
+    }
+
+    fn __refusal(&self) -> Option<Verdict> {
+        match &self.0.0 {
+            Fault::Own(error) => error.__refusal(),
+            Fault::Library(error) => error.__refusal(),
+        }
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f, E::__text)
+    }
+}
+
+/// The value of a call that ended in `Ok`, with why it stopped and its attempts.
+///
+/// From [`Run::report`](crate::Run::report). The reason need not be
+/// `Succeeded`: a final 503 response is an `Ok` too.
+#[derive(Clone, Debug)]
+pub struct Report<T> {
+    pub(crate) value: T,
+    pub(crate) summary: Summary,
+}
+
+impl<T> Report<T> {
+    /// The value.
+    pub fn value(&self) -> &T {
+        &self.value
+    }
+
+    /// Takes the value.
+    pub fn into_value(self) -> T {
+        self.value
+    }
+
+    /// Why the call made no further attempt.
+    pub fn reason(&self) -> StopReason {
+        self.summary.reason
+    }
+
+    /// As [`Failure::retry_after`], for a value that was classified as a failure.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.summary.retry_after
+    }
+
+    /// The attempts in order. Of more than 64, the first 32 and the latest 32.
+    pub fn attempts(&self) -> &[AttemptRecord] {
+        self.summary.log.records()
+    }
+
+    /// How many attempts started, those left out of the log included.
+    pub fn attempt_count(&self) -> u32 {
+        self.summary.attempt_count
+    }
+}

@@ -1,0 +1,270 @@
+//! Limiters: refusing or queueing work in this process, before it reaches a dependency.
+
+mod acquire;
+mod gate;
+mod permit;
+
+use std::fmt;
+use std::time::Duration;
+
+pub use acquire::Acquire;
+pub use permit::{Claims, Limits, Permit, Permits, Weighted};
+
+use crate::control::limiter::Rule;
+use crate::invalid::Problems;
+use crate::{Error, InvalidPolicy};
+use gate::Gate;
+
+/// A limit on the rate or the concurrency of work.
+///
+/// Given to a call as its `limit`, it is asked inside each attempt, so retries
+/// and hedges count too. Its refusal is self-imposed: the call backs off, and
+/// neither the breaker nor the retry budget hears of it.
+///
+/// ```
+/// use nresilience::{Limiter, Policy};
+/// use std::{io, time::Duration};
+///
+/// static API: Policy = Policy::http().build();
+/// static REQUESTS: Limiter = Limiter::per_second(50);
+/// static TOKENS: Limiter = Limiter::per_window(90_000, Duration::from_secs(60)).queue(100);
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let prompt = "Summarise this.";
+/// let call = API
+///     .run(|| async { io::Result::Ok("A summary.") })
+///     .limit([REQUESTS.weight(1), TOKENS.weight(prompt.len())]);
+/// assert!(call.await.is_ok());
+/// assert_eq!(TOKENS.in_use(), 15);
+/// # }
+/// ```
+pub struct Limiter {
+    rule: Rule,
+    name: Option<&'static str>,
+    queue: u32,
+    gate: Gate,
+}
+
+impl Limiter {
+    /// At most `permits` a second, with a burst of one second's worth.
+    ///
+    /// Callers that it refuses are told to return for different permits, up to
+    /// 30 s ahead, so that they do not all come back at once.
+    ///
+    /// # Panics
+    ///
+    /// If `permits` is zero; in a `static`, at compile time. See [`try_per_second`](Self::try_per_second).
+    #[track_caller]
+    pub const fn per_second(permits: u32) -> Self {
+        Self::new(checked(Rule::Rate {
+            per_second: permits,
+            burst: permits,
+        }))
+    }
+
+    /// At most `permits` in any span of length `period`.
+    ///
+    /// # Panics
+    ///
+    /// If either is zero; in a `static`, at compile time. See [`try_per_window`](Self::try_per_window).
+    #[track_caller]
+    pub const fn per_window(permits: u32, period: Duration) -> Self {
+        Self::new(checked(Rule::Window {
+            quota: permits,
+            period,
+        }))
+    }
+
+    /// At most `permits` held at once.
+    ///
+    /// # Panics
+    ///
+    /// If `permits` is zero; in a `static`, at compile time. See [`try_concurrency`](Self::try_concurrency).
+    #[track_caller]
+    pub const fn concurrency(permits: u32) -> Self {
+        Self::new(checked(Rule::Concurrency { limit: permits }))
+    }
+
+    /// A concurrency limit that finds its own level, from 20, between 4 and 200.
+    ///
+    /// After each round of one limit's worth of calls it falls by a tenth if even
+    /// the fastest took twice the five-minute tenth percentile, and otherwise
+    /// rises by one if the limit was reached.
+    pub const fn adaptive() -> Self {
+        Self::adaptive_between(4, 200)
+    }
+
+    /// As [`adaptive`](Self::adaptive), between other bounds.
+    ///
+    /// # Panics
+    ///
+    /// Unless `1 <= least <= most`; in a `static`, at compile time.
+    #[track_caller]
+    pub const fn adaptive_between(least: u32, most: u32) -> Self {
+        Self::new(checked(Rule::Adaptive { least, most }))
+    }
+
+    /// [`per_second`](Self::per_second), for a value known only at run time.
+    ///
+    /// # Errors
+    ///
+    /// If `permits` is zero.
+    pub fn try_per_second(permits: u32) -> Result<Self, InvalidPolicy> {
+        Self::try_new(Rule::Rate {
+            per_second: permits,
+            burst: permits,
+        })
+    }
+
+    /// [`per_window`](Self::per_window), for values known only at run time.
+    ///
+    /// # Errors
+    ///
+    /// If either is zero.
+    pub fn try_per_window(permits: u32, period: Duration) -> Result<Self, InvalidPolicy> {
+        Self::try_new(Rule::Window {
+            quota: permits,
+            period,
+        })
+    }
+
+    /// [`concurrency`](Self::concurrency), for a value known only at run time.
+    ///
+    /// # Errors
+    ///
+    /// If `permits` is zero.
+    pub fn try_concurrency(permits: u32) -> Result<Self, InvalidPolicy> {
+        Self::try_new(Rule::Concurrency { limit: permits })
+    }
+
+    /// How many permits of a [`per_second`](Self::per_second) limiter can be taken at once.
+    ///
+    /// # Panics
+    ///
+    /// If `permits` is zero, or the limiter is of another kind; in a `static`, at compile time.
+    #[must_use]
+    #[track_caller]
+    pub const fn burst(mut self, permits: u32) -> Self {
+        let Rule::Rate { per_second, .. } = self.rule else {
+            panic!("only a `per_second` limiter has a `burst`: remove it");
+        };
+        self.rule = checked(Rule::Rate {
+            per_second,
+            burst: permits,
+        });
+        self
+    }
+
+    /// Lets up to `length` callers wait their turn, first come first served,
+    /// before any is refused. Default: 0.
+    ///
+    /// Inside an attempt the wait is bounded by that attempt. It is not measured
+    /// as latency, and running out of time in it is a refusal, not a failure.
+    #[must_use]
+    pub const fn queue(mut self, length: u32) -> Self {
+        self.queue = length;
+        self
+    }
+
+    /// The name in its refusals.
+    #[must_use]
+    pub const fn name(mut self, name: &'static str) -> Self {
+        self.name = Some(name);
+        self
+    }
+
+    /// A claim on `weight` permits at once: tokens, bytes, rows.
+    ///
+    /// A weight that the limiter can never grant, or that is negative, is a
+    /// permanent error of kind [`Overweight`](crate::ErrorKind::Overweight).
+    #[inline]
+    pub fn weight(&self, weight: impl TryInto<u64>) -> Weighted<'_> {
+        Weighted::new(self, weight.try_into().unwrap_or(u64::MAX))
+    }
+
+    /// Takes one permit, waiting for it only if there is a [`queue`](Self::queue).
+    ///
+    /// ```
+    /// use nresilience::{ErrorKind, Limiter};
+    ///
+    /// static EXPORTS: Limiter = Limiter::concurrency(1);
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let permit = EXPORTS.acquire().await.unwrap();
+    /// assert_eq!(EXPORTS.acquire().await.unwrap_err().kind(), ErrorKind::Refused);
+    /// drop(permit);
+    /// assert!(EXPORTS.acquire().await.is_ok());
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// A refusal, with the time until a permit where that is known.
+    #[inline]
+    pub fn acquire(&self) -> impl Future<Output = Result<Permit<'_>, Error>> + Send {
+        self.weight(1).acquire()
+    }
+
+    /// The most permits that can be in use: the burst, the quota, or the
+    /// concurrency limit as it stands.
+    pub fn limit(&self) -> u32 {
+        self.gate().reading(&self.rule).0
+    }
+
+    /// The permits that are held, or for a rate, spent and not yet earned back.
+    pub fn in_use(&self) -> u32 {
+        self.gate().reading(&self.rule).1
+    }
+
+    /// How many callers are in its queue.
+    pub fn queued(&self) -> u32 {
+        self.gate().queued()
+    }
+
+    const fn new(rule: Rule) -> Self {
+        Self {
+            rule,
+            name: None,
+            queue: 0,
+            gate: Gate::new(),
+        }
+    }
+
+    fn try_new(rule: Rule) -> Result<Self, InvalidPolicy> {
+        problems(&rule).into_result().map(|()| Self::new(rule))
+    }
+
+    #[inline]
+    fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    fn title(&self) -> &'static str {
+        self.name.unwrap_or(match self.rule {
+            Rule::Rate { .. } | Rule::Window { .. } => "a rate limiter",
+            Rule::Concurrency { .. } | Rule::Adaptive { .. } => "a concurrency limiter",
+        })
+    }
+}
+
+const fn problems(rule: &Rule) -> Problems {
+    let mut problems = Problems::new();
+    rule.check(&mut problems);
+    problems
+}
+
+#[track_caller]
+const fn checked(rule: Rule) -> Rule {
+    problems(&rule).refuse(None);
+    rule
+}
+
+impl fmt::Debug for Limiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Limiter")
+            .field("name", &self.name)
+            .field("rule", &self.rule)
+            .field("queue", &self.queue)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,142 @@
+//! A value for each key, in bounded memory.
+//!
+//! Only a hash of the key is kept, under a secret that differs for each process.
+//! So a key may be long or confidential, and nobody can aim at a collision. The
+//! cache crates evict by recency alone, which would let a flood of new keys
+//! close an open breaker.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, RwLock};
+
+use crate::moment::Moment;
+use crate::sync::unpoisoned;
+
+pub(crate) const DEFAULT_ROOM: u32 = 1024;
+
+/// How many entries an eviction looks at before it settles for less than the best.
+const PATIENCE: usize = 64;
+
+pub(crate) fn hash<K: Hash + ?Sized>(key: &K) -> u64 {
+    static SECRET: OnceLock<RandomState> = OnceLock::new();
+    SECRET.get_or_init(RandomState::new).hash_one(key)
+}
+
+/// What would be lost by forgetting a value.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Worth {
+    Nothing,
+    Little,
+    /// It is never evicted.
+    Keeping,
+}
+
+pub(crate) trait Evict {
+    fn worth(&self, now: Moment) -> Worth;
+}
+
+pub(crate) struct Keyed<V>(RwLock<Table<V>>);
+
+struct Table<V> {
+    entries: BTreeMap<u64, Entry<V>>,
+    /// Where the next eviction starts to look.
+    hand: u64,
+}
+
+struct Entry<V> {
+    value: Arc<V>,
+    /// Whether it was used again since the hand last passed.
+    used: AtomicBool,
+}
+
+impl<V: Evict> Keyed<V> {
+    pub(crate) const fn new() -> Self {
+        Self(RwLock::new(Table {
+            entries: BTreeMap::new(),
+            hand: 0,
+        }))
+    }
+
+    pub(crate) fn get(&self, key: u64) -> Option<Arc<V>> {
+        unpoisoned(self.0.read()).get(key)
+    }
+
+    /// The value for `key`, made if it is new. `None` if the table holds `room`
+    /// values and each is in use or worth keeping.
+    pub(crate) fn get_or_insert(
+        &self,
+        key: u64,
+        room: u32,
+        now: impl Fn() -> Moment,
+        make: impl FnOnce() -> V,
+    ) -> Option<Arc<V>> {
+        if let Some(value) = self.get(key) {
+            return Some(value);
+        }
+        let mut table = unpoisoned(self.0.write());
+        if let Some(value) = table.get(key) {
+            return Some(value);
+        }
+        while table.entries.len() >= room as usize {
+            let victim = table.victim(now())?;
+            table.entries.remove(&victim);
+        }
+        let value = Arc::new(make());
+        table.entries.insert(
+            key,
+            Entry {
+                value: value.clone(),
+                used: AtomicBool::new(false),
+            },
+        );
+        Some(value)
+    }
+
+    pub(crate) fn values(&self) -> Vec<Arc<V>> {
+        let table = unpoisoned(self.0.read());
+        table
+            .entries
+            .values()
+            .map(|entry| entry.value.clone())
+            .collect()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        unpoisoned(self.0.read()).entries.len()
+    }
+}
+
+impl<V: Evict> Table<V> {
+    fn get(&self, key: u64) -> Option<Arc<V>> {
+        let entry = self.entries.get(&key)?;
+        if !entry.used.load(Ordering::Relaxed) {
+            entry.used.store(true, Ordering::Relaxed);
+        }
+        Some(entry.value.clone())
+    }
+
+    /// The idle entry that is worth least; of equals, one not used of late.
+    fn victim(&mut self, now: Moment) -> Option<u64> {
+        let mut best: Option<((Worth, bool), u64)> = None;
+        let round = self
+            .entries
+            .range(self.hand..)
+            .chain(self.entries.range(..self.hand));
+        for (seen, (&key, entry)) in round.enumerate() {
+            self.hand = key.wrapping_add(1);
+            let cost = (
+                entry.value.worth(now),
+                entry.used.swap(false, Ordering::Relaxed),
+            );
+            let idle = Arc::strong_count(&entry.value) == 1;
+            if idle && cost.0 < Worth::Keeping && best.is_none_or(|(least, _)| cost < least) {
+                best = Some((cost, key));
+            }
+            if best.is_some_and(|(least, _)| least == (Worth::Nothing, false) || seen >= PATIENCE) {
+                break;
+            }
+        }
+        best.map(|(_, key)| key)
+    }
+}

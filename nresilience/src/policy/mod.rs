@@ -1,0 +1,174 @@
+//! Policies: their settings, and the state that their calls share.
+
+mod builder;
+pub(crate) mod keyed;
+pub(crate) mod layer;
+mod overrides;
+mod plan;
+mod presets;
+mod state;
+mod status;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+pub use builder::PolicyBuilder;
+pub use overrides::Overrides;
+pub use plan::Plan;
+pub(crate) use state::State;
+pub use status::Status;
+
+use crate::{Event, clock};
+use keyed::Keyed;
+use layer::Settings;
+
+/// How to call one dependency, with the breaker and budget that its calls share.
+///
+/// A policy remembers, so keep it for as long as the dependency is in use:
+/// in a `static`, or in the client that it protects.
+///
+/// ```
+/// use nresilience::{Breaker, Failure, Policy};
+/// use std::{io, time::Duration};
+///
+/// static PAYMENTS: Policy = Policy::http()
+///     .name("payments")
+///     .attempts(4)
+///     .deadline(Duration::from_secs(5))
+///     .attempt_timeout(Duration::from_secs(2))
+///     .breaker(Breaker::new().consecutive_failures(3))
+///     .build();
+///
+/// async fn fetch_balance(account: &str) -> io::Result<usize> {
+///     Ok(account.len())
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> io::Result<()> {
+/// let balance = PAYMENTS.run(|| fetch_balance("main")).await.map_err(Failure::flatten)?;
+/// assert_eq!(balance, 4);
+/// # Ok(()) }
+/// ```
+pub struct Policy {
+    written: Settings,
+    name: Name,
+    owned_name: Option<Box<str>>,
+    listener: Option<Listener>,
+    budget_owner: Option<&'static Policy>,
+    breaker_owner: Option<&'static Policy>,
+    shared: Shared,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Name {
+    Given(&'static str),
+    Path(fn() -> &'static str),
+}
+
+enum Listener {
+    Function(fn(&Event<'_>)),
+    Closure(Box<dyn Fn(&Event<'_>) + Send + Sync>),
+}
+
+/// Everything about a policy that its calls change.
+pub(crate) struct Shared {
+    pub(crate) unkeyed: State,
+    pub(crate) keyed: Keyed<State>,
+    #[cfg_attr(
+        not(feature = "tracing"),
+        expect(dead_code, reason = "only the log reads it")
+    )]
+    pub(crate) warned_of_nesting: AtomicBool,
+}
+
+impl Shared {
+    pub(crate) const fn new() -> Self {
+        Self {
+            unkeyed: State::new(),
+            keyed: Keyed::new(),
+            warned_of_nesting: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Policy {
+    /// Its name in errors, events and metrics.
+    pub fn name(&self) -> &str {
+        match (&self.owned_name, self.name) {
+            (Some(name), _) => name,
+            (None, Name::Given(name)) => name,
+            (None, Name::Path(path)) => path(),
+        }
+    }
+
+    /// Gives it a name that is known only at run time.
+    #[must_use]
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.owned_name = Some(name.into().into());
+        self
+    }
+
+    /// Makes a closure its listener, in place of [`on_event`](PolicyBuilder::on_event).
+    #[must_use]
+    pub fn with_listener(mut self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
+        self.listener = Some(Listener::Closure(Box::new(listener)));
+        self
+    }
+
+    /// Whether it was built with a hedge.
+    #[doc(hidden)]
+    pub const fn __hedges(&self) -> bool {
+        self.written.layer.hedge.is_on()
+    }
+
+    /// The settings for a call that starts now.
+    #[inline]
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.written
+    }
+
+    #[inline]
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    #[inline]
+    pub(crate) fn listener(&self) -> Option<&dyn Fn(&Event<'_>)> {
+        self.listener.as_ref().map(|listener| match listener {
+            Listener::Function(function) => function as &dyn Fn(&Event<'_>),
+            Listener::Closure(closure) => &**closure,
+        })
+    }
+
+    /// The policy whose breaker this one uses: itself, unless it shares.
+    pub(crate) fn breaker_owner(&self) -> &Self {
+        self.breaker_owner.unwrap_or(self)
+    }
+
+    /// The state for a key, made if it is new. `None` if there is no room.
+    fn state_for(&self, key: u64, label: &dyn Fn() -> Option<Box<str>>) -> Option<Arc<State>> {
+        let shared = self.shared();
+        let room = self
+            .settings()
+            .layer
+            .max_keys
+            .unwrap_or(keyed::DEFAULT_ROOM);
+        shared.keyed.get_or_insert(key, room, clock::now, || {
+            let state_in = |owner: Option<&Policy>| owner?.state_for(key, label);
+            shared.unkeyed.child(
+                label(),
+                state_in(self.breaker_owner),
+                state_in(self.budget_owner),
+            )
+        })
+    }
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy")
+            .field("name", &self.name())
+            .field("status", &self.status())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,181 @@
+//! The settings of one call, which an attribute may lay over a shared policy.
+
+use std::time::Duration;
+
+use crate::Backoff;
+use crate::control::{exceeds, is_zero, or, raised};
+use crate::invalid::Problems;
+use crate::moment::nanos;
+
+const DEADLINE: Duration = Duration::from_secs(30);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The per-call settings, each as written or unset.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Overrides {
+    pub(crate) attempts: Option<u32>,
+    pub(crate) deadline: Option<Duration>,
+    pub(crate) attempt_timeout: Option<Duration>,
+    pub(crate) backoff: Backoff,
+    pub(crate) repeatable: Option<bool>,
+    pub(crate) retry_nested: Option<bool>,
+}
+
+/// The time bounds in nanoseconds, where `i64::MAX` is none.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bounds {
+    pub(crate) deadline: i64,
+    pub(crate) attempt_timeout: i64,
+}
+
+/// Defines the setters of the per-call settings, which live at `self.$path`.
+macro_rules! per_call_setters {
+    ($($path:ident).*) => {
+        /// How many attempts a call may make, the first and any hedges included. Default: 3.
+        pub const fn attempts(mut self, attempts: u32) -> Self {
+            self$(.$path)*.attempts = Some(attempts);
+            self
+        }
+
+        /// The time for the whole call, delays included. [`Duration::MAX`] is no bound.
+        ///
+        /// Default: 30 s, unless `attempt_timeout` is set. Setting either bound
+        /// removes the default of the other.
+        pub const fn deadline(mut self, deadline: Duration) -> Self {
+            self$(.$path)*.deadline = Some(deadline);
+            self
+        }
+
+        /// The time for one attempt. [`Duration::MAX`] is no bound.
+        ///
+        /// Default: 10 s, unless `deadline` is set.
+        pub const fn attempt_timeout(mut self, timeout: Duration) -> Self {
+            self$(.$path)*.attempt_timeout = Some(timeout);
+            self
+        }
+
+        /// The delay between attempts.
+        pub const fn backoff(mut self, backoff: Backoff) -> Self {
+            self$(.$path)*.backoff = backoff;
+            self
+        }
+
+        /// Retries at once. A pushback is still honoured.
+        pub const fn no_backoff(self) -> Self {
+            self.backoff(Backoff::OFF)
+        }
+
+        /// Whether the work may be done twice. Default: `true`.
+        ///
+        /// With `false`, a call is retried only after a throttle, a refusal or a
+        /// failed HTTP connect, never after a timeout or another transient
+        /// failure, and is never hedged.
+        pub const fn repeatable(mut self, repeatable: bool) -> Self {
+            self$(.$path)*.repeatable = Some(repeatable);
+            self
+        }
+
+        /// Whether to retry an attempt in which the last call had itself retried,
+        /// been rejected or declined to repeat its work. Default: `false`, so
+        /// that nested calls do not multiply their attempts.
+        pub const fn retry_nested(mut self, retry_nested: bool) -> Self {
+            self$(.$path)*.retry_nested = Some(retry_nested);
+            self
+        }
+    };
+}
+
+pub(super) use per_call_setters;
+
+impl Overrides {
+    /// Nothing written.
+    pub const fn new() -> Self {
+        Self {
+            attempts: None,
+            deadline: None,
+            attempt_timeout: None,
+            backoff: Backoff::new(),
+            repeatable: None,
+            retry_nested: None,
+        }
+    }
+
+    per_call_setters!();
+
+    /// Panics with the first problem that blames `key`.
+    #[track_caller]
+    pub const fn __check(&self, key: &str) {
+        let mut problems = Problems::new();
+        self.check(&mut problems);
+        problems.refuse(Some(key));
+    }
+
+    pub(crate) const fn over(&self, base: &Self) -> Self {
+        let (deadline, attempt_timeout) = self.times_over(base);
+        Self {
+            attempts: or(self.attempts, base.attempts),
+            deadline,
+            attempt_timeout,
+            backoff: self.backoff.over(&base.backoff),
+            repeatable: or(self.repeatable, base.repeatable),
+            retry_nested: or(self.retry_nested, base.retry_nested),
+        }
+    }
+
+    const fn times_over(&self, base: &Self) -> (Option<Duration>, Option<Duration>) {
+        let inherited = raised(base.deadline, finite(self.attempt_timeout));
+        (
+            or(self.deadline, inherited),
+            or(self.attempt_timeout, base.attempt_timeout),
+        )
+    }
+
+    pub(crate) const fn bounds_over(&self, base: &Self) -> Bounds {
+        const fn bound(written: Option<Duration>) -> i64 {
+            match written {
+                Some(duration) => nanos(duration),
+                None => i64::MAX,
+            }
+        }
+        let (deadline, attempt_timeout) = match self.times_over(base) {
+            (None, None) => (Some(DEADLINE), Some(ATTEMPT_TIMEOUT)),
+            written => written,
+        };
+        Bounds {
+            deadline: bound(deadline),
+            attempt_timeout: bound(attempt_timeout),
+        }
+    }
+
+    pub(crate) const fn check(&self, problems: &mut Problems) {
+        problems.add_if(
+            matches!(self.attempts, Some(0)),
+            "attempts",
+            "`attempts` counts the first attempt too, so it must be at least 1; 1 means no retries",
+        );
+        problems.add_if(
+            is_zero(self.deadline),
+            "deadline",
+            r#"a zero `deadline` fails every call; for no deadline write "none", or `Duration::MAX`"#,
+        );
+        problems.add_if(
+            is_zero(self.attempt_timeout),
+            "attempt_timeout",
+            r#"a zero `attempt_timeout` fails every attempt; for no timeout write "none", or `Duration::MAX`"#,
+        );
+        problems.add_if(
+            exceeds(finite(self.attempt_timeout), self.deadline) && !is_zero(self.deadline),
+            "attempt_timeout",
+            "`attempt_timeout` is longer than `deadline`, so it never applies: shorten it, remove it, or lengthen `deadline`",
+        );
+        self.backoff.check(problems);
+    }
+}
+
+const fn finite(written: Option<Duration>) -> Option<Duration> {
+    match written {
+        Some(duration) if nanos(duration) < i64::MAX => written,
+        _ => None,
+    }
+}

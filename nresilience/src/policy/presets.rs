@@ -1,0 +1,34 @@
+//! The starting points of a policy.
+
+use super::layer::{Layer, Switch};
+use super::{Policy, PolicyBuilder};
+use crate::{Breaker, Budget};
+
+const DEFAULT: Layer = Layer {
+    budget: Switch::On(Budget::new()),
+    ..Layer::EMPTY
+};
+
+const HTTP: Layer = Layer {
+    breaker: Switch::On(Breaker::new()),
+    ..DEFAULT
+};
+
+const DATABASE: Layer = DEFAULT;
+
+impl Policy {
+    /// The `"default"` preset: 3 attempts, 10 s for each and 30 s in all, and a retry budget.
+    pub const fn builder() -> PolicyBuilder {
+        PolicyBuilder::new("default", &DEFAULT)
+    }
+
+    /// The `"http"` preset: the default, and a breaker that opens only in a real outage.
+    pub const fn http() -> PolicyBuilder {
+        PolicyBuilder::new("http", &HTTP)
+    }
+
+    /// The `"database"` preset, for a function that holds a whole transaction.
+    pub const fn database() -> PolicyBuilder {
+        PolicyBuilder::new("database", &DATABASE)
+    }
+}

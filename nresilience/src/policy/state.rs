@@ -1,0 +1,162 @@
+//! The breaker, budget and estimates of a policy, or of one of its keys.
+//!
+//! Each control sits behind a mutex. Two atomics mirror the healthy case, so
+//! that a call to a healthy dependency reads them and writes nothing.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::keyed::{Evict, Worth};
+use crate::control::breaker::{Circuit, Rejection, Ticket, Transition};
+use crate::control::budget::Bucket;
+use crate::control::hedge::HedgeRate;
+use crate::control::latency::Estimate;
+use crate::moment::Moment;
+use crate::sync::lock;
+use crate::{Breaker, BreakerState};
+
+// The mirror of the breaker: a ticket in the low half, and these flags.
+const CLOSED: u64 = 1 << 32;
+const QUIET: u64 = 1 << 33;
+
+/// A key whose break ended this long ago, and was never probed, is out of use.
+const ABANDONED: Duration = Duration::from_secs(300);
+
+pub(crate) struct State {
+    circuit_mirror: AtomicU64,
+    bucket_is_full: AtomicBool,
+    circuit: Mutex<Circuit>,
+    bucket: Mutex<Bucket>,
+    latency: Mutex<Option<Box<Latency>>>,
+    /// The key as text, where it is safe to show.
+    pub(crate) label: Option<Box<str>>,
+    /// The same key in the policies whose breaker and budget are shared.
+    pub(super) breaker_from: Option<Arc<State>>,
+    pub(super) budget_from: Option<Arc<State>>,
+}
+
+/// What hedging and the ceiling have measured. Each has its own window.
+pub(crate) struct Latency {
+    pub(crate) for_hedge: Estimate,
+    pub(crate) for_ceiling: Estimate,
+    pub(crate) hedge_rate: HedgeRate,
+}
+
+impl State {
+    pub(super) const fn new() -> Self {
+        Self {
+            circuit_mirror: AtomicU64::new(CLOSED | QUIET),
+            bucket_is_full: AtomicBool::new(true),
+            circuit: Mutex::new(Circuit::new()),
+            bucket: Mutex::new(Bucket::FULL),
+            latency: Mutex::new(None),
+            label: None,
+            breaker_from: None,
+            budget_from: None,
+        }
+    }
+
+    /// The state for a new key, which is isolated if this one is.
+    pub(super) fn child(
+        &self,
+        label: Option<Box<str>>,
+        breaker_from: Option<Arc<Self>>,
+        budget_from: Option<Arc<Self>>,
+    ) -> Self {
+        let child = Self {
+            label,
+            breaker_from,
+            budget_from,
+            ..Self::new()
+        };
+        if !self.breaker_is_closed() && lock(&self.circuit).is_isolated() {
+            child.circuit(Circuit::isolate);
+        }
+        child
+    }
+
+    pub(crate) fn circuit<R>(&self, action: impl FnOnce(&mut Circuit) -> R) -> R {
+        let mut circuit = lock(&self.circuit);
+        let result = action(&mut circuit);
+        let closed = circuit
+            .ticket_if_closed()
+            .map_or(0, |ticket| CLOSED | u64::from(ticket.0));
+        let quiet = if circuit.is_quiet() { QUIET } else { 0 };
+        self.circuit_mirror.store(closed | quiet, Ordering::Relaxed);
+        result
+    }
+
+    #[inline]
+    pub(crate) fn admit(
+        &self,
+        breaker: &Breaker,
+        now: Moment,
+    ) -> Result<(Ticket, Option<Transition>), Rejection> {
+        match self.circuit_mirror.load(Ordering::Relaxed) {
+            mirror if mirror & CLOSED != 0 => Ok((Ticket(mirror as u32), None)),
+            _ => self.admit_unless_open(breaker, now),
+        }
+    }
+
+    #[cold]
+    fn admit_unless_open(
+        &self,
+        breaker: &Breaker,
+        now: Moment,
+    ) -> Result<(Ticket, Option<Transition>), Rejection> {
+        self.circuit(|circuit| circuit.admit(breaker, now))
+    }
+
+    pub(crate) fn breaker_is_closed(&self) -> bool {
+        self.circuit_mirror.load(Ordering::Relaxed) & CLOSED != 0
+    }
+
+    /// Whether a success would tell the breaker nothing.
+    #[inline]
+    pub(crate) fn breaker_ignores_success(&self, breaker: &Breaker) -> bool {
+        self.circuit_mirror.load(Ordering::Relaxed) & QUIET != 0 && !breaker.measures_shares()
+    }
+
+    pub(crate) fn bucket<R>(&self, action: impl FnOnce(&mut Bucket) -> R) -> R {
+        let mut bucket = lock(&self.bucket);
+        let result = action(&mut bucket);
+        self.bucket_is_full
+            .store(bucket.is_full(), Ordering::Relaxed);
+        result
+    }
+
+    #[inline]
+    pub(crate) fn bucket_is_full(&self) -> bool {
+        self.bucket_is_full.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn latency<R>(&self, action: impl FnOnce(&mut Latency) -> R) -> R {
+        action(lock(&self.latency).get_or_insert_with(|| {
+            Box::new(Latency {
+                for_hedge: Estimate::new(),
+                for_ceiling: Estimate::new(),
+                hedge_rate: HedgeRate::new(),
+            })
+        }))
+    }
+}
+
+impl Evict for State {
+    fn worth(&self, now: Moment) -> Worth {
+        let mirror = self.circuit_mirror.load(Ordering::Relaxed);
+        if mirror & QUIET != 0 && self.bucket_is_full() {
+            return Worth::Nothing;
+        }
+        if mirror & CLOSED != 0 {
+            return Worth::Little;
+        }
+        let mut circuit = lock(&self.circuit);
+        match circuit.state(now) {
+            // An isolated key is isolated again when it comes back.
+            BreakerState::Closed | BreakerState::Isolated => Worth::Little,
+            _ if circuit.untouched_for(now) > ABANDONED => Worth::Little,
+            _ => Worth::Keeping,
+        }
+    }
+}

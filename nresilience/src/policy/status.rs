@@ -1,0 +1,108 @@
+//! Reading a policy's state.
+
+use std::hash::Hash;
+use std::time::Duration;
+
+use super::{Plan, Policy, keyed};
+use crate::{BreakerState, clock};
+
+/// The state of a policy, or of one of its keys, at one moment.
+///
+/// Each reading is `None` if the policy does not have that control.
+///
+/// ```
+/// use nresilience::{BreakerState, Policy};
+///
+/// static SEARCH: Policy = Policy::http().build();
+///
+/// let status = SEARCH.status();
+/// assert_eq!(status.breaker(), Some(BreakerState::Closed));
+/// assert_eq!(status.budget_tokens(), Some(30.0));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Status {
+    breaker: Option<BreakerState>,
+    break_left: Option<Duration>,
+    budget_tokens: Option<f64>,
+    budget_capacity: Option<f64>,
+    hedge_delay: Option<Duration>,
+    ceiling: Option<Duration>,
+}
+
+impl Status {
+    /// The state of the breaker, as the next attempt will find it.
+    pub fn breaker(&self) -> Option<BreakerState> {
+        self.breaker
+    }
+
+    /// The rest of the break, while the breaker is open.
+    pub fn break_left(&self) -> Option<Duration> {
+        self.break_left
+    }
+
+    /// The tokens in the retry budget.
+    pub fn budget_tokens(&self) -> Option<f64> {
+        self.budget_tokens
+    }
+
+    /// The tokens in a full retry budget.
+    pub fn budget_capacity(&self) -> Option<f64> {
+        self.budget_capacity
+    }
+
+    /// How long an attempt runs before it is hedged, once that is measured.
+    pub fn hedge_delay(&self) -> Option<Duration> {
+        self.hedge_delay
+    }
+
+    /// How long an attempt runs before the ceiling cuts it, once that is measured.
+    pub fn ceiling(&self) -> Option<Duration> {
+        self.ceiling
+    }
+
+    pub(crate) fn of(plan: &Plan<'_>) -> Self {
+        let now = clock::now();
+        let (layer, state) = (&plan.settings.layer, plan.state());
+        let circuit = plan.breaker().map(|(_, state)| {
+            state.circuit(|circuit| {
+                (
+                    circuit.state(now),
+                    circuit.rejection_after(Duration::ZERO, now),
+                )
+            })
+        });
+        let budget = plan.budget();
+        Self {
+            breaker: circuit.map(|(state, _)| state),
+            break_left: circuit.and_then(|(_, rejection)| rejection?.retry_after),
+            budget_tokens: budget
+                .map(|(budget, state)| state.bucket(|bucket| bucket.tokens(budget, now))),
+            budget_capacity: budget.map(|(budget, _)| budget.capacity()),
+            hedge_delay: (layer.hedge.get()).and_then(|hedge| {
+                state.latency(|latency| hedge.delay(&mut latency.for_hedge, now))
+            }),
+            ceiling: (layer.ceiling.get()).and_then(|ceiling| {
+                state.latency(|latency| ceiling.height(&mut latency.for_ceiling, now))
+            }),
+        }
+    }
+}
+
+impl Policy {
+    /// The state that calls without a key share. Reading it takes no probe.
+    pub fn status(&self) -> Status {
+        Status::of(&Plan::new(self))
+    }
+
+    /// The state of one key, if the policy holds any for it.
+    pub fn status_of<K: Hash + ?Sized>(&self, key: &K) -> Option<Status> {
+        let mut plan = Plan::new(self);
+        plan.keyed = Some(self.shared().keyed.get(keyed::hash(key))?);
+        Some(Status::of(&plan))
+    }
+
+    /// How many keys it holds state for.
+    pub fn key_count(&self) -> usize {
+        self.shared().keyed.len()
+    }
+}

@@ -1,0 +1,52 @@
+//! Telling listeners what happened. Nothing here decides anything.
+
+#[cfg(feature = "tracing")]
+mod tracing;
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::control::breaker::Transition;
+use crate::policy::State;
+use crate::{Event, EventKind, Policy};
+
+/// Whether anyone wants to hear of a call that succeeded at once.
+#[inline]
+pub(crate) fn hears_success(policy: &Policy) -> bool {
+    #[cfg(feature = "tracing")]
+    if tracing::hears_success() {
+        return true;
+    }
+    policy.listener().is_some()
+}
+
+/// No lock may be held here: a listener may read the policy's state.
+pub(crate) fn emit(policy: &Policy, state: &State, kind: EventKind, error: Option<&dyn Display>) {
+    let event = Event {
+        policy: policy.name(),
+        key: state.label.as_deref(),
+        kind,
+        error,
+    };
+    if let Some(listener) = policy.listener() {
+        shielded(|| listener(&event));
+    }
+    #[cfg(feature = "tracing")]
+    shielded(|| tracing::record(policy, &event));
+}
+
+/// The panic hook has already reported a listener's panic. The call goes on.
+fn shielded(listener: impl FnOnce()) {
+    drop(catch_unwind(AssertUnwindSafe(listener)));
+}
+
+impl From<Transition> for EventKind {
+    fn from(transition: Transition) -> Self {
+        match transition {
+            Transition::Opened(duration) => Self::BreakerOpened { duration },
+            Transition::HalfOpened => Self::BreakerHalfOpened {},
+            Transition::Recovering(duration) => Self::BreakerRecovering { duration },
+            Transition::Closed => Self::BreakerClosed {},
+        }
+    }
+}
