@@ -27,6 +27,26 @@ mod telemetry;
 mod call;
 mod limit;
 
+#[cfg(feature = "config")]
+pub mod config;
+pub mod health;
+#[cfg(feature = "http")]
+pub mod http;
+#[cfg(feature = "redis")]
+pub mod redis;
+#[cfg(feature = "reqwest")]
+pub mod reqwest;
+#[cfg(feature = "tower")]
+pub mod server;
+#[cfg(feature = "sqlx")]
+pub mod sqlx;
+#[cfg(feature = "testing")]
+pub mod testing;
+#[cfg(feature = "tonic")]
+pub mod tonic;
+#[cfg(feature = "tower")]
+pub mod tower;
+
 #[doc(hidden)]
 #[path = "support/mod.rs"]
 pub mod __private;

@@ -1,1 +1,6 @@
 //! What the test binaries share.
+
+#[cfg(doctest)]
+mod manual {
+    include!(concat!(env!("OUT_DIR"), "/pages.rs"));
+}

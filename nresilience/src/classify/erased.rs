@@ -54,13 +54,7 @@ impl Registered {
 #[macro_export]
 macro_rules! register_error {
     ($error:ty) => {
-        #[allow(
-            unexpected_cfgs,
-            reason = "some versions of inventory name unknown targets"
-        )]
-        const _: () = {
-            $crate::__private::inventory::submit! { $crate::__private::Registered::of::<$error>() }
-        };
+        $crate::__private::inventory::submit! { $crate::__private::Registered::of::<$error>() }
     };
 }
 

@@ -6,21 +6,21 @@ pub(crate) mod layer;
 mod overrides;
 mod plan;
 mod presets;
+mod shared;
 mod state;
 mod status;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 pub use builder::PolicyBuilder;
 pub use overrides::Overrides;
 pub use plan::Plan;
+pub(crate) use shared::Shared;
 pub(crate) use state::State;
 pub use status::Status;
 
 use crate::{Event, clock};
-use keyed::Keyed;
 use layer::Settings;
 
 /// How to call one dependency, with the breaker and budget that its calls share.
@@ -70,27 +70,6 @@ enum Listener {
     Closure(Box<dyn Fn(&Event<'_>) + Send + Sync>),
 }
 
-/// Everything about a policy that its calls change.
-pub(crate) struct Shared {
-    pub(crate) unkeyed: State,
-    pub(crate) keyed: Keyed<State>,
-    #[cfg_attr(
-        not(feature = "tracing"),
-        expect(dead_code, reason = "only the log reads it")
-    )]
-    pub(crate) warned_of_nesting: AtomicBool,
-}
-
-impl Shared {
-    pub(crate) const fn new() -> Self {
-        Self {
-            unkeyed: State::new(),
-            keyed: Keyed::new(),
-            warned_of_nesting: AtomicBool::new(false),
-        }
-    }
-}
-
 impl Policy {
     /// Its name in errors, events and metrics.
     pub fn name(&self) -> &str {
@@ -125,11 +104,6 @@ impl Policy {
     #[inline]
     pub(crate) fn settings(&self) -> &Settings {
         &self.written
-    }
-
-    #[inline]
-    pub(crate) fn shared(&self) -> &Shared {
-        &self.shared
     }
 
     #[inline]

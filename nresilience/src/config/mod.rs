@@ -1,0 +1,1 @@
+//! Changing policies without a deploy.

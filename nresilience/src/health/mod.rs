@@ -1,0 +1,1 @@
+//! Every policy of the program, and its state.

@@ -1,0 +1,1 @@
+//! A reqwest client under a policy.

@@ -1,0 +1,1 @@
+//! tower layers under a policy.
