@@ -1,8 +1,8 @@
 //! Questions about syntax that both macros ask.
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
-use syn::{Expr, ExprLit, GenericArgument, Lit, Path, PathArguments, PathSegment, Type};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{Expr, ExprLit, ExprPath, GenericArgument, Lit, Path, PathArguments, PathSegment, Type};
 
 /// `expr` without parentheses, or the invisible group of a `macro_rules!` fragment.
 pub(crate) fn bare(expr: &Expr) -> &Expr {
@@ -25,6 +25,17 @@ pub(crate) fn bare_type(ty: &Type) -> &Type {
 pub(crate) fn literal(expr: &Expr) -> Option<&Lit> {
     match bare(expr) {
         Expr::Lit(ExprLit { lit, .. }) => Some(lit),
+        _ => None,
+    }
+}
+
+/// The `a` of a place such as `a`, `a.b[0]` or `*a.b`.
+pub(crate) fn root(place: &Expr) -> Option<&ExprPath> {
+    match bare(place) {
+        Expr::Path(path) => Some(path),
+        Expr::Field(field) => root(&field.base),
+        Expr::Index(index) => root(&index.expr),
+        Expr::Unary(unary) => root(&unary.expr),
         _ => None,
     }
 }
@@ -86,11 +97,45 @@ impl Extent {
         Self { start, end }
     }
 
-    /// A use of `local` that errors report at this extent.
-    pub(crate) fn mention(self, local: &Ident) -> Ident {
-        let mut mention = local.clone();
-        mention.set_span(local.span().located_at(self.start));
-        mention
+    pub(crate) fn at(span: Span) -> Self {
+        Self {
+            start: span,
+            end: span,
+        }
+    }
+
+    /// For generated code that errors report here, and that lints leave alone.
+    pub(crate) fn generated(self) -> Span {
+        Span::mixed_site().located_at(self.start)
+    }
+
+    /// Generated `code`, which errors now report here. Its names resolve as before.
+    pub(crate) fn place(self, code: impl ToTokens) -> TokenStream {
+        let place = |mut token: TokenTree| {
+            token.set_span(token.span().located_at(self.start));
+            token
+        };
+        code.into_token_stream().into_iter().map(place).collect()
+    }
+
+    /// A block that errors report here.
+    pub(crate) fn group(self, statements: TokenStream) -> TokenStream {
+        quote_spanned!(self.generated()=> { #statements })
+    }
+
+    /// A call of `function` in the support module, which errors report here.
+    pub(crate) fn call(
+        self,
+        runtime: &Runtime,
+        function: &str,
+        arguments: &TokenStream,
+    ) -> TokenStream {
+        let support = runtime.support_at(self.start);
+        let segments = function
+            .split("::")
+            .map(|name| Ident::new(name, self.start));
+        let path = quote_spanned!(self.start=> #support #(::#segments)*);
+        quote_spanned!(self.end=> #path(#arguments))
     }
 }
 
@@ -133,7 +178,7 @@ impl Runtime {
     /// The path of the hidden support module, placed at `span`.
     pub(crate) fn support_at(&self, span: Span) -> TokenStream {
         let runtime = self.at(span);
-        quote::quote_spanned!(span=> #runtime::__private)
+        quote_spanned!(span=> #runtime::__private)
     }
 
     pub(crate) fn support(&self) -> TokenStream {

@@ -1,7 +1,7 @@
 //! Writing the impl.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::quote;
 use syn::{DeriveInput, Error, GenericParam, Generics, parse_quote};
 
 use super::attr::{self, Mark};
@@ -104,12 +104,9 @@ fn verdict_arm(variant: &Variant<'_>, runtime: &Runtime) -> TokenStream {
             arm(variant, field, &verdict)
         }
         (Some(Mark::With(function)), _) => {
-            let Extent { start, end } = Extent::of(function);
-            let support = runtime.support_at(start);
             let fields = variant.fields.iter().map(|field| &field.binding);
-            let values = quote!(self, (#(#fields,)*));
-            let arguments = quote_spanned!(end=> (#function, #values));
-            let verdict = quote_spanned!(start=> #support::With::verdict #arguments);
+            let arguments = quote!(#function, self, (#(#fields,)*));
+            let verdict = Extent::of(function).call(runtime, "With::verdict", &arguments);
             arm(variant, &variant.fields, &verdict)
         }
         (None, Some(inner)) => {

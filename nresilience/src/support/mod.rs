@@ -9,7 +9,30 @@ pub use crate::duration::parse as parse_duration;
 #[cfg(feature = "macros")]
 mod derive;
 #[cfg(feature = "macros")]
+mod enlist;
+#[cfg(feature = "macros")]
+mod hook;
+#[cfg(feature = "macros")]
+mod lent;
+#[cfg(feature = "macros")]
+mod operation;
+#[cfg(feature = "macros")]
+mod path;
+#[cfg(feature = "macros")]
 mod probe;
+#[cfg(feature = "macros")]
+mod returns;
+#[cfg(feature = "macros")]
+mod shared;
 
 #[cfg(feature = "macros")]
-pub use self::{derive::*, probe::*};
+pub use self::{
+    derive::*, enlist::*, hook::*, lent::*, operation::*, path::*, probe::*, returns::*, shared::*,
+};
+#[cfg(feature = "macros")]
+pub use crate::{
+    ambient::recovered,
+    call::{Execution, Operation, Outcome, Text, step},
+    limit::{Acquire, Claims, Limits, Permits},
+    policy::{Overrides, Plan},
+};

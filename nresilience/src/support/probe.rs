@@ -37,6 +37,13 @@ impl<T: ?Sized> Probe<T> {
     }
 }
 
+impl<E> Probe<E> {
+    #[inline]
+    pub const fn of_error<T>(_: &Result<T, E>) -> Self {
+        Self::NEW
+    }
+}
+
 impl<T: ?Sized> Deref for Probe<T> {
     type Target = Second<T>;
 

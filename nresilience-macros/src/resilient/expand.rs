@@ -1,0 +1,170 @@
+//! The new body of the function: the plan, the operation, and the way out.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::LitStr;
+
+use super::attempt;
+use super::hook::Argument;
+use super::model::{Call, Policy, hedge_conflict};
+use super::shared::Shared;
+use crate::syntax::{Extent, local};
+
+pub(super) fn function(call: &Call<'_>) -> TokenStream {
+    let (function, support) = (call.function, call.runtime.support());
+    let [plan_name, operation_name, result] = ["plan", "operation", "result"].map(local);
+    let (response, plan, claims) = (check_response(call), plan(call), claims(call));
+    let lend = function.arguments.lend(&call.runtime);
+    let (operation, finish) = (operation(call), finish(call));
+    function.with_body(&quote! {
+        #response #plan #claims #lend
+        let #operation_name = #operation;
+        let #result = #support::Execution::new(#plan_name, #operation_name).await;
+        #finish
+    })
+}
+
+/// Binds the local `plan`.
+fn plan(call: &Call<'_>) -> TokenStream {
+    let (function, runtime, support) = (call.function, &call.runtime, call.runtime.support());
+    let [policy, plan] = ["policy", "plan"].map(local);
+    let (bind, overrides) = match &call.policy {
+        Policy::Preset(constructor) => {
+            let preset = preset(constructor, call);
+            (quote!(let #policy = #preset;), None)
+        }
+        Policy::Shared(shared) => {
+            let bind = shared.bind(&policy, &quote!(Policy), runtime, function);
+            let items = named_static(shared, call);
+            (quote!(#bind #items), overrides(call))
+        }
+    };
+    let lends = function.arguments.first_lent().is_some();
+    let exclusive = lends.then(|| quote!(.exclusive()));
+    let mut value = quote!(#support::Plan::new(#policy) #overrides #exclusive);
+    if let Some(key) = &call.key {
+        let (extent, key) = (Extent::of(key), function.outside(key));
+        let key = quote_spanned!(extent.generated()=> &(#key));
+        value = extent.call(runtime, "Key::select", &quote!(#key, #value));
+    }
+    quote!(#bind let #plan = #value;)
+}
+
+/// A reference to the function's own policy.
+fn preset(constructor: &Ident, call: &Call<'_>) -> TokenStream {
+    let (runtime, support) = (&call.runtime, call.runtime.support());
+    let start = quote!(#runtime::Policy::#constructor().__path(__path));
+    let policy = call.settings.apply(&start, &quote!(.build()));
+    let enlist = enlist(&quote!(__POLICY), call);
+    quote!({
+        fn __path() -> &'static ::core::primitive::str {
+            static __PATH: #support::Path = #support::Path::new();
+            __PATH.around(__path)
+        }
+        static __POLICY: #runtime::Policy = #policy;
+        #enlist
+        &__POLICY
+    })
+}
+
+fn enlist(path: &impl ToTokens, call: &Call<'_>) -> TokenStream {
+    let support = call.runtime.support();
+    quote!(#support::enlist!(#path);)
+}
+
+/// What only a policy with a static's name allows: listing it, and refusing its
+/// hedge at compile time.
+fn named_static(shared: &Shared, call: &Call<'_>) -> Option<TokenStream> {
+    let path = shared.static_path(call.function)?;
+    let (enlist, support) = (enlist(path, call), call.runtime.support());
+    let check = hedge_conflict(call.function).map(|message| {
+        let message = LitStr::new(&format!("this policy hedges; {message}"), Span::call_site());
+        let kind = quote!(#support::Kind::of(|| #support::Probe::of(&#path).__policy_kind()));
+        let arguments = quote!(#kind.hedges(&#path), #message);
+        let refuse = shared.extent().call(&call.runtime, "refuse_if", &arguments);
+        quote!(static __NO_HEDGE: () = #refuse;)
+    });
+    Some(quote!({ #check #enlist }))
+}
+
+fn overrides(call: &Call<'_>) -> Option<TokenStream> {
+    let support = call.runtime.support();
+    let start = quote!(#support::Overrides::new());
+    let overrides = call.settings.apply(&start, &TokenStream::new());
+    (!call.settings.is_empty()).then_some(quote!(.overrides({
+        static __OVERRIDES: #support::Overrides = #overrides;
+        &__OVERRIDES
+    })))
+}
+
+/// Binds the local `claims`. A weight is computed once for the call.
+fn claims(call: &Call<'_>) -> Option<TokenStream> {
+    let (function, claims) = (call.function, local("claims"));
+    let (mut binds, mut weighted) = (Vec::new(), Vec::new());
+    for (index, claim) in call.limits.iter().enumerate() {
+        let name = local(&format!("limiter{index}"));
+        binds.push((claim.limiter).bind(&name, &quote!(Limiter), &call.runtime, function));
+        weighted.push(match &claim.weight {
+            Some(weight) => function.outside(quote!(#name.weight(#weight))),
+            None => quote!(#name.weight(1)),
+        });
+    }
+    (!binds.is_empty()).then_some(quote!(#(#binds)* let #claims = [#(#weighted),*];))
+}
+
+/// The closure that is cloned for each attempt. `on_retry` is a second way into
+/// the same closure, so that it too sees the arguments that the body moves.
+fn operation(call: &Call<'_>) -> TokenStream {
+    let (function, runtime, support) = (call.function, &call.runtime, call.runtime.support());
+    let future = attempt::future(call);
+    let Some(on_retry) = &call.on_retry else {
+        return quote!(#support::repeat(|| #future));
+    };
+    let [turn, error, delay] = ["turn", "error", "delay"].map(local);
+    let (style, lease) = (function.returns.style(runtime), function.arguments.lease());
+    let hear = on_retry.call(&[quote!(#error), quote!(#delay)], &quote!(()), runtime);
+    let hear = function.inside(hear);
+    quote! {
+        #support::repeat_and_tell(#style.error_type(), |#turn| match #turn {
+            #support::Turn::Attempt => ::core::option::Option::Some(#future),
+            #support::Turn::Retry(#error, #delay) => {
+                #lease
+                let () = #hear;
+                ::core::option::Option::None
+            }
+        })
+    }
+}
+
+/// Turns the local `result` into what the function returns.
+fn finish(call: &Call<'_>) -> TokenStream {
+    let (returns, runtime) = (&call.function.returns, &call.runtime);
+    let (support, as_result) = (runtime.support(), returns.as_result(runtime));
+    let [result, failure, value] = ["result", "failure", "value"].map(local);
+    let Some(fallback) = &call.fallback else {
+        let convert = returns.convert_failure(runtime);
+        return quote!(#as_result::from_result(::core::result::Result::map_err(#result, #convert)));
+    };
+    let ty = returns.ty.to_token_stream();
+    let fallback = fallback.call_and_await(Argument::Required(&failure), Some(&ty), runtime);
+    let fallback = call.function.outside(fallback);
+    quote! {
+        let #failure = match #result {
+            ::core::result::Result::Err(#failure) => #failure,
+            ::core::result::Result::Ok(#value) => {
+                return #as_result::from_result(::core::result::Result::Ok(#value));
+            }
+        };
+        let #value: #ty = #fallback;
+        #as_result::from_result(#support::fell_back(#as_result::into_result(#value)))
+    }
+}
+
+/// Without its feature a response is not `Classify`, and a 503 would pass for a success.
+fn check_response(call: &Call<'_>) -> Option<TokenStream> {
+    let is_http = matches!(&call.policy, Policy::Preset(preset) if preset == "http");
+    let response = call.function.returns.response();
+    let response = response.filter(|_| is_http && call.classify.is_none())?;
+    let support = call.runtime.support();
+    Some(quote!(<#response as #support::Response>::check();))
+}

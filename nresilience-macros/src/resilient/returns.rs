@@ -1,0 +1,214 @@
+//! The return type.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Error, FnArg, Lifetime, Result, ReturnType, Signature, Type, parse_quote_spanned};
+
+use super::arguments::Loan;
+use crate::syntax::{
+    Extent, Runtime, bare_type, find_ident, is_named, last_segment, type_argument,
+};
+
+/// Types that are surely no alias of `Result`. The compiler judges the rest.
+const NOT_RESULTS: [&str; 4] = ["Option", "Vec", "String", "bool"];
+
+pub(super) struct Returns {
+    written: Type,
+    /// With `_` for each `impl Trait`, so that the body can name it.
+    pub(super) ty: Type,
+}
+
+impl Returns {
+    pub(super) fn new(sig: &Signature, boxed_output: Option<&Type>) -> Result<Self> {
+        const MESSAGE: &str =
+            "`#[resilient]` retries on errors, so the function must return a `Result<T, E>`";
+        let written = match (boxed_output, &sig.output) {
+            (Some(output), _) => output,
+            (None, ReturnType::Type(_, ty)) => ty,
+            (None, ReturnType::Default) => return Err(Error::new(sig.ident.span(), MESSAGE)),
+        };
+        let may_be_result = match bare_type(written) {
+            Type::Path(_) => !NOT_RESULTS.iter().any(|name| is_named(written, name)),
+            Type::Macro(_) => true,
+            Type::Tuple(unit) if unit.elems.is_empty() && boxed_output.is_some() => {
+                return Err(Error::new(sig.ident.span(), MESSAGE));
+            }
+            _ => false,
+        };
+        if !may_be_result {
+            return Err(Error::new_spanned(written, MESSAGE));
+        }
+        let mut ty = written.clone();
+        InferOpaque.visit_type_mut(&mut ty);
+        let written = written.clone();
+        Ok(Self { written, ty })
+    }
+
+    /// `<Result<T, E> as Returned>`. Every use has one span, so that a type
+    /// that is no `Result` is reported once.
+    pub(super) fn as_result(&self, runtime: &Runtime) -> TokenStream {
+        self.qualify(&self.ty, runtime)
+    }
+
+    fn qualify(&self, ty: &Type, runtime: &Runtime) -> TokenStream {
+        let span = Extent::of(&self.written).start;
+        let support = runtime.support_at(span);
+        quote_spanned!(span=> <#ty as #support::Returned>)
+    }
+
+    /// A value that knows the written error type and the one that the executor
+    /// sees, which is `E` for a `Failure<E>` and otherwise the same.
+    pub(super) fn style(&self, runtime: &Runtime) -> TokenStream {
+        let support = runtime.support();
+        if self.has_opaque_error() {
+            return quote!(#support::Style::<#support::Flat, _>::NEW);
+        }
+        // Nothing here could infer an `impl Trait` in the `Ok` type, which is of no account.
+        let mut ty = self.ty.clone();
+        if type_argument(&self.written, 0)
+            .is_some_and(|ok| find_ident(ok, &|w| w == "impl").is_some())
+        {
+            ForgetValue(false).visit_type_mut(&mut ty);
+        }
+        let result = self.qualify(&ty, runtime);
+        quote!(#support::Probe::<#result::Error>::NEW.__style())
+    }
+
+    /// The function from a `Failure<E>` to the written error type.
+    pub(super) fn convert_failure(&self, runtime: &Runtime) -> TokenStream {
+        if self.has_opaque_error() {
+            return quote!(#runtime::Failure::flatten);
+        }
+        (self.error_extent()).call(runtime, "FromFailure::converter", &TokenStream::new())
+    }
+
+    /// An `impl Trait` is not inferred yet, and a probe would take it for a `Failure`.
+    fn has_opaque_error(&self) -> bool {
+        matches!(
+            type_argument(&self.written, 1).map(bare_type),
+            Some(Type::ImplTrait(_))
+        )
+    }
+
+    /// Where to report a problem with the error type.
+    pub(super) fn error_extent(&self) -> Extent {
+        let is_plain = is_named(&self.written, "Result");
+        let error = type_argument(&self.written, 1).filter(|_| is_plain);
+        Extent::of(error.unwrap_or(&self.written))
+    }
+
+    /// The `Ok` type, if it is called `Response`.
+    pub(super) fn response(&self) -> Option<&Type> {
+        let is_result = last_segment(&self.ty)?
+            .ident
+            .to_string()
+            .ends_with("Result");
+        type_argument(&self.ty, 0).filter(|ok| is_result && is_named(ok, "Response"))
+    }
+
+    /// An attempt has a `&mut` argument on loan, and its result outlives the loan.
+    pub(super) fn refuse_borrow_from_lent(&self, sig: &Signature) -> Result<()> {
+        for borrow in Borrows::of(|found| found.visit_type_mut(&mut self.written.clone())) {
+            let is_declared = |name: &Ident| {
+                let mut declared = sig.generics.lifetimes();
+                declared.any(|parameter| parameter.lifetime.ident == *name)
+            };
+            let lends = |input: &&FnArg| {
+                let inner = Borrows::of(|found| found.visit_fn_arg_mut(&mut (*input).clone()));
+                match &borrow.name {
+                    None => !inner.is_empty(),
+                    Some(name) => is_declared(name) && inner.iter().any(|b| b.name == borrow.name),
+                }
+            };
+            let mut lenders = sig.inputs.iter().filter(lends);
+            let Some(lender) = lenders.next() else {
+                continue;
+            };
+            let is_elided_from_self = borrow.name.is_none() && matches!(lender, FnArg::Receiver(_));
+            let is_only_source = is_elided_from_self || lenders.next().is_none();
+            let outermost = Borrows::of(|found| found.visit_fn_arg_mut(&mut lender.clone()));
+            let is_of_the_loan = borrow.name.is_none() || outermost[0].name == borrow.name;
+            if is_only_source && is_of_the_loan && Loan::of_input(lender).is_some() {
+                let message = "the result cannot borrow from a `&mut` argument, which the next attempt needs back: return an owned value";
+                return Err(Error::new_spanned(borrow.tokens, message));
+            }
+        }
+        Ok(())
+    }
+}
+
+struct InferOpaque;
+
+impl VisitMut for InferOpaque {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match ty {
+            Type::ImplTrait(opaque) => *ty = parse_quote_spanned!(opaque.impl_token.span=> _),
+            _ => visit_mut::visit_type_mut(self, ty),
+        }
+    }
+}
+
+/// Replaces the first type argument with `()`, and notes that it has.
+struct ForgetValue(bool);
+
+impl VisitMut for ForgetValue {
+    fn visit_generic_argument_mut(&mut self, argument: &mut syn::GenericArgument) {
+        if let (syn::GenericArgument::Type(ty), false) = (argument, self.0) {
+            (*ty, self.0) = (syn::parse_quote!(()), true);
+        }
+    }
+}
+
+/// A lifetime in a type. It has no name if it is elided.
+struct Borrow {
+    name: Option<Ident>,
+    tokens: TokenStream,
+}
+
+struct Borrows(Vec<Borrow>);
+
+impl Borrows {
+    fn of(visit: impl FnOnce(&mut Self)) -> Vec<Borrow> {
+        let mut borrows = Self(Vec::new());
+        visit(&mut borrows);
+        borrows.0
+    }
+
+    fn elided(&mut self, tokens: impl ToTokens) {
+        let tokens = tokens.into_token_stream();
+        self.0.push(Borrow { name: None, tokens });
+    }
+}
+
+impl VisitMut for Borrows {
+    fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+        self.0.push(Borrow {
+            name: Some(lifetime.ident.clone()).filter(|name| name != "_"),
+            tokens: lifetime.to_token_stream(),
+        });
+    }
+
+    fn visit_receiver_mut(&mut self, receiver: &mut syn::Receiver) {
+        match receiver.kind {
+            syn::ReceiverKind::Reference(_, None, _) => self.elided(receiver),
+            _ => visit_mut::visit_receiver_mut(self, receiver),
+        }
+    }
+
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match ty {
+            // These, and the arguments of `Fn(&T)`, have elided lifetimes of their own.
+            Type::FnPtr(_) => return,
+            Type::Reference(reference) if reference.lifetime.is_none() => self.elided(&*reference),
+            _ => {}
+        }
+        visit_mut::visit_type_mut(self, ty);
+    }
+
+    fn visit_path_arguments_mut(&mut self, arguments: &mut syn::PathArguments) {
+        if !matches!(arguments, syn::PathArguments::Parenthesized(_)) {
+            visit_mut::visit_path_arguments_mut(self, arguments);
+        }
+    }
+}

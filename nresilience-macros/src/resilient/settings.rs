@@ -1,0 +1,206 @@
+//! Turning settings into calls of the runtime's const builders, which hold
+//! every rule about their values.
+
+use proc_macro2::{Ident, Literal, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::{Error, Expr, Lit, Result, UnOp};
+
+use super::attr::{self, Entry, Form};
+use super::function::Function;
+use super::keys::{self, Key, Value};
+use crate::duration;
+use crate::suggest::advice;
+use crate::syntax::{Extent, Runtime, bare, literal, local};
+
+/// The settings of one attribute.
+#[derive(Default)]
+pub(super) struct Settings {
+    /// `.attempts(3).deadline(...)`
+    calls: TokenStream,
+    /// Each key as the runtime names it, such as `backoff.factor`, and where it is.
+    written: Vec<(String, Span)>,
+}
+
+pub(super) struct Reader<'a> {
+    pub(super) runtime: &'a Runtime,
+    pub(super) function: &'a Function,
+    pub(super) settings: Settings,
+}
+
+impl Settings {
+    pub(super) fn is_empty(&self) -> bool {
+        self.written.is_empty()
+    }
+
+    /// A const block that applies the settings to `start`, fails at the key
+    /// that is to blame for any problem, and ends with `finish`.
+    pub(super) fn apply(&self, start: &TokenStream, finish: &TokenStream) -> TokenStream {
+        let (builder, calls) = (local("builder"), &self.calls);
+        let checks = self.written.iter().map(|(key, span)| {
+            let builder = Extent::at(*span).place(&builder);
+            let key = syn::LitStr::new(key, *span);
+            quote_spanned!(*span=> #builder.__check(#key);)
+        });
+        quote!({
+            let #builder = #start #calls;
+            #(#checks)*
+            #builder #finish
+        })
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn read(&mut self, key: &Key, entry: &Entry) -> Result<()> {
+        let call = self.call(key, entry, key.name)?;
+        self.settings.calls.extend(call);
+        Ok(())
+    }
+
+    fn call(&mut self, key: &Key, entry: &Entry, path: &str) -> Result<TokenStream> {
+        let (name, span) = (key.name, entry.key.span());
+        let method = &entry.key;
+        if let Form::Value(value) = &entry.form {
+            self.require_constant(name, value)?;
+        }
+        let argument = match key.value {
+            Value::Group(..) if is_off(entry) => None,
+            Value::Group(ty, keys) => Some(self.group(ty, keys, entry)?),
+            Value::Flag if matches!(entry.form, Form::Bare) => Some(quote!(true)),
+            Value::Flag => Some(flag(name, entry.value("false")?)?),
+            Value::Count => Some(count(name, entry.value("3")?)?),
+            Value::Float => Some(float(name, entry.value("0.5")?)?),
+            Value::Duration => Some(duration::expand(entry.value(r#""5s""#)?, self.runtime)?),
+            Value::Jitter => Some(self.jitter(entry.value(r#""equal""#)?)?),
+            Value::Text => Some(entry.value(r#""payments""#)?.to_token_stream()),
+            Value::Function => Some(entry.value("my_function")?.to_token_stream()),
+        };
+        self.settings.written.push((path.to_owned(), span));
+        Ok(match argument {
+            Some(argument) => quote!(.#method(#argument)),
+            None => {
+                let method = format_ident!("no_{name}", span = span);
+                quote!(.#method())
+            }
+        })
+    }
+
+    fn group(&mut self, ty: &str, keys: &'static [Key], entry: &Entry) -> Result<TokenStream> {
+        let (group, runtime) = (&entry.key, self.runtime);
+        let ty = Ident::new(ty, Span::call_site());
+        let entries = match &entry.form {
+            Form::Bare => Vec::new(),
+            Form::List(tokens) => attr::parse(tokens.clone())?,
+            Form::Value(value) => match literal(value) {
+                None => return Ok(value.to_token_stream()),
+                Some(Lit::Bool(_)) => Vec::new(),
+                Some(_) => {
+                    let first = keys[0].name;
+                    let message = format!(
+                        "`{group}` has keys of its own, as in `{group}({first} = ...)`, or is turned off with `{group} = false`"
+                    );
+                    return Err(Error::new_spanned(value, message));
+                }
+            },
+        };
+        let mut calls = TokenStream::new();
+        for entry in &entries {
+            let written = entry.key.to_string();
+            let Some(key) = keys::find(keys, &written) else {
+                let names: Vec<_> = keys.iter().map(|key| key.name).collect();
+                let advice = if keys::settings().any(|key| key.name == written) {
+                    format!("move it out of `{group}(...)`")
+                } else {
+                    advice(&written, &names, '`')
+                };
+                let message = format!("`{group}` has no key `{written}`: {advice}");
+                return Err(Error::new(entry.key.span(), message));
+            };
+            calls.extend(self.call(key, entry, &format!("{group}.{written}"))?);
+        }
+        Ok(quote!(#runtime::#ty::new() #calls))
+    }
+
+    fn jitter(&self, value: &Expr) -> Result<TokenStream> {
+        let written = match (literal(value), bare(value)) {
+            (Some(Lit::Str(text)), _) => text.value(),
+            (Some(other), _) => other.to_token_stream().to_string(),
+            (None, _) => return Ok(value.to_token_stream()),
+        };
+        let Some((_, variant)) = keys::JITTERS.iter().find(|(name, _)| *name == written) else {
+            let advice = advice(&written, &keys::JITTERS.map(|(name, _)| name), '"');
+            let message = format!("unknown kind of jitter: {advice}");
+            return Err(Error::new_spanned(value, message));
+        };
+        let (runtime, variant) = (self.runtime, Ident::new(variant, Span::call_site()));
+        Ok(quote!(#runtime::Jitter::#variant))
+    }
+
+    /// Settings live in a `static`, which sees nothing of the function around it.
+    fn require_constant(&self, key: &str, value: &Expr) -> Result<()> {
+        let message = if let Some(name) = self.function.find_generic(value) {
+            format!(
+                "`{key}` cannot use `{name}`, because settings are kept in a `static`: name the type, or use a free `const`"
+            )
+        } else if self.function.is_rooted_in_argument(value) {
+            format!(
+                "`{key}` must be a constant: to choose it at run time, build a `Policy` and pass that, as in `policy = self.policy`"
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::new_spanned(value, message))
+    }
+}
+
+/// Whether the entry is `key = false`.
+pub(super) fn is_off(entry: &Entry) -> bool {
+    let Form::Value(value) = &entry.form else {
+        return false;
+    };
+    matches!(literal(value), Some(Lit::Bool(on)) if !on.value)
+}
+
+fn flag(key: &str, value: &Expr) -> Result<TokenStream> {
+    match literal(value) {
+        None | Some(Lit::Bool(_)) => Ok(value.to_token_stream()),
+        Some(_) => Err(Error::new_spanned(
+            value,
+            format!("`{key}` is `true` or `false`, without quotes"),
+        )),
+    }
+}
+
+fn count(key: &str, value: &Expr) -> Result<TokenStream> {
+    let advice = match (literal(value), negated(value)) {
+        (None, None) => return Ok(value.to_token_stream()),
+        (Some(Lit::Int(int)), _) if int.base10_parse::<u32>().is_ok() => {
+            return Ok(value.to_token_stream());
+        }
+        (Some(Lit::Str(_)), _) => "a whole number, without quotes",
+        _ => "a whole number, from 1 to `u32::MAX`",
+    };
+    Err(Error::new_spanned(value, format!("`{key}` takes {advice}")))
+}
+
+fn float(key: &str, value: &Expr) -> Result<TokenStream> {
+    let sign = negated(value).map(|_| quote!(-));
+    match literal(negated(value).unwrap_or(value)) {
+        None | Some(Lit::Float(_)) => Ok(value.to_token_stream()),
+        Some(Lit::Int(int)) => {
+            let mut float = Literal::f64_suffixed(int.base10_parse::<f64>()?.min(f64::MAX));
+            float.set_span(Span::call_site().located_at(int.span()));
+            Ok(quote!(#sign #float))
+        }
+        Some(_) => Err(Error::new_spanned(
+            value,
+            format!("`{key}` takes a number, without quotes"),
+        )),
+    }
+}
+
+fn negated(value: &Expr) -> Option<&Expr> {
+    match bare(value) {
+        Expr::Unary(unary) if matches!(unary.op, UnOp::Neg(_)) => Some(&unary.expr),
+        _ => None,
+    }
+}

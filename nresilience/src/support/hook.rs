@@ -1,0 +1,156 @@
+//! Calling the hooks of an annotated function. Nothing here is boxed: a hook's
+//! future lives in the attempt's.
+
+use std::future::{Ready, ready};
+
+use super::probe::{Displayer, Last, Probe};
+use super::returns::Opened;
+use crate::call::{Outcome, step};
+use crate::limit::{Claims, Permits};
+use crate::{Attempt, Verdict};
+
+/// Runs a closure that may give away what it borrows.
+#[inline]
+pub fn once<R>(body: impl FnOnce() -> R) -> R {
+    body()
+}
+
+/// The function of `admit` or `before_attempt`. `Takes` is inferred.
+#[diagnostic::on_unimplemented(
+    message = "this hook must be a function that takes nothing or `&Attempt`",
+    label = "to pass it something else, call it from a closure, which sees the function's arguments"
+)]
+pub trait HookFunction<'a, Takes, R> {
+    fn call(&self, attempt: &'a Attempt) -> R;
+}
+
+#[diagnostic::do_not_recommend]
+impl<F: Fn() -> R, R> HookFunction<'_, (), R> for F {
+    #[inline]
+    fn call(&self, _: &Attempt) -> R {
+        self()
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, F: Fn(&'a Attempt) -> R, R> HookFunction<'a, Attempt, R> for F {
+    #[inline]
+    fn call(&self, attempt: &'a Attempt) -> R {
+        self(attempt)
+    }
+}
+
+/// A hook gave a future.
+pub struct Later;
+
+/// A hook gave its answer.
+pub struct Now;
+
+impl<F: Future> Probe<F> {
+    #[inline]
+    pub fn __timing(&self) -> Later {
+        Later
+    }
+}
+
+impl<T> Last<T> {
+    #[inline]
+    pub fn __timing(&self) -> Now {
+        Now
+    }
+
+    #[inline]
+    pub fn __infer_the_same_error(&self) {}
+}
+
+impl<V, E> Probe<(Result<V, E>, E)> {
+    /// Gives the function's error type to a closure that only ever names `Ok`.
+    #[inline]
+    pub fn __infer_the_same_error(&self) {}
+}
+
+impl Later {
+    #[inline]
+    pub fn future<F>(self, future: F) -> F {
+        future
+    }
+}
+
+impl Now {
+    #[inline]
+    pub fn future<T>(self, answer: T) -> Ready<T> {
+        ready(answer)
+    }
+}
+
+/// What `before_attempt` gave.
+#[diagnostic::on_unimplemented(
+    message = "`before_attempt` cannot return `{Self}`",
+    label = "it must return `()`, or `Result<(), G>` where `{E}: From<G>`"
+)]
+pub trait Prepared<E> {
+    fn answer(self) -> Result<(), E>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E> Prepared<E> for () {
+    #[inline]
+    fn answer(self) -> Result<(), E> {
+        Ok(())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: From<G>, G> Prepared<E> for Result<(), G> {
+    #[inline]
+    fn answer(self) -> Result<(), E> {
+        Ok(self?)
+    }
+}
+
+/// What `admit` gave.
+#[diagnostic::on_unimplemented(
+    message = "`admit` cannot return `{Self}`",
+    label = "it must return `Verdict`, or `Result<Verdict, G>` where `{E}: From<G>`"
+)]
+pub trait Admitted<E> {
+    fn answer(self) -> Result<Verdict, E>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E> Admitted<E> for Verdict {
+    #[inline]
+    fn answer(self) -> Result<Verdict, E> {
+        Ok(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: From<G>, G> Admitted<E> for Result<Verdict, G> {
+    #[inline]
+    fn answer(self) -> Result<Verdict, E> {
+        Ok(self?)
+    }
+}
+
+/// The outcome of an attempt whose `before_attempt` failed.
+pub fn aborted<T, E>(text: Displayer<E>, error: E) -> Outcome<T, E> {
+    Outcome::aborted(error, Some(text))
+}
+
+/// What stands for the result of the body, unless `admit` said Ok.
+#[inline]
+pub fn instead_of_body<T, E>(answer: Result<Verdict, E>) -> Option<Opened<T, E>> {
+    match answer {
+        Ok(verdict) => step::admitted(verdict).err().map(Err),
+        Err(error) => Some(Ok(Err(error))),
+    }
+}
+
+/// Gives back the permits of an attempt, if it got as far as taking them.
+#[inline]
+pub fn release<T, E, L: Claims>(permits: Option<Permits<L>>, outcome: &Outcome<T, E>) {
+    if let Some(permits) = permits {
+        permits.finish(outcome.verdict());
+    }
+}

@@ -1,0 +1,53 @@
+//! The closure that an annotated function hands to the executor.
+//!
+//! It is `FnOnce + Clone`, which of all the closure bounds admits the most
+//! signatures. The compiler quotes a bound that fails, comment included.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use crate::call::Operation;
+
+/// An operation that runs a clone of `attempt` each time.
+#[inline]
+pub fn repeat<F, Fut>(attempt: F) -> impl FnMut() -> Fut
+where
+    F: FnOnce() -> Fut,
+    F: Clone, // Each attempt clones the arguments that it moves: borrow this one, or make it `Clone`.
+{
+    move || attempt.clone()()
+}
+
+/// What the closure of a function with `on_retry` is called for.
+pub enum Turn<'a, E> {
+    /// To give the future of an attempt.
+    Attempt,
+    /// To hear of a retry, and give nothing.
+    Retry(Option<&'a E>, Duration),
+}
+
+struct Telling<F>(F);
+
+/// As [`repeat`], for a function with `on_retry`.
+#[inline]
+pub fn repeat_and_tell<F, Fut, E>(_: PhantomData<E>, turn: F) -> impl Operation<Fut, E>
+where
+    F: FnOnce(Turn<'_, E>) -> Option<Fut>,
+    F: Clone, // Each attempt clones the arguments that it moves: borrow this one, or make it `Clone`.
+{
+    Telling(turn)
+}
+
+impl<F, Fut, E> Operation<Fut, E> for Telling<F>
+where
+    F: FnOnce(Turn<'_, E>) -> Option<Fut> + Clone,
+{
+    #[inline]
+    fn attempt(&mut self) -> Fut {
+        self.0.clone()(Turn::Attempt).expect("the expansion gives a future for each attempt")
+    }
+
+    fn retrying(&mut self, error: Option<&E>, delay: Duration) {
+        self.0.clone()(Turn::Retry(error, delay));
+    }
+}

@@ -1,0 +1,192 @@
+//! From the result of the body to an [`Outcome`], and from the result of the
+//! call back to the written type.
+//!
+//! Each trait is here for the message that it gives when it is not implemented.
+//! The expansion calls it by path, so that rustc cites no bound of ours.
+
+use std::marker::PhantomData;
+
+use super::probe::{Last, Probe};
+use crate::call::Outcome;
+use crate::{Classify, Error, Failure, Verdict, ambient};
+
+/// The return type, through any alias.
+#[diagnostic::on_unimplemented(
+    message = "`#[resilient]` retries on errors, so the function must return a `Result<T, E>`",
+    label = "`{Self}` is not a `Result`"
+)]
+pub trait Returned {
+    type Value;
+    type Error;
+
+    fn into_result(self) -> Result<Self::Value, Self::Error>;
+    fn from_result(result: Result<Self::Value, Self::Error>) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, E> Returned for Result<T, E> {
+    type Value = T;
+    type Error = E;
+
+    #[inline]
+    fn into_result(self) -> Self {
+        self
+    }
+
+    #[inline]
+    fn from_result(result: Self) -> Self {
+        result
+    }
+}
+
+/// A result to be judged, or an outcome that needs no judging.
+pub type Opened<T, E> = Result<Result<T, E>, Outcome<T, E>>;
+
+/// How the function returns `E`, the error that the executor and the hooks see.
+pub struct Style<How, E>(PhantomData<fn(How) -> E>);
+
+/// As it is.
+pub enum Flat {}
+
+/// Inside a [`Failure`].
+pub enum Full {}
+
+impl<E> Probe<Failure<E>> {
+    #[inline]
+    pub fn __style(&self) -> Style<Full, E> {
+        Style::NEW
+    }
+}
+
+impl<E> Last<E> {
+    #[inline]
+    pub fn __style(&self) -> Style<Flat, E> {
+        Style::NEW
+    }
+}
+
+impl<E> Style<Flat, E> {
+    #[inline]
+    pub fn open<T>(&self, result: Result<T, E>) -> Opened<T, E> {
+        Ok(result)
+    }
+}
+
+impl<E> Style<Full, E> {
+    #[inline]
+    pub fn open<T>(&self, result: Result<T, Failure<E>>) -> Opened<T, E> {
+        Outcome::unnest(result)
+    }
+}
+
+/// The methods only tell inference what `E` is.
+impl<How, E> Style<How, E> {
+    pub const NEW: Self = Self(PhantomData);
+
+    #[inline]
+    pub fn error_type(&self) -> PhantomData<E> {
+        PhantomData
+    }
+
+    #[inline]
+    pub fn own<T>(&self, result: Result<T, E>) -> Result<T, E> {
+        result
+    }
+
+    #[inline]
+    pub fn with<R>(&self, _: &R) -> Probe<(R, E)> {
+        Probe::NEW
+    }
+}
+
+/// An error type that can stand for a failed call.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot hold a timeout or a rejection",
+    label = "`{Self}` is not `From<nresilience::Error>`",
+    note = "with thiserror, add the variant `#[error(transparent)] Resilience(#[from] nresilience::Error)`",
+    note = "or return `Result<_, nresilience::Failure<{Self}>>`, or give the attribute a `fallback`"
+)]
+pub trait FromFailure<E>: Sized {
+    fn converter() -> fn(Failure<E>) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: From<Error>> FromFailure<E> for E {
+    #[inline]
+    fn converter() -> fn(Failure<E>) -> Self {
+        Failure::flatten
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E> FromFailure<E> for Failure<E> {
+    #[inline]
+    fn converter() -> fn(Self) -> Self {
+        |failure| failure
+    }
+}
+
+/// The methods of [`Classify`] for `E`, so that only one place needs the bound.
+pub struct Classifier<E> {
+    verdict: fn(&E) -> Verdict,
+    refusal: super::Refuser<E>,
+    text: super::Displayer<E>,
+}
+
+/// The error type of a function without `classify`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not say which failures are worth retrying",
+    label = "`{Self}` is not `Classify`",
+    note = "add `#[derive(nresilience::Classify)]` to it, or give the attribute a `classify` function",
+    note = "for a type from anyhow, http, reqwest, tonic or sqlx, turn on the nresilience feature of that name"
+)]
+pub trait Classified: Sized {
+    fn classifier() -> Classifier<Self>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Classify> Classified for E {
+    #[inline]
+    fn classifier() -> Classifier<E> {
+        Classifier {
+            verdict: E::verdict,
+            refusal: E::__refusal,
+            text: E::__text,
+        }
+    }
+}
+
+/// The outcome of `result`. A value for which `ok` has no verdict is Ok.
+#[inline]
+pub fn classified<T, E>(
+    result: Result<T, E>,
+    error: Classifier<E>,
+    ok: impl FnOnce(&T) -> Option<Verdict>,
+) -> Outcome<T, E> {
+    let classify = |result: &Result<T, E>| match result {
+        Ok(value) => ok(value).unwrap_or(Verdict::OK),
+        Err(own) => (error.verdict)(own),
+    };
+    Outcome::judged(result, error.refusal, classify, Some(error.text))
+}
+
+/// An `Ok` type called `Response`, under the `"http"` preset.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not `Classify`, so a 503 would count as a success",
+    label = "the \"http\" preset asks a response for its verdict",
+    note = "for a response of reqwest or http, turn on the nresilience feature `reqwest` or `http`",
+    note = "for a type of your own, implement `Classify` or give the attribute a `classify` function"
+)]
+pub trait Response {
+    #[inline]
+    fn check() {}
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Classify> Response for T {}
+
+/// Passes on the result of a `fallback`. If it is `Ok`, an enclosing call has no
+/// failed nested call to consider.
+pub fn fell_back<T, E>(result: Result<T, E>) -> Result<T, E> {
+    result.inspect(|_| ambient::recovered())
+}

@@ -1,0 +1,123 @@
+//! Reaching the policy, the limiters and the keyed state of an annotated function.
+
+use std::hash::Hash;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::probe::{Last, Probe};
+use crate::Policy;
+use crate::policy::Plan;
+
+/// Refuses a reference to a `const`. The compiler quotes the bound, comment included.
+#[inline]
+pub fn keep<R>(reference: R) -> R
+where
+    R: 'static, // A `const` forgets its state after each use: declare it as a `static`.
+{
+    reference
+}
+
+/// What an expression gives for `policy` or `limit`.
+#[diagnostic::on_unimplemented(
+    message = "a `{Self}` that is made anew for each call would forget its state",
+    label = "keep it in a `static` or a field, and name that here"
+)]
+pub trait Pointer: Sized {
+    #[inline]
+    fn check(self) -> Self {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<P: Deref> Pointer for P {}
+
+/// A field of an argument that attempts change, which the call cannot keep borrowed.
+#[diagnostic::on_unimplemented(
+    message = "the call cannot borrow this `{Self}` while each attempt may change what holds it",
+    label = "make this field an `Arc<{Self}>` or a `&'static {Self}`, or take its owner by `&`"
+)]
+pub trait Detach {
+    fn detach(&self) -> Self;
+}
+
+macro_rules! detach_by_cloning {
+    ($($pointer:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T> Detach for $pointer {
+            #[inline]
+            fn detach(&self) -> Self {
+                Clone::clone(self)
+            }
+        }
+    )*};
+}
+
+detach_by_cloning!(&T, Arc<T>, Rc<T>);
+
+/// The value of `key`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a `key`, because it is not `Hash`",
+    label = "use a string, an integer or a tuple of them, or derive `Hash`"
+)]
+pub trait Key {
+    fn select<'p>(&self, plan: Plan<'p>) -> Plan<'p>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<K: Hash + ?Sized> Key for K {
+    #[inline]
+    fn select<'p>(&self, plan: Plan<'p>) -> Plan<'p> {
+        plan.key(self)
+    }
+}
+
+/// Whether a static can be read at compile time. A probe is not `const`, so it
+/// only chooses the type, in a closure that never runs.
+pub struct Kind<K>(PhantomData<K>);
+
+/// The static is a `Policy`.
+pub struct Built;
+
+/// The static yields a policy at run time, as a `LazyLock` does.
+pub struct Deferred;
+
+impl Probe<Policy> {
+    pub fn __policy_kind(&self) -> Built {
+        Built
+    }
+}
+
+impl<T: ?Sized> Last<T> {
+    pub fn __policy_kind(&self) -> Deferred {
+        Deferred
+    }
+}
+
+impl<K> Kind<K> {
+    pub const fn of(_: fn() -> K) -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl Kind<Built> {
+    pub const fn hedges(self, policy: &Policy) -> bool {
+        policy.__hedges()
+    }
+}
+
+impl Kind<Deferred> {
+    pub const fn hedges<T: ?Sized>(self, _: &T) -> bool {
+        false
+    }
+}
+
+/// # Panics
+///
+/// With `message`, if `wrong`. In a `static`, that is a compile error.
+#[track_caller]
+pub const fn refuse_if(wrong: bool, message: &str) {
+    assert!(!wrong, "{}", message);
+}
