@@ -1,0 +1,129 @@
+//! What a listener hears.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use nresilience::{BreakerState, Event, EventKind, Policy, Verdict};
+use nresilience_tests::{Dependency, Timeline, exact, hang, ms, opens_after};
+use tokio::time::timeout;
+
+#[tokio::test(start_paused = true)]
+async fn a_call_tells_its_whole_story() {
+    let (policy, timeline) = Timeline::of(exact().attempts(4));
+    Dependency::always(Verdict::OK).calls(&policy, 1).await;
+    assert_eq!(
+        timeline.take(),
+        ["0 attempt 1 ok", "0 finished succeeded after 1"]
+    );
+    Dependency::new([
+        Verdict::TRANSIENT,
+        Verdict::throttled(),
+        Verdict::refused(),
+        Verdict::OK,
+    ])
+    .calls(&policy, 1)
+    .await;
+    assert_eq!(
+        timeline.take(),
+        [
+            "0 attempt 1 transient",
+            "0 retrying in 100ms",
+            "100 attempt 2 throttled",
+            "100 retrying in 2s",
+            "2100 attempt 3 refused",
+            "2100 retrying in 4s",
+            "6100 attempt 4 ok",
+            "6100 finished succeeded after 4",
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_call_ends_in_one_event_and_is_no_evidence() {
+    let (policy, timeline) = Timeline::of(exact().breaker(opens_after(2)));
+    drop(policy.run(|| async { io::Result::Ok(()) }));
+    assert!(timeline.take().is_empty());
+
+    timeout(ms(50), Dependency::always(Verdict::TRANSIENT).call(&policy))
+        .await
+        .unwrap_err();
+    assert_eq!(
+        timeline.take(),
+        [
+            "0 attempt 1 transient",
+            "0 retrying in 100ms",
+            "50 dropped after 1"
+        ]
+    );
+    assert_eq!(policy.status().budget_tokens(), Some(30.0));
+
+    timeout(ms(50), Dependency::always(hang()).call(&policy))
+        .await
+        .unwrap_err();
+    assert_eq!(timeline.take(), ["0 dropped after 1"]);
+    assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
+
+    policy.isolate();
+    timeline.take();
+    timeout(ms(50), Dependency::always(hang()).call(&policy))
+        .await
+        .unwrap_err();
+    assert_eq!(
+        timeline.take(),
+        [
+            "0 rejected dependency_unavailable pause 100ms",
+            "50 dropped after 0"
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_carry_the_name_and_the_error() {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let sink = seen.clone();
+    let policy = exact()
+        .attempts(2)
+        .build()
+        .with_name(format!("shard-{}", 7))
+        .with_listener(move |event| {
+            sink.lock()
+                .unwrap()
+                .push(format!("{}: {}", event.policy(), event.error().unwrap()));
+        });
+    policy
+        .run(|| async { Err::<(), _>(io::Error::new(io::ErrorKind::TimedOut, "no answer")) })
+        .await
+        .unwrap_err();
+    assert_eq!(*seen.lock().unwrap(), ["shard-7: no answer"; 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listener_may_read_the_state_and_may_panic() {
+    static SEEN: Mutex<Vec<Option<BreakerState>>> = Mutex::new(Vec::new());
+    static POLICY: Policy = exact()
+        .breaker(opens_after(1).break_for(ms(50)).probe_successes(1))
+        .on_event(listen)
+        .build();
+    fn listen(event: &Event<'_>) {
+        let state = POLICY.status().breaker();
+        if !matches!(
+            event.kind(),
+            EventKind::Attempt { .. } | EventKind::Retrying { .. }
+        ) {
+            SEEN.lock().unwrap().push(state);
+        }
+        std::panic::resume_unwind(Box::new(()));
+    }
+    assert_eq!(
+        Dependency::new([Verdict::TRANSIENT, Verdict::OK])
+            .call(&POLICY)
+            .await
+            .unwrap(),
+        2
+    );
+    use BreakerState::{Closed, HalfOpen, Open};
+    assert_eq!(
+        *SEEN.lock().unwrap(),
+        [Open, HalfOpen, Closed, Closed].map(Some)
+    );
+}

@@ -1,0 +1,11 @@
+//! One call: its verdicts, delays, bounds, hooks and events.
+
+mod after_an_attempt;
+mod ambient;
+mod backoff;
+mod events;
+mod hooks;
+mod nesting;
+mod results;
+mod validation;
+mod verdicts;

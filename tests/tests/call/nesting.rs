@@ -1,0 +1,131 @@
+//! A call inside an attempt of another.
+
+use nresilience::{BreakerState, Classify, Failure, Policy, StopReason, Verdict};
+use nresilience_tests::{Dependency, Said, Timeline, exact, hang, ms, opens_after, secs};
+
+async fn nested(outer: &Policy, inner: &Policy, dependency: &Dependency) -> Failure<Failure<Said>> {
+    outer.run(|| dependency.call(inner)).await.unwrap_err()
+}
+
+#[tokio::test(start_paused = true)]
+async fn attempts_do_not_multiply() {
+    let (outer, timeline) = Timeline::of(exact().attempts(4));
+    let dependency = Dependency::always(Verdict::TRANSIENT);
+    let failure = nested(&outer, &exact().attempts(4).build(), &dependency).await;
+    assert_eq!(
+        (dependency.requests(), failure.reason()),
+        (4, StopReason::AttemptsExhausted)
+    );
+    assert_eq!(
+        timeline.take(),
+        [
+            "0 attempt 1 transient",
+            "0 nested 1",
+            "0 finished attempts_exhausted after 1"
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_outer_call_retries_when_allowed_or_when_the_inner_did_not() {
+    for (outer, inner, requests) in [
+        (
+            exact().attempts(4).retry_nested(true),
+            exact().attempts(4),
+            16,
+        ),
+        (exact().attempts(4), exact().attempts(1), 4),
+    ] {
+        let dependency = Dependency::always(Verdict::TRANSIENT);
+        nested(&outer.build(), &inner.build(), &dependency).await;
+        assert_eq!(dependency.requests(), requests);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_rule_holds_at_any_depth() {
+    let (outer, inner) = (exact().build(), exact().build());
+    for middle in [exact().build(), exact().attempts(1).build()] {
+        let dependency = Dependency::always(Verdict::TRANSIENT);
+        outer
+            .run(|| middle.run(|| dependency.call(&inner)))
+            .await
+            .unwrap_err();
+        assert_eq!(dependency.requests(), 3);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inner_rejection_is_not_retried_and_is_no_evidence() {
+    let (outer, inner) = (
+        exact().breaker(opens_after(1)).build(),
+        Policy::http().build(),
+    );
+    inner.isolate();
+    let failure = nested(&outer, &inner, &Dependency::always(Verdict::OK)).await;
+    assert_eq!(
+        (failure.attempt_count(), failure.may_have_run()),
+        (1, false)
+    );
+    assert!(failure.verdict().is_self_imposed());
+    assert_eq!(outer.status().breaker(), Some(BreakerState::Closed));
+}
+
+#[tokio::test(start_paused = true)]
+async fn unrepeatable_work_is_done_once_whichever_timeout_comes_first() {
+    for (step, inner_timeout) in [(Verdict::TRANSIENT.into(), 1), (hang(), 1), (hang(), 9)] {
+        let outer = exact().attempt_timeout(secs(5)).build();
+        let inner = exact()
+            .repeatable(false)
+            .attempt_timeout(secs(inner_timeout))
+            .build();
+        let dependency = Dependency::always(step);
+        assert!(nested(&outer, &inner, &dependency).await.may_have_run());
+        assert_eq!(dependency.requests(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inner_call_that_is_cut_while_retrying_is_not_started_again() {
+    let outer = exact().attempt_timeout(ms(1500)).build();
+    let dependency = Dependency::always(hang());
+    nested(
+        &outer,
+        &exact().attempt_timeout(secs(1)).build(),
+        &dependency,
+    )
+    .await;
+    assert_eq!(dependency.arrivals(), [0, 1100]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_last_call_to_finish_counts() {
+    let (outer, inner) = (exact().attempts(2).build(), exact().build());
+    let (optional, required) = (
+        Dependency::always(Verdict::TRANSIENT),
+        Dependency::always(Verdict::OK),
+    );
+    let body = || async {
+        optional.calls(&inner, 1).await;
+        required.calls(&inner, 1).await;
+        Err::<(), _>(Said(0, Verdict::TRANSIENT))
+    };
+    assert_eq!(outer.run(body).await.unwrap_err().attempt_count(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_enclosing_timeout_opens_the_nested_breaker() {
+    for ambient_deadline in [false, true] {
+        let outer = exact().attempts(2).attempt_timeout(secs(1)).build();
+        let inner = exact()
+            .ambient_deadline(ambient_deadline)
+            .breaker(opens_after(2))
+            .build();
+        let dependency = Dependency::always(hang());
+        nested(&outer, &inner, &dependency).await;
+        assert_eq!(
+            (dependency.arrivals(), inner.status().breaker()),
+            (vec![0, 1100], Some(BreakerState::Open))
+        );
+    }
+}

@@ -1,0 +1,215 @@
+//! What each verdict does to the call, the breaker and the budget.
+
+use std::error::Error as StdError;
+use std::io;
+use std::time::Duration;
+
+use nresilience::{
+    BreakerState, Budget, Classify, Error, Policy, StopReason, Verdict, VerdictKind,
+};
+use nresilience_tests::{Dependency, Said, exact, ms, opens_after, secs};
+
+const NO_FLOOR: Budget = Budget::new().min_per_second(0.0).burst(10).fraction(0.5);
+
+/// The arrivals, the breaker and the tokens after one call that always gets
+/// `verdict`, from a budget of 9 and a breaker two failures from opening.
+async fn effect_of(verdict: Verdict) -> (Vec<u64>, BreakerState, f64) {
+    let policy = exact()
+        .attempts(2)
+        .budget(NO_FLOOR)
+        .breaker(opens_after(3))
+        .build();
+    Dependency::new([Verdict::TRANSIENT, Verdict::PERMANENT])
+        .calls(&policy, 1)
+        .await;
+    let dependency = Dependency::always(verdict);
+    dependency.calls(&policy, 1).await;
+    let status = policy.status();
+    (
+        dependency.arrivals(),
+        status.breaker().unwrap(),
+        status.budget_tokens().unwrap(),
+    )
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_row_of_the_table() {
+    use BreakerState::{Closed, Open};
+    assert_eq!(effect_of(Verdict::OK).await, (vec![0], Closed, 9.5));
+    assert_eq!(
+        effect_of(Verdict::TRANSIENT).await,
+        (vec![0, 100], Open, 8.0)
+    );
+    assert_eq!(
+        effect_of(Verdict::throttled()).await,
+        (vec![0, 1000], Closed, 8.0)
+    );
+    assert_eq!(
+        effect_of(Verdict::throttled().after(ms(70))).await,
+        (vec![0, 70], Closed, 8.0)
+    );
+    assert_eq!(
+        effect_of(Verdict::refused()).await,
+        (vec![0, 1000], Closed, 9.0)
+    );
+    assert_eq!(
+        effect_of(Verdict::refused().after(ms(70))).await,
+        (vec![0, 70], Closed, 9.0)
+    );
+    assert_eq!(effect_of(Verdict::PERMANENT).await, (vec![0], Closed, 9.0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_success_ends_a_run_of_failures() {
+    for (between, state) in [
+        (Verdict::OK, BreakerState::Closed),
+        (Verdict::throttled(), BreakerState::Open),
+        (Verdict::refused(), BreakerState::Open),
+        (Verdict::PERMANENT, BreakerState::Open),
+    ] {
+        let policy = exact().attempts(1).breaker(opens_after(2)).build();
+        Dependency::new([Verdict::TRANSIENT, between, Verdict::TRANSIENT])
+            .calls(&policy, 3)
+            .await;
+        assert_eq!(policy.status().breaker(), Some(state), "{between}");
+    }
+}
+
+#[test]
+fn a_verdict_takes_eight_bytes_and_keeps_its_parts() {
+    assert_eq!((size_of::<Verdict>(), size_of::<Option<Verdict>>()), (8, 8));
+    assert!(!Verdict::default().is_self_imposed());
+    assert!(!Verdict::throttled().is_self_imposed());
+    for wait in [
+        Duration::ZERO,
+        Duration::from_nanos(1),
+        ms(493),
+        secs(86_400 * 365),
+        Duration::MAX,
+    ] {
+        let verdict = Verdict::refused().after(secs(5)).after(wait);
+        assert_eq!(verdict.retry_after(), Some(wait));
+        assert_eq!(
+            (verdict.kind(), verdict.is_self_imposed()),
+            (VerdictKind::Throttled, true)
+        );
+    }
+    assert_eq!(
+        Verdict::throttled()
+            .after(secs(9_999_999_999))
+            .retry_after(),
+        Some(Duration::MAX)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn std_and_tokio_errors() {
+    use io::ErrorKind::*;
+    for kind in [
+        TimedOut,
+        Interrupted,
+        ConnectionRefused,
+        ConnectionReset,
+        ConnectionAborted,
+        BrokenPipe,
+        UnexpectedEof,
+    ] {
+        assert_eq!(
+            io::Error::from(kind).verdict(),
+            Verdict::TRANSIENT,
+            "{kind}"
+        );
+        assert_eq!(
+            anyhow::Error::new(io::Error::from(kind))
+                .context("read")
+                .verdict(),
+            Verdict::TRANSIENT
+        );
+    }
+    for kind in [NotFound, PermissionDenied, InvalidData, Other] {
+        assert_eq!(
+            io::Error::from(kind).verdict(),
+            Verdict::PERMANENT,
+            "{kind}"
+        );
+    }
+    let elapsed = tokio::time::timeout(ms(1), std::future::pending::<()>())
+        .await
+        .unwrap_err();
+    assert_eq!(elapsed.verdict(), Verdict::TRANSIENT);
+    assert_eq!(
+        Box::<dyn StdError>::from(elapsed).verdict(),
+        Verdict::TRANSIENT
+    );
+    assert_eq!(
+        anyhow::anyhow!("nobody classified this").verdict(),
+        Verdict::PERMANENT
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_classified_ok_stops_the_call_and_stays_an_error() {
+    let policy = exact().build();
+    let failure = policy
+        .run(|| async { Err::<(), _>(Said(1, Verdict::OK)) })
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (failure.reason(), failure.attempt_count()),
+        (StopReason::Succeeded, 1)
+    );
+    assert_eq!(failure.into_error(), Some(Said(1, Verdict::OK)));
+}
+
+#[derive(Debug, thiserror::Error, Classify)]
+enum Wrapping {
+    #[error(transparent)]
+    #[transient]
+    MarkedTransient(Error),
+}
+
+async fn stays_a_refusal<E: 'static>(wrap: fn(Error) -> E) {
+    let policy = exact().breaker(opens_after(1)).budget(NO_FLOOR).build();
+    let body = || async { Err::<(), _>(wrap(Error::refused("a lock", Some(ms(7))))) };
+    let Err(failure) = policy.run(body).classify(|_| Verdict::TRANSIENT).await else {
+        panic!()
+    };
+    let verdicts: Vec<_> = failure
+        .attempts()
+        .iter()
+        .map(|attempt| attempt.verdict())
+        .collect();
+    assert_eq!(verdicts, [Verdict::refused().after(ms(7)); 3]);
+    assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
+    assert_eq!(policy.status().budget_tokens(), Some(10.0));
+    assert!(!failure.may_have_run());
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_classifier_turns_the_librarys_refusal_into_evidence() {
+    stays_a_refusal(|error| error).await;
+    stays_a_refusal(io::Error::from).await;
+    stays_a_refusal(Wrapping::MarkedTransient).await;
+    stays_a_refusal(|error| {
+        anyhow::Error::new(Wrapping::MarkedTransient(error)).context("calling")
+    })
+    .await;
+    stays_a_refusal(|error| Box::<dyn StdError + Send + Sync>::from(io::Error::other(error))).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_library_error_tells_a_queue_consumer_to_requeue() {
+    let policy = Policy::builder()
+        .attempts(1)
+        .breaker(opens_after(1))
+        .build();
+    let dependency = Dependency::always(nresilience_tests::hang());
+    assert_eq!(
+        dependency.call(&policy).await.unwrap_err().verdict(),
+        Verdict::TRANSIENT
+    );
+    assert_eq!(
+        dependency.call(&policy).await.unwrap_err().verdict(),
+        Verdict::refused().after(ms(900))
+    );
+}
