@@ -239,7 +239,7 @@ impl Limiter {
         &self.gate
     }
 
-    fn title(&self) -> &'static str {
+    pub(crate) fn title(&self) -> &'static str {
         self.name.unwrap_or(match self.rule {
             Rule::Rate { .. } | Rule::Window { .. } => "a rate limiter",
             Rule::Concurrency { .. } | Rule::Adaptive { .. } => "a concurrency limiter",

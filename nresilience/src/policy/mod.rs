@@ -3,6 +3,7 @@
 mod builder;
 pub(crate) mod keyed;
 pub(crate) mod layer;
+mod live;
 mod overrides;
 mod plan;
 mod presets;

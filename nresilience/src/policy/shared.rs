@@ -1,18 +1,13 @@
 //! Everything about a policy that its calls change.
 
-use std::sync::atomic::AtomicBool;
-
 use super::keyed::Keyed;
+use super::live::Live;
 use super::{Policy, State};
 
 pub(crate) struct Shared {
     pub(crate) unkeyed: State,
     pub(crate) keyed: Keyed<State>,
-    #[cfg_attr(
-        not(feature = "tracing"),
-        expect(dead_code, reason = "only the log reads it")
-    )]
-    pub(crate) warned_of_nesting: AtomicBool,
+    pub(crate) live: Live,
 }
 
 impl Shared {
@@ -20,7 +15,7 @@ impl Shared {
         Self {
             unkeyed: State::new(),
             keyed: Keyed::new(),
-            warned_of_nesting: AtomicBool::new(false),
+            live: Live::new(),
         }
     }
 }

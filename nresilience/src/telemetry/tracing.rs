@@ -26,6 +26,7 @@ pub(super) fn record(source: &Policy, event: &Event<'_>) {
         EventKind::NestedRetry { attempt }
             if !source
                 .shared()
+                .live
                 .warned_of_nesting
                 .swap(true, Ordering::Relaxed) =>
         {

@@ -100,6 +100,8 @@ impl Trips {
         };
         self.shares
             .as_ref()
+            // A reload may have removed the rules that measured them.
+            .filter(|_| breaker.measures_shares())
             .map_or(down, |shares| shares.pressure(breaker).max(down))
     }
 
