@@ -1,1 +1,5 @@
-//! A reqwest client under a policy.
+//! reqwest's responses and errors as verdicts.
+
+mod classify;
+
+pub use crate::http::ResponseExt;

@@ -1,0 +1,198 @@
+//! The ways in which servers publish a quota.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+use sfv::{BareItem, Dictionary, FieldType, Item, List, ListEntry, Parser};
+
+use super::time::{self, LONGEST_VALUE};
+use crate::policy::keyed;
+
+/// What one response says of one window of a quota.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reading {
+    /// Tells the windows of a quota apart.
+    pub(crate) window: u64,
+    pub(crate) remaining: u64,
+    pub(crate) limit: Option<u64>,
+    /// The time until the window ends.
+    pub(crate) reset: Option<Duration>,
+    /// The length of a whole window.
+    pub(crate) period: Option<Duration>,
+}
+
+/// A dialect with one header for each number.
+struct Dialect {
+    remaining: &'static str,
+    limit: &'static str,
+    /// The most exact first.
+    resets: &'static [&'static str],
+}
+
+macro_rules! dialect {
+    ($prefix:literal, $suffix:literal) => {
+        Dialect {
+            remaining: concat!($prefix, "remaining", $suffix),
+            limit: concat!($prefix, "limit", $suffix),
+            resets: &[
+                concat!($prefix, "reset-after", $suffix),
+                concat!($prefix, "reset", $suffix),
+            ],
+        }
+    };
+}
+
+const EARLY_DRAFTS: Dialect = dialect!("ratelimit-", "");
+
+const VENDORS: &[Dialect] = &[
+    dialect!("x-ratelimit-", ""),
+    dialect!("x-rate-limit-", ""),
+    dialect!("x-ratelimit-", "-requests"),
+    dialect!("x-ratelimit-", "-tokens"),
+    dialect!("anthropic-ratelimit-requests-", ""),
+    dialect!("anthropic-ratelimit-tokens-", ""),
+    dialect!("anthropic-ratelimit-input-tokens-", ""),
+    dialect!("anthropic-ratelimit-output-tokens-", ""),
+];
+
+/// The windows in the most standard dialect that `headers` hold.
+pub(super) fn read(headers: &HeaderMap) -> Vec<Reading> {
+    if !headers.keys().any(|name| may_be_quota(name.as_str())) {
+        return Vec::new();
+    }
+    let standard = named_windows(headers)
+        .filter(|windows| !windows.is_empty())
+        .or_else(|| {
+            Some(vec![
+                draft_07(headers).or_else(|| EARLY_DRAFTS.read(headers))?,
+            ])
+        });
+    standard.unwrap_or_else(|| {
+        let read = |vendor: &Dialect| vendor.read(headers);
+        VENDORS.iter().filter_map(read).collect()
+    })
+}
+
+/// Spares a response without a quota the look-ups of every dialect.
+fn may_be_quota(name: &str) -> bool {
+    name.starts_with("ratelimit")
+        || name.starts_with("x-rate")
+        || name.starts_with("anthropic-ratelimit")
+}
+
+impl Dialect {
+    fn read(&self, headers: &HeaderMap) -> Option<Reading> {
+        // `100, 100;w=10` gives the window in force first, and then every policy.
+        let first = |name| Some(time::text(headers, name)?.split([',', ';']).next()?.trim());
+        let amount = |name| first(name).and_then(time::number).map(whole);
+        let reset = |&name| {
+            // A date has a comma of its own.
+            let all = time::reset(time::text(headers, name)?, headers);
+            all.or_else(|| time::reset(first(name)?, headers))
+        };
+        let (remaining, limit) = (amount(self.remaining)?, amount(self.limit));
+        Some(Reading {
+            window: keyed::hash(self.remaining),
+            remaining,
+            limit,
+            reset: self.resets.iter().find_map(reset),
+            period: period_of(limit, headers, self.limit),
+        })
+    }
+}
+
+/// `RateLimit: "burst";r=50;t=30` with `RateLimit-Policy: "burst";q=100;w=60`.
+fn named_windows(headers: &HeaderMap) -> Option<Vec<Reading>> {
+    let windows: List = structured(headers, "ratelimit")?;
+    let policies: List = structured(headers, "ratelimit-policy").unwrap_or_default();
+    let read = |window: &Item| {
+        let named = name(window)?;
+        let policy = items(&policies).find(|policy| name(policy) == Some(named));
+        Some(Reading {
+            window: keyed::hash(named),
+            remaining: whole(parameter(window, "r")?),
+            limit: policy.and_then(|policy| parameter(policy, "q")).map(whole),
+            reset: parameter(window, "t").map(|reset| time::numeric_reset(reset, headers)),
+            period: policy.and_then(period),
+        })
+    };
+    Some(items(&windows).filter_map(read).collect())
+}
+
+/// `RateLimit: limit=100, remaining=50, reset=5`.
+fn draft_07(headers: &HeaderMap) -> Option<Reading> {
+    let members: Dictionary = structured(headers, "ratelimit")?;
+    let member = |key: &str| amount(&item(members.get(key)?)?.bare_item);
+    let limit = member("limit").map(whole);
+    Some(Reading {
+        window: keyed::hash(EARLY_DRAFTS.remaining),
+        remaining: whole(member("remaining")?),
+        limit,
+        reset: member("reset").map(|reset| time::numeric_reset(reset, headers)),
+        period: period_of(limit, headers, "ratelimit-policy"),
+    })
+}
+
+/// The `w` of `limit` in a list such as `100;w=10, 1000;w=3600`.
+fn period_of(limit: Option<u64>, headers: &HeaderMap, name: &str) -> Option<Duration> {
+    let (limit, policies): (_, List) = (limit?, structured(headers, name)?);
+    items(&policies)
+        .filter(|policy| amount(&policy.bare_item).map(whole) == Some(limit))
+        .find_map(period)
+}
+
+/// A structured field, which may be spread over several lines.
+fn structured<T: FieldType>(headers: &HeaderMap, name: &str) -> Option<T> {
+    let mut field = Vec::new();
+    for line in headers.get_all(name).iter().filter(|line| !line.is_empty()) {
+        if field.len() + line.len() > LONGEST_VALUE {
+            return None;
+        }
+        field.extend(line.as_bytes());
+        field.push(b',');
+    }
+    field.pop()?;
+    Parser::new(&field).parse().ok()
+}
+
+fn item(entry: &ListEntry) -> Option<&Item> {
+    match entry {
+        ListEntry::Item(item) => Some(item),
+        ListEntry::InnerList(_) => None,
+    }
+}
+
+fn items(list: &List) -> impl Iterator<Item = &Item> {
+    list.iter().filter_map(item)
+}
+
+fn name(item: &Item) -> Option<&str> {
+    match &item.bare_item {
+        BareItem::String(name) => Some(name.as_str()),
+        BareItem::Token(name) => Some(name.as_str()),
+        _ => None,
+    }
+}
+
+fn period(policy: &Item) -> Option<Duration> {
+    parameter(policy, "w").map(time::seconds)
+}
+
+fn parameter(item: &Item, key: &str) -> Option<f64> {
+    amount(item.params.get(key)?)
+}
+
+fn amount(value: &BareItem) -> Option<f64> {
+    let amount = match value {
+        // It has at most fifteen digits, which a float holds exactly.
+        BareItem::Integer(integer) => i64::from(*integer) as f64,
+        BareItem::Decimal(decimal) => f64::from(*decimal),
+        _ => return None,
+    };
+    (amount >= 0.0).then_some(amount)
+}
+
+/// Rounds down, and saturates.
+fn whole(amount: f64) -> u64 {
+    amount as u64
+}

@@ -1,0 +1,98 @@
+//! Turning a failed response into an error.
+
+use std::fmt;
+use std::time::Duration;
+
+use http::{Extensions, HeaderMap, StatusCode};
+
+use super::status;
+use crate::{Classify, Verdict};
+
+/// A response of either type, less its body. It seals [`ResponseExt`].
+pub trait Head {
+    fn __head(&self) -> (StatusCode, &HeaderMap, &Extensions);
+}
+
+impl<B> Head for http::Response<B> {
+    fn __head(&self) -> (StatusCode, &HeaderMap, &Extensions) {
+        (self.status(), self.headers(), self.extensions())
+    }
+}
+
+/// Methods of `http::Response` and `reqwest::Response`.
+pub trait ResponseExt: Head + Sized {
+    /// The response if its status is 2xx.
+    ///
+    /// Unlike reqwest's `error_for_status`, the error remembers what the headers
+    /// said, so a `Retry-After` is honoured.
+    ///
+    /// ```
+    /// use nresilience::http::ResponseExt;
+    /// use nresilience::{Classify, Verdict};
+    /// use std::time::Duration;
+    ///
+    /// let response = http::Response::builder().status(429).header("retry-after", "7").body(())?;
+    /// let error = response.ensure_success().unwrap_err();
+    /// assert_eq!(error.verdict(), Verdict::throttled().after(Duration::from_secs(7)));
+    /// # Ok::<(), http::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// For any other status, a redirect that was not followed included.
+    fn ensure_success(self) -> Result<Self, StatusError> {
+        let (status, headers, _) = self.__head();
+        if status.is_success() {
+            return Ok(self);
+        }
+        Err(StatusError {
+            status,
+            verdict: status::of_error(status, headers),
+        })
+    }
+}
+
+impl<B> ResponseExt for http::Response<B> {}
+
+/// A response that was not a success, from [`ResponseExt::ensure_success`].
+///
+/// It has the verdict of the response, and is permanent where that was Ok, as for
+/// a 404. It holds neither the URL nor the body, so it is safe to log.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub struct StatusError {
+    status: StatusCode,
+    verdict: Verdict,
+}
+
+impl StatusError {
+    /// The status of the response.
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    /// How long the server asked us to wait, if the failure is worth a retry.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.verdict.retry_after()
+    }
+}
+
+impl fmt::Display for StatusError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the server answered ")?;
+        self.status.__text(f)
+    }
+}
+
+impl std::error::Error for StatusError {}
+
+impl Classify for StatusError {
+    fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+crate::register_error!(StatusError);

@@ -1,0 +1,129 @@
+//! [`Classify`] for the types of reqwest and reqwest-middleware.
+
+use std::error::Error as _;
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use http::{Extensions, HeaderMap, StatusCode};
+use reqwest::{Error, Response};
+
+use crate::classify::erased::{self, Erased};
+use crate::http::{Head, ResponseExt, status, transport};
+use crate::{Classify, Verdict};
+
+impl Head for Response {
+    fn __head(&self) -> (StatusCode, &HeaderMap, &Extensions) {
+        (self.status(), self.headers(), self.extensions())
+    }
+}
+
+impl ResponseExt for Response {}
+
+/// By its status and headers: see [`http`](crate::http).
+impl Classify for Response {
+    fn verdict(&self) -> Verdict {
+        status::of_response(self.status(), self.headers())
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.status().__text(f)
+    }
+}
+
+/// Transient for a failed connect, a reset, a timeout and a body cut short.
+/// Permanent for a bad certificate, URL or redirect, and for a complete body that
+/// does not decode. An error from `error_for_status` goes by its status alone.
+impl Classify for Error {
+    fn verdict(&self) -> Verdict {
+        if let Some(status) = self.status() {
+            return status::of_error(status, &HeaderMap::new());
+        }
+        let unsendable = self.is_builder() || self.is_redirect();
+        let Some(cause) = self.source().filter(|_| !unsendable) else {
+            return Verdict::PERMANENT;
+        };
+        if self.is_connect() {
+            return match transport::of_connect(cause) {
+                verdict if !connected_elsewhere(self) => verdict,
+                verdict if verdict == Verdict::TRANSIENT => Verdict::TRANSIENT,
+                _ => Verdict::PERMANENT,
+            };
+        }
+        if self.is_timeout() {
+            return Verdict::TRANSIENT;
+        }
+        transport::of_exchange(cause).unwrap_or_else(|| match erased::verdict(cause) {
+            verdict if verdict.is_unclassified() && self.is_request() => Verdict::TRANSIENT,
+            verdict if verdict.is_unclassified() => Verdict::PERMANENT,
+            verdict => verdict,
+        })
+    }
+
+    fn __refusal(&self) -> Option<Verdict> {
+        erased::refusal(self.source()?)
+    }
+
+    /// Its `Display` holds the whole URL.
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let message = self.to_string();
+        f.write_str(message.split(" for url (").next().unwrap_or_default())?;
+        if let Some(url) = self.url().filter(|url| url.has_host()) {
+            write!(f, " for {}", url.origin().ascii_serialization())?;
+        }
+        // The message of a decoder may quote the body, and another's the URL.
+        let is_io = |link: &&Erased| link.is::<std::io::Error>() || link.is::<hyper::Error>();
+        match erased::chain(self).filter(is_io).last() {
+            Some(cause) => write!(f, ": {cause}"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Whether the connect that failed was to another address than the request's, so
+/// that the request itself may have been served, and redirected.
+///
+/// reqwest gives such an error the URL of the first request. The address shows
+/// only in the `Debug` of the connector's error, whose type is private.
+fn connected_elsewhere(error: &Error) -> bool {
+    let address = |link: &Erased| {
+        let text = format!("{link:?}");
+        let mut fields = text.strip_prefix("ConnectError(")?.split(", ");
+        fields.nth(1)?.parse::<SocketAddr>().ok()
+    };
+    let (Some(url), Some(tried)) = (error.url(), erased::chain(error).find_map(address)) else {
+        return false;
+    };
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    url.port_or_known_default() != Some(tried.port())
+        || host.parse().is_ok_and(|ip: IpAddr| ip != tried.ip())
+}
+
+/// The verdict of reqwest's error, or of the outermost classified error in a middleware's.
+impl Classify for reqwest_middleware::Error {
+    fn verdict(&self) -> Verdict {
+        match self {
+            Self::Reqwest(error) => error.verdict(),
+            Self::Middleware(error) => erased::verdict(error.as_ref()),
+        }
+    }
+
+    fn __refusal(&self) -> Option<Verdict> {
+        match self {
+            Self::Reqwest(error) => error.__refusal(),
+            Self::Middleware(error) => erased::refusal(error.as_ref()),
+        }
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Reqwest(error) => error.__text(f),
+            Self::Middleware(error) => match error.downcast_ref::<Error>() {
+                Some(error) => error.__text(f),
+                None => fmt::Display::fmt(error, f),
+            },
+        }
+    }
+}
+
+crate::register_error!(Error);
+crate::register_error!(reqwest_middleware::Error);
