@@ -97,13 +97,6 @@ impl Extent {
         Self { start, end }
     }
 
-    pub(crate) fn at(span: Span) -> Self {
-        Self {
-            start: span,
-            end: span,
-        }
-    }
-
     /// For generated code that errors report here, and that lints leave alone.
     pub(crate) fn generated(self) -> Span {
         Span::mixed_site().located_at(self.start)
@@ -123,20 +116,30 @@ impl Extent {
         quote_spanned!(self.generated()=> { #statements })
     }
 
-    /// A call of `function` in the support module, which errors report here.
+    /// The path of `function` in the support module, which errors report here.
+    pub(crate) fn path(self, runtime: &Runtime, function: &str) -> TokenStream {
+        let (owner, name) = function.rsplit_once("::").unzip();
+        let owner = owner.map(|owner| Ident::new(owner, self.start)).into_iter();
+        let name = Ident::new(name.unwrap_or(function), self.end);
+        let support = runtime.support_at(self.start);
+        quote_spanned!(self.start=> #support #(::#owner)* :: #name)
+    }
+
+    /// A call of that function, for which a failed bound is reported here.
     pub(crate) fn call(
         self,
         runtime: &Runtime,
         function: &str,
         arguments: &TokenStream,
     ) -> TokenStream {
-        let support = runtime.support_at(self.start);
-        let segments = function
-            .split("::")
-            .map(|name| Ident::new(name, self.start));
-        let path = quote_spanned!(self.start=> #support #(::#segments)*);
-        quote_spanned!(self.end=> #path(#arguments))
+        call_indirectly(&self.path(runtime, function), arguments)
     }
+}
+
+/// In a plain call rustc blames a failed bound on an argument, which is generated
+/// code, and suggests changes to it. Here it can only blame `function`.
+pub(crate) fn call_indirectly(function: &TokenStream, arguments: &TokenStream) -> TokenStream {
+    quote!(({ #function })(#arguments))
 }
 
 /// The path of the runtime crate.

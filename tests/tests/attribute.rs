@@ -7,8 +7,8 @@ use std::time::Duration;
 use std::{future, io};
 
 use nresilience::{
-    Attempt, Backoff, Breaker, Classify, ErrorKind, Failure, Hedge, Limiter, Policy, StopReason,
-    Verdict, resilient,
+    Attempt, AttemptRecord, Backoff, Breaker, Classify, ErrorKind, Failure, Hedge, Limiter, Policy,
+    StopReason, Verdict, resilient,
 };
 use tokio::time::{Instant, sleep};
 
@@ -45,7 +45,11 @@ fn down<T>() -> Full<T> {
 /// The verdict of each attempt of a call that must fail.
 fn verdicts<T: std::fmt::Debug, E>(result: Result<T, Failure<E>>) -> Vec<Verdict> {
     let failure = result.unwrap_err();
-    failure.attempts().iter().map(|a| a.verdict()).collect()
+    failure
+        .attempts()
+        .iter()
+        .map(AttemptRecord::verdict)
+        .collect()
 }
 
 /// The delay in milliseconds before each attempt of a call that must fail.
@@ -488,5 +492,77 @@ mod results {
         assert_eq!(kind, Some(ErrorKind::AttemptTimeout));
         assert!(failure.may_have_run());
         assert_eq!(verdicts::<(), _>(Err(failure)), [Verdict::TRANSIENT; 3]);
+    }
+}
+
+mod cost {
+    use std::pin::pin;
+    use std::task::{Context, Poll, Waker};
+
+    use super::*;
+
+    static SLOTS: Limiter = Limiter::concurrency(1);
+
+    fn open() -> Verdict {
+        Verdict::OK
+    }
+
+    #[resilient(policy = "http")]
+    async fn plain(text: &str) -> Result<usize, ApiError> {
+        Ok(text.len())
+    }
+
+    #[resilient(
+        policy = "http",
+        key = text,
+        limit = SLOTS,
+        before_attempt = async || *calls += 1,
+        admit = open,
+        on_retry = |_, _| (),
+        fallback = |_| Ok(0),
+    )]
+    async fn hooked(text: &str, calls: &mut u32) -> Result<usize, ApiError> {
+        Ok(text.len())
+    }
+
+    fn allocations(call: impl Future<Output = Result<usize, ApiError>>) -> u64 {
+        let counted = allocation_counter::measure(|| {
+            let polled = pin!(call).poll(&mut Context::from_waker(Waker::noop()));
+            assert!(matches!(polled, Poll::Ready(Ok(3))));
+        });
+        counted.count_total
+    }
+
+    #[tokio::test]
+    async fn a_successful_call_allocates_nothing() {
+        // The first call makes the state of its key.
+        plain("abc").await.unwrap();
+        hooked("abc", &mut 0).await.unwrap();
+        assert_eq!(allocations(plain("abc")), 0);
+        assert_eq!(allocations(hooked("abc", &mut 0)), 0);
+    }
+
+    #[test]
+    fn the_future_of_the_body_is_stored_once() {
+        async fn body<const N: usize>() -> Result<(), ApiError> {
+            let buffer = [0_u8; N];
+            tokio::task::yield_now().await;
+            std::hint::black_box(&buffer);
+            Ok(())
+        }
+        #[resilient(policy = "http")]
+        async fn plain<const N: usize>() -> Result<(), ApiError> {
+            body::<N>().await
+        }
+        #[resilient(admit = open, limit = SLOTS, fallback = async |_| body::<N>().await)]
+        async fn hooked<const N: usize>() -> Result<(), ApiError> {
+            body::<N>().await
+        }
+        let added = size_of_val(&plain::<1_000>()) - size_of_val(&body::<1_000>());
+        assert!(added <= 600, "the attribute adds {added} bytes");
+        let growth = size_of_val(&plain::<9_000>()) - size_of_val(&plain::<1_000>());
+        assert_eq!(growth, 8_000);
+        let growth = size_of_val(&hooked::<9_000>()) - size_of_val(&hooked::<1_000>());
+        assert_eq!(growth, 8_000);
     }
 }

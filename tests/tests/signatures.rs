@@ -152,18 +152,18 @@ spawned! {
     fn patterns() {
         #[resilient]
         async fn call(
-            (mut a, b): (u32, &mut u32),
-            NotClone(c): NotClone,
-            [d, ..]: [u32; 2],
-            &e: &u32,
-            (f, _): &mut (u32, u32),
+            (mut ones, count): (u32, &mut u32),
+            NotClone(tens): NotClone,
+            [hundreds, ..]: [u32; 2],
+            &thousands: &u32,
+            (first, _): &mut (u32, u32),
             _: NotClone,
         ) -> io::Result<u32> {
-            a += 1;
-            *b += 1;
-            *f += 1;
+            ones += 1;
+            *count += 1;
+            *first += 1;
             flaky().await?;
-            Ok(a + c + d + e)
+            Ok(ones + tens + hundreds + thousands)
         }
         let (mut count, mut pair) = (0, (0, 0));
         let sum = call((0, &mut count), NotClone(10), [100, 0], &1_000, &mut pair, NotClone(0));
@@ -444,6 +444,30 @@ spawned! {
         assert_eq!(Arc::new(client).close().await.unwrap(), 2);
     }
 
+    fn every_hook_at_once() {
+        static RATE: Limiter = Limiter::per_second(10);
+        async fn gate(attempt: &Attempt) -> io::Result<Verdict> {
+            tokio::task::yield_now().await;
+            Ok(allow(attempt.number() < 3))
+        }
+        #[resilient(
+            key = name,
+            limit = [RATE.weight(name.len())],
+            before_attempt = async || { tokio::task::yield_now().await; log.push('b') },
+            admit = gate,
+            classify = |_| Verdict::TRANSIENT,
+            on_retry = |_, _| log.push('r'),
+            fallback = |failure| async move { tokio::task::yield_now().await; drop(failure); Ok(name) },
+        )]
+        async fn call<'a>(name: &'a str, log: &mut String) -> io::Result<&'a str> {
+            log.push('x');
+            flaky().await.map(|_| "fresh")
+        }
+        let mut log = String::new();
+        assert_eq!(call("stale", &mut log).await.unwrap(), "stale");
+        assert_eq!(log, "bxrbxrb");
+    }
+
     fn a_policy_and_a_limiter_in_self() {
         static ONE: Limiter = Limiter::concurrency(1);
         let policy = Arc::new(Policy::builder().build());
@@ -533,6 +557,7 @@ spawned! {
 
 const LARGE: usize = 20 * 1024;
 
+#[expect(clippy::large_stack_arrays, reason = "its size is under test")]
 async fn large() -> io::Result<u32> {
     let buffer = std::hint::black_box([1_u8; LARGE]);
     Ok(flaky().await? + u32::from(std::hint::black_box(&buffer)[LARGE - 1]))
@@ -542,7 +567,6 @@ macro_rules! nest {
     ($inner:ident) => {};
     ($inner:ident $outer:ident $($rest:ident)*) => {
         #[resilient(policy = "http")]
-        #[expect(clippy::large_futures, reason = "its size is under test")]
         async fn $outer() -> io::Result<u32> {
             $inner().await
         }

@@ -105,7 +105,7 @@ fn verdict_arm(variant: &Variant<'_>, runtime: &Runtime) -> TokenStream {
         }
         (Some(Mark::With(function)), _) => {
             let fields = variant.fields.iter().map(|field| &field.binding);
-            let arguments = quote!(#function, self, (#(#fields,)*));
+            let arguments = quote!(self, (#(#fields,)*), #function);
             let verdict = Extent::of(function).call(runtime, "With::verdict", &arguments);
             arm(variant, &variant.fields, &verdict)
         }

@@ -13,13 +13,15 @@ use syn::{Attribute, FnArg, Pat, PatIdent, Receiver, ReceiverKind, Signature, Ty
 
 use super::boxed::Boxed;
 use super::tokens::SELF;
-use crate::syntax::{Runtime, bare_type, is_named, local, type_argument};
+use crate::syntax::{Extent, Runtime, bare_type, is_named, local, type_argument};
 
 #[derive(Default)]
 pub(super) struct Arguments {
     names: Vec<Ident>,
     rebound: Vec<Rebound>,
     renames_self: bool,
+    /// The arguments that the body might move, and that might not be `Clone`.
+    owned: TokenStream,
 }
 
 /// An argument that each attempt binds anew.
@@ -71,6 +73,9 @@ impl Arguments {
         let mut arguments = Self::default();
         let self_is_renamed = boxed.as_ref().is_some_and(|boxed| boxed.renames_self());
         for input in &mut sig.inputs {
+            if may_need_clone(input) {
+                input.to_tokens(&mut arguments.owned);
+            }
             match input {
                 FnArg::Receiver(receiver) => arguments.receiver(receiver, self_is_renamed),
                 FnArg::Typed(typed) => {
@@ -146,6 +151,11 @@ impl Arguments {
         self.names.contains(name)
     }
 
+    /// Where to report an argument that is moved and not `Clone`.
+    pub(super) fn owned_extent(&self) -> Extent {
+        Extent::of(&self.owned)
+    }
+
     pub(super) fn renames_self(&self) -> bool {
         self.renames_self
     }
@@ -187,18 +197,21 @@ impl Arguments {
                     (Some(bind), reborrow(name, loan))
                 }
             };
-            quote!(#bind #(#cfgs)* let #cell = #support::Lent::new(#value);)
+            let allow = quote!(#[allow(clippy::used_underscore_binding)]);
+            let bind = bind.map(|bind| quote!(#allow #bind));
+            quote!(#bind #allow #(#cfgs)* let #cell = #support::Lent::new(#value);)
         };
         self.lent().map(lend).collect()
     }
 
     /// Binds each `&mut` argument for the rest of a block.
-    pub(super) fn lease(&self) -> TokenStream {
+    pub(super) fn lease(&self, runtime: &Runtime) -> TokenStream {
+        let support = runtime.support();
         let lease = |(cell, Rebound { cfgs, pattern, .. }, loan): (Ident, &Rebound, Loan)| {
             let lease = local("lease");
-            let value = reborrow(&quote!(#lease.get()), loan);
+            let value = reborrow(&quote!(#support::Lease::get(&mut #lease)), loan);
             quote! {
-                #(#cfgs)* let mut #lease = #cell.lease();
+                #(#cfgs)* let mut #lease = #support::Lent::lease(&#cell);
                 #(#cfgs)* #[allow(unused_variables, unused_mut)] let #pattern = #value;
             }
         };
@@ -214,6 +227,18 @@ impl Arguments {
         };
         owned.map(copy).collect()
     }
+}
+
+fn may_need_clone(input: &FnArg) -> bool {
+    const CLONE: [&str; 8] = ["String", "Arc", "bool", "u32", "u64", "i32", "i64", "usize"];
+    let ty = match input {
+        FnArg::Typed(typed) => &typed.ty,
+        FnArg::Receiver(receiver) => match &receiver.kind {
+            ReceiverKind::Typed(_, ty) => ty,
+            kind => return matches!(kind, ReceiverKind::Value),
+        },
+    };
+    !matches!(bare_type(ty), Type::Reference(_)) && !CLONE.iter().any(|name| is_named(ty, name))
 }
 
 fn reborrow(place: &impl ToTokens, loan: Loan) -> TokenStream {

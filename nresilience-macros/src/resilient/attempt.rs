@@ -14,7 +14,7 @@ pub(super) fn future(call: &Call<'_>) -> TokenStream {
     let (function, runtime) = (call.function, &call.runtime);
     let (support, returns) = (runtime.support(), &function.returns);
     let [opened, outcome, permits] = ["opened", "outcome", "permits"].map(local);
-    let (lease, copy) = (function.arguments.lease(), function.arguments.copy());
+    let (lease, copy) = (function.arguments.lease(runtime), function.arguments.copy());
 
     // A failing `admit` leaves this block, so that its error is judged like the body's.
     let label = Lifetime::new("'__steps", Span::mixed_site());
@@ -30,15 +30,15 @@ pub(super) fn future(call: &Call<'_>) -> TokenStream {
     let running = has_steps.then(|| quote!(#support::step::running();));
 
     let (pin, body) = (pin_output(&returns.ty.to_token_stream()), function.body());
-    let (style, as_result) = (returns.style(runtime), returns.as_result(runtime));
     let (value, result, judge) = (local("value"), local("result"), judge(call));
+    let (style, plain) = (returns.style(runtime), returns.unalias(&value, runtime));
     quote! {
         async {
             #lease #copy #before_attempt #no_permits
             let #opened = #label {
                 #admit #acquire #running
                 let #value = async { #pin #body }.await;
-                #style.open(#as_result::into_result(#value))
+                #style.open(#plain)
             };
             let #outcome = match #opened {
                 ::core::result::Result::Ok(#result) => #judge,
@@ -57,13 +57,13 @@ fn ask(hook: &Hook, step: &TokenStream, answer: &str, call: &Call<'_>) -> TokenS
     let [attempt, reply, types] = ["attempt", "reply", "style"].map(local);
     let value = function.inside(hook.call_and_await(Argument::Optional(&attempt), None, runtime));
     let extent = hook.extent();
-    let answer = extent.call(runtime, answer, &extent.place(&reply));
+    let answer = extent.call(runtime, answer, &reply.to_token_stream());
     quote!({
         let #attempt = #support::step::#step();
         let #reply = #value;
         let #types = #style;
-        #types.with(&#reply).__infer_the_same_error();
-        #types.own(#answer)
+        #support::Style::with(&#types, &#reply).__infer_the_same_error();
+        #support::Style::own(&#types, #answer)
     })
 }
 
@@ -110,7 +110,8 @@ fn judge(call: &Call<'_>) -> TokenStream {
             #support::classified(#result, #classifier, |#value| #support::Probe::of(#value).__verdict(#value))
         };
     };
-    let verdict = classify.call(&[quote!(#result)], &quote!(#runtime::Verdict), runtime);
+    let output = classify.extent().place(quote!(#runtime::Verdict));
+    let verdict = classify.call(&[quote!(#result)], &output, runtime);
     let (verdict, probe) = (function.inside(verdict), local("probe"));
     quote!({
         let #probe = #support::Probe::of_error(&#result);

@@ -12,14 +12,17 @@ use crate::syntax::{Extent, local};
 
 pub(super) fn function(call: &Call<'_>) -> TokenStream {
     let (function, support) = (call.function, call.runtime.support());
-    let [plan_name, operation_name, result] = ["plan", "operation", "result"].map(local);
+    let [plan_name, operation_name, result, kept] =
+        ["plan", "operation", "result", "kept"].map(local);
     let (response, plan, claims) = (check_response(call), plan(call), claims(call));
     let lend = function.arguments.lend(&call.runtime);
     let (operation, finish) = (operation(call), finish(call));
     function.with_body(&quote! {
         #response #plan #claims #lend
+        let #kept = ::core::marker::PhantomData;
         let #operation_name = #operation;
-        let #result = #support::Execution::new(#plan_name, #operation_name).await;
+        let #result = #support::execute(#plan_name, #operation_name, #kept).await;
+        let #kept = #kept;
         #finish
     })
 }
@@ -81,7 +84,9 @@ fn named_static(shared: &Shared, call: &Call<'_>) -> Option<TokenStream> {
         let message = LitStr::new(&format!("this policy hedges; {message}"), Span::call_site());
         let kind = quote!(#support::Kind::of(|| #support::Probe::of(&#path).__policy_kind()));
         let arguments = quote!(#kind.hedges(&#path), #message);
-        let refuse = shared.extent().call(&call.runtime, "refuse_if", &arguments);
+        let extent = shared.extent();
+        let refuse = extent.path(&call.runtime, "refuse_if");
+        let refuse = quote_spanned!(extent.end=> #refuse(#arguments));
         quote!(static __NO_HEDGE: () = #refuse;)
     });
     Some(quote!({ #check #enlist }))
@@ -117,46 +122,57 @@ fn claims(call: &Call<'_>) -> Option<TokenStream> {
 fn operation(call: &Call<'_>) -> TokenStream {
     let (function, runtime, support) = (call.function, &call.runtime, call.runtime.support());
     let future = attempt::future(call);
+    let owned = function.arguments.owned_extent();
     let Some(on_retry) = &call.on_retry else {
-        return quote!(#support::repeat(|| #future));
+        let closure = owned.place(quote!(||));
+        return owned.call(runtime, "repeat", &quote!(#closure #future));
     };
     let [turn, error, delay] = ["turn", "error", "delay"].map(local);
-    let (style, lease) = (function.returns.style(runtime), function.arguments.lease());
+    let (style, lease) = (
+        function.returns.style(runtime),
+        function.arguments.lease(runtime),
+    );
     let hear = on_retry.call(&[quote!(#error), quote!(#delay)], &quote!(()), runtime);
     let hear = function.inside(hear);
-    quote! {
-        #support::repeat_and_tell(#style.error_type(), |#turn| match #turn {
+    let closure = owned.place(quote!(|#turn|));
+    let arguments = quote! {
+        #style.error_type(),
+        #closure match #turn {
             #support::Turn::Attempt => ::core::option::Option::Some(#future),
             #support::Turn::Retry(#error, #delay) => {
                 #lease
                 let () = #hear;
                 ::core::option::Option::None
             }
-        })
-    }
+        }
+    };
+    owned.call(runtime, "repeat_and_tell", &arguments)
 }
 
 /// Turns the local `result` into what the function returns.
 fn finish(call: &Call<'_>) -> TokenStream {
     let (returns, runtime) = (&call.function.returns, &call.runtime);
-    let (support, as_result) = (runtime.support(), returns.as_result(runtime));
     let [result, failure, value] = ["result", "failure", "value"].map(local);
     let Some(fallback) = &call.fallback else {
         let convert = returns.convert_failure(runtime);
-        return quote!(#as_result::from_result(::core::result::Result::map_err(#result, #convert)));
+        return returns.alias(
+            &quote!(::core::result::Result::map_err(#result, #convert)),
+            runtime,
+        );
     };
-    let ty = returns.ty.to_token_stream();
+    let (support, ty) = (runtime.support(), returns.ty.to_token_stream());
     let fallback = fallback.call_and_await(Argument::Required(&failure), Some(&ty), runtime);
     let fallback = call.function.outside(fallback);
+    let succeeded = returns.alias(&quote!(::core::result::Result::Ok(#value)), runtime);
+    let plain = returns.unalias(&value, runtime);
+    let fell_back = returns.alias(&quote!(#support::fell_back(#plain)), runtime);
     quote! {
         let #failure = match #result {
             ::core::result::Result::Err(#failure) => #failure,
-            ::core::result::Result::Ok(#value) => {
-                return #as_result::from_result(::core::result::Result::Ok(#value));
-            }
+            ::core::result::Result::Ok(#value) => return #succeeded,
         };
         let #value: #ty = #fallback;
-        #as_result::from_result(#support::fell_back(#as_result::into_result(#value)))
+        #fell_back
     }
 }
 

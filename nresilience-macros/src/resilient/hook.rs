@@ -169,7 +169,9 @@ fn run(closure: &ExprClosure, output: Option<&TokenStream>, runtime: &Runtime) -
     let (body, support) = (unbraced(&closure.body), runtime.support());
     let declared = declared_output(closure);
     let output = declared.as_ref().or(output).into_iter();
-    quote!(#support::once(|| #(-> #output)* { #body }))
+    let extent = Extent::of(closure);
+    let (head, body) = (extent.place(quote!(||)), extent.group(body));
+    quote!(#support::once(#head #(-> #output)* #body))
 }
 
 fn declared_output(closure: &ExprClosure) -> Option<TokenStream> {

@@ -7,7 +7,8 @@ use syn::{Error, FnArg, Lifetime, Result, ReturnType, Signature, Type, parse_quo
 
 use super::arguments::Loan;
 use crate::syntax::{
-    Extent, Runtime, bare_type, find_ident, is_named, last_segment, type_argument,
+    Extent, Runtime, bare_type, call_indirectly, find_ident, is_named, last_segment, local,
+    type_argument,
 };
 
 /// Types that are surely no alias of `Result`. The compiler judges the rest.
@@ -45,16 +46,31 @@ impl Returns {
         Ok(Self { written, ty })
     }
 
-    /// `<Result<T, E> as Returned>`. Every use has one span, so that a type
-    /// that is no `Result` is reported once.
-    pub(super) fn as_result(&self, runtime: &Runtime) -> TokenStream {
-        self.qualify(&self.ty, runtime)
+    /// Turns `value`, of the written type, into a plain `Result`.
+    pub(super) fn unalias(&self, value: &impl ToTokens, runtime: &Runtime) -> TokenStream {
+        self.call("into_result", value, runtime)
     }
 
+    /// Turns a plain `Result` into the written type.
+    pub(super) fn alias(&self, result: &impl ToTokens, runtime: &Runtime) -> TokenStream {
+        self.call("from_result", result, runtime)
+    }
+
+    fn call(&self, name: &str, argument: &impl ToTokens, runtime: &Runtime) -> TokenStream {
+        let (returned, span) = (self.qualify(&self.ty, runtime), self.extent().start);
+        let name = Ident::new(name, span);
+        call_indirectly(
+            &quote_spanned!(span=> #returned::#name),
+            &argument.to_token_stream(),
+        )
+    }
+
+    /// `<ty as Returned>`. Every use has one span, so that a type that is no
+    /// `Result` is reported once.
     fn qualify(&self, ty: &Type, runtime: &Runtime) -> TokenStream {
-        let span = Extent::of(&self.written).start;
+        let span = self.extent().start;
         let support = runtime.support_at(span);
-        quote_spanned!(span=> <#ty as #support::Returned>)
+        quote_spanned!(span=> <#ty as #support::Returned<_, _>>)
     }
 
     /// A value that knows the written error type and the one that the executor
@@ -72,7 +88,8 @@ impl Returns {
             ForgetValue(false).visit_type_mut(&mut ty);
         }
         let result = self.qualify(&ty, runtime);
-        quote!(#support::Probe::<#result::Error>::NEW.__style())
+        let probe = quote_spanned!(self.extent().start=> #result::ERROR);
+        quote!(#probe.__style())
     }
 
     /// The function from a `Failure<E>` to the written error type.
@@ -80,7 +97,11 @@ impl Returns {
         if self.has_opaque_error() {
             return quote!(#runtime::Failure::flatten);
         }
-        (self.error_extent()).call(runtime, "FromFailure::converter", &TokenStream::new())
+        let failure = local("failure").into_token_stream();
+        let converted = self
+            .error_extent()
+            .call(runtime, "FromFailure::convert", &failure);
+        quote!(|#failure| #converted)
     }
 
     /// An `impl Trait` is not inferred yet, and a probe would take it for a `Failure`.
@@ -89,6 +110,10 @@ impl Returns {
             type_argument(&self.written, 1).map(bare_type),
             Some(Type::ImplTrait(_))
         )
+    }
+
+    fn extent(&self) -> Extent {
+        Extent::of(&self.written)
     }
 
     /// Where to report a problem with the error type.

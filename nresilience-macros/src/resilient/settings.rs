@@ -3,14 +3,14 @@
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::{Error, Expr, Lit, Result, UnOp};
+use syn::{Error, Expr, Lit, LitStr, Result, UnOp};
 
 use super::attr::{self, Entry, Form};
 use super::function::Function;
 use super::keys::{self, Key, Value};
 use crate::duration;
 use crate::suggest::advice;
-use crate::syntax::{Extent, Runtime, bare, literal, local};
+use crate::syntax::{Runtime, bare, literal, local};
 
 /// The settings of one attribute.
 #[derive(Default)]
@@ -37,9 +37,10 @@ impl Settings {
     pub(super) fn apply(&self, start: &TokenStream, finish: &TokenStream) -> TokenStream {
         let (builder, calls) = (local("builder"), &self.calls);
         let checks = self.written.iter().map(|(key, span)| {
-            let builder = Extent::at(*span).place(&builder);
-            let key = syn::LitStr::new(key, *span);
-            quote_spanned!(*span=> #builder.__check(#key);)
+            // A name of the key's own keeps the macro out of the error.
+            let (at_key, key) = (Ident::new("__settings", *span), LitStr::new(key, *span));
+            let check = quote_spanned!(*span=> #at_key.__check(#key));
+            quote!(let #at_key = &#builder; #check;)
         });
         quote!({
             let #builder = #start #calls;

@@ -70,23 +70,23 @@ impl Shared {
     ) -> TokenStream {
         let (extent, expr) = (self.extent(), function.outside(&self.expr));
         let borrow = |place: &TokenStream| quote_spanned!(extent.start=> &#place);
-        let (held, place) = (quote!(let #name =), extent.place(name));
-        let (hold, value) = match self.home {
-            Home::Place => (None, borrow(&expr)),
-            Home::Static => (None, extent.call(runtime, "keep", &borrow(&expr))),
-            Home::Rebound => {
-                let pointer = extent.call(runtime, "Detach::detach", &borrow(&expr));
-                (Some(quote!(#held #pointer;)), borrow(&place))
-            }
-            Home::Value => {
-                let pointer = extent.call(runtime, "Pointer::check", &expr);
-                (Some(quote!(#held #pointer;)), borrow(&place))
-            }
+        let pointer = match self.home {
+            Home::Place | Home::Static => None,
+            Home::Rebound => Some(extent.call(runtime, "Detach::detach", &borrow(&expr))),
+            Home::Value => Some(extent.call(runtime, "Pointer::check", &expr)),
         };
+        let reference = borrow(&pointer.as_ref().map_or(expr, |_| extent.place(name)));
+        let pointer = pointer.into_iter();
+        let keep = matches!(self.home, Home::Static).then(|| {
+            let keep = extent.path(runtime, "keep");
+            quote_spanned!(extent.end=> #keep(#name);)
+        });
+        let ty = extent.place(quote!(&#runtime::#ty));
         quote! {
-            #hold
+            #(let #name = #pointer;)*
             #[allow(clippy::needless_borrow, clippy::borrow_deref_ref)]
-            let #name: &#runtime::#ty = #value;
+            let #name: #ty = #reference;
+            #keep
         }
     }
 }

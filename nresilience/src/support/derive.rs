@@ -63,7 +63,7 @@ impl<T: Copy + Into<Option<Duration>>> RetryAfter for T {
     label = "it must take `{Whole}`, or a reference to each field in order, and return `Verdict`"
 )]
 pub trait With<Whole, Fields, Takes> {
-    fn verdict(self, whole: Whole, fields: Fields) -> Verdict;
+    fn verdict(whole: Whole, fields: Fields, function: Self) -> Verdict;
 }
 
 pub enum TakesWhole {}
@@ -71,8 +71,8 @@ pub enum TakesFields {}
 
 #[diagnostic::do_not_recommend]
 impl<F: FnOnce(Whole) -> Verdict, Whole, Fields> With<Whole, Fields, TakesWhole> for F {
-    fn verdict(self, whole: Whole, _: Fields) -> Verdict {
-        self(whole)
+    fn verdict(whole: Whole, _: Fields, function: F) -> Verdict {
+        function(whole)
     }
 }
 
@@ -85,8 +85,9 @@ macro_rules! with_fields {
         where
             Function: FnOnce($First, $($Field),*) -> Verdict,
         {
-            fn verdict(self, _: Whole, ($first, $($field),*): ($First, $($Field),*)) -> Verdict {
-                self($first, $($field),*)
+            fn verdict(_: Whole, fields: ($First, $($Field),*), function: Self) -> Verdict {
+                let ($first, $($field),*) = fields;
+                function($first, $($field),*)
             }
         }
 

@@ -83,53 +83,56 @@ impl Now {
     }
 }
 
+/// A `V`, or a `Result<V, G>` where `E: From<G>`.
+pub trait Answer<V, E> {
+    fn into_result(self) -> Result<V, E>;
+}
+
+impl<V, E> Answer<V, E> for V {
+    #[inline]
+    fn into_result(self) -> Result<V, E> {
+        Ok(self)
+    }
+}
+
+impl<V, E: From<G>, G> Answer<V, E> for Result<V, G> {
+    #[inline]
+    fn into_result(self) -> Result<V, E> {
+        Ok(self?)
+    }
+}
+
 /// What `before_attempt` gave.
 #[diagnostic::on_unimplemented(
     message = "`before_attempt` cannot return `{Self}`",
-    label = "it must return `()`, or `Result<(), G>` where `{E}: From<G>`"
+    label = "it must return `()`, or `Result<(), G>` where the function's error type is `From<G>`"
 )]
 pub trait Prepared<E> {
     fn answer(self) -> Result<(), E>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<E> Prepared<E> for () {
+impl<R: Answer<(), E>, E> Prepared<E> for R {
     #[inline]
     fn answer(self) -> Result<(), E> {
-        Ok(())
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<E: From<G>, G> Prepared<E> for Result<(), G> {
-    #[inline]
-    fn answer(self) -> Result<(), E> {
-        Ok(self?)
+        self.into_result()
     }
 }
 
 /// What `admit` gave.
 #[diagnostic::on_unimplemented(
     message = "`admit` cannot return `{Self}`",
-    label = "it must return `Verdict`, or `Result<Verdict, G>` where `{E}: From<G>`"
+    label = "it must return `Verdict`, or `Result<Verdict, G>` where the function's error type is `From<G>`"
 )]
 pub trait Admitted<E> {
     fn answer(self) -> Result<Verdict, E>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<E> Admitted<E> for Verdict {
+impl<R: Answer<Verdict, E>, E> Admitted<E> for R {
     #[inline]
     fn answer(self) -> Result<Verdict, E> {
-        Ok(self)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<E: From<G>, G> Admitted<E> for Result<Verdict, G> {
-    #[inline]
-    fn answer(self) -> Result<Verdict, E> {
-        Ok(self?)
+        self.into_result()
     }
 }
 

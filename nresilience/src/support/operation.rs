@@ -6,7 +6,26 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use crate::call::Operation;
+use crate::call::{Execution, Operation, Outcome};
+use crate::policy::Plan;
+
+/// The future of a call.
+///
+/// The expansion holds `_kept` across the await. It weighs nothing, and rustc
+/// reaches it before the fields of the executor when it explains why a call is
+/// not `Send`, so the explanation names the user's types and not ours.
+#[inline]
+pub fn execute<O, Fut, T, E>(
+    plan: Plan<'_>,
+    operation: O,
+    _kept: PhantomData<(Fut, T, E)>,
+) -> Execution<'_, O, Fut, T, E>
+where
+    O: Operation<Fut, E>,
+    Fut: Future<Output = Outcome<T, E>>,
+{
+    Execution::new(plan, operation)
+}
 
 /// An operation that runs a clone of `attempt` each time.
 #[inline]

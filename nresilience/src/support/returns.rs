@@ -15,19 +15,15 @@ use crate::{Classify, Error, Failure, Verdict, ambient};
     message = "`#[resilient]` retries on errors, so the function must return a `Result<T, E>`",
     label = "`{Self}` is not a `Result`"
 )]
-pub trait Returned {
-    type Value;
-    type Error;
+pub trait Returned<T, E> {
+    const ERROR: Probe<E> = Probe::NEW;
 
-    fn into_result(self) -> Result<Self::Value, Self::Error>;
-    fn from_result(result: Result<Self::Value, Self::Error>) -> Self;
+    fn into_result(self) -> Result<T, E>;
+    fn from_result(result: Result<T, E>) -> Self;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E> Returned for Result<T, E> {
-    type Value = T;
-    type Error = E;
-
+impl<T, E> Returned<T, E> for Result<T, E> {
     #[inline]
     fn into_result(self) -> Self {
         self
@@ -67,14 +63,14 @@ impl<E> Last<E> {
 
 impl<E> Style<Flat, E> {
     #[inline]
-    pub fn open<T>(&self, result: Result<T, E>) -> Opened<T, E> {
+    pub fn open<T>(self, result: Result<T, E>) -> Opened<T, E> {
         Ok(result)
     }
 }
 
 impl<E> Style<Full, E> {
     #[inline]
-    pub fn open<T>(&self, result: Result<T, Failure<E>>) -> Opened<T, E> {
+    pub fn open<T>(self, result: Result<T, Failure<E>>) -> Opened<T, E> {
         Outcome::unnest(result)
     }
 }
@@ -84,7 +80,7 @@ impl<How, E> Style<How, E> {
     pub const NEW: Self = Self(PhantomData);
 
     #[inline]
-    pub fn error_type(&self) -> PhantomData<E> {
+    pub fn error_type(self) -> PhantomData<E> {
         PhantomData
     }
 
@@ -107,22 +103,22 @@ impl<How, E> Style<How, E> {
     note = "or return `Result<_, nresilience::Failure<{Self}>>`, or give the attribute a `fallback`"
 )]
 pub trait FromFailure<E>: Sized {
-    fn converter() -> fn(Failure<E>) -> Self;
+    fn convert(failure: Failure<E>) -> Self;
 }
 
 #[diagnostic::do_not_recommend]
 impl<E: From<Error>> FromFailure<E> for E {
     #[inline]
-    fn converter() -> fn(Failure<E>) -> Self {
-        Failure::flatten
+    fn convert(failure: Failure<E>) -> Self {
+        failure.flatten()
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<E> FromFailure<E> for Failure<E> {
     #[inline]
-    fn converter() -> fn(Self) -> Self {
-        |failure| failure
+    fn convert(failure: Self) -> Self {
+        failure
     }
 }
 

@@ -12,27 +12,29 @@ use crate::policy::Plan;
 
 /// Refuses a reference to a `const`. The compiler quotes the bound, comment included.
 #[inline]
-pub fn keep<R>(reference: R) -> R
+pub fn keep<R>(_: R)
 where
     R: 'static, // A `const` forgets its state after each use: declare it as a `static`.
 {
-    reference
 }
 
-/// What an expression gives for `policy` or `limit`.
+/// What an expression gives for `policy` or `limit`. `Same` is `Self`, which keeps
+/// rustc from suggesting a `&`.
 #[diagnostic::on_unimplemented(
     message = "a `{Self}` that is made anew for each call would forget its state",
     label = "keep it in a `static` or a field, and name that here"
 )]
-pub trait Pointer: Sized {
-    #[inline]
-    fn check(self) -> Self {
-        self
-    }
+pub trait Pointer<Same>: Sized {
+    fn check(self) -> Same;
 }
 
 #[diagnostic::do_not_recommend]
-impl<P: Deref> Pointer for P {}
+impl<P: Deref> Pointer<P> for P {
+    #[inline]
+    fn check(self) -> P {
+        self
+    }
+}
 
 /// A field of an argument that attempts change, which the call cannot keep borrowed.
 #[diagnostic::on_unimplemented(

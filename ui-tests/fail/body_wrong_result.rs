@@ -1,0 +1,10 @@
+use std::io;
+
+use nresilience::resilient;
+
+#[resilient]
+async fn fetch() -> io::Result<u32> {
+    Ok("three")
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use std::io;
+
+use nresilience::Classify;
+
+#[derive(Classify)]
+enum ApiError {
+    Io(#[transient] io::Error),
+}
+
+fn main() {}

@@ -1,0 +1,9 @@
+use nresilience::Classify;
+
+#[derive(Classify)]
+enum ApiError {
+    #[transient(retry_after = "1s")]
+    Down,
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use nresilience::resilient;
+
+struct Client;
+
+#[resilient]
+impl Client {}
+
+fn main() {}

@@ -1,0 +1,12 @@
+use std::io;
+
+use nresilience::resilient;
+
+#[resilient]
+fn fetch() -> io::Result<()> {
+    Ok(())
+}
+
+fn main() {
+    fetch().unwrap();
+}

@@ -1,0 +1,8 @@
+use nresilience::resilient;
+
+#[resilient]
+async fn fetch() -> Option<u8> {
+    None
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use std::io;
+
+use nresilience::resilient;
+
+trait Store {
+    #[resilient]
+    async fn fetch(&self) -> io::Result<()>;
+}
+
+fn main() {}

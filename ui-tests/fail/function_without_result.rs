@@ -1,0 +1,6 @@
+use nresilience::resilient;
+
+#[resilient]
+async fn fetch() {}
+
+fn main() {}

@@ -1,0 +1,12 @@
+use std::io;
+
+use nresilience::{Policy, resilient};
+
+static SHARED: Policy = Policy::http().build();
+
+#[resilient(policy = SHARED, attempts = 0)]
+async fn fetch() -> io::Result<()> {
+    Ok(())
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use std::io;
+
+use nresilience::resilient;
+
+#[resilient(budget = false, ambient_criticality)]
+async fn fetch() -> io::Result<()> {
+    Ok(())
+}
+
+fn main() {}
