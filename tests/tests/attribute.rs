@@ -203,6 +203,12 @@ mod settings {
                 Ok(())
             }
         }
+        impl Api for ApiError {
+            #[resilient(admit = || Verdict::PERMANENT)]
+            async fn get(&self) -> io::Result<()> {
+                Ok(())
+            }
+        }
         #[resilient(admit = || Verdict::PERMANENT)]
         async fn free() -> io::Result<()> {
             Ok(())
@@ -223,6 +229,7 @@ mod settings {
         assert_eq!(name(free().await), "..::free");
         assert_eq!(name(Client(0).method().await), "..::Client::method");
         assert_eq!(name(Client(0).get().await), "..::Client::get");
+        assert_eq!(name(ApiError::Down.get().await), "attribute::ApiError::get");
         assert_eq!(name(named().await), "payments");
         assert_eq!(*EVENTS.lock().unwrap(), 2, "the attempt and the end");
     }

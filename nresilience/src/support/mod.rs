@@ -3,8 +3,12 @@
 
 pub use inventory;
 
+pub use crate::ambient::recovered;
+pub use crate::call::{Execution, Operation, Outcome, Text, step};
 pub use crate::classify::erased::{Registered, refusal};
 pub use crate::duration::parse as parse_duration;
+pub use crate::limit::{Acquire, Claims, Limits, Permits};
+pub use crate::policy::{Overrides, Plan};
 
 #[cfg(feature = "macros")]
 mod derive;
@@ -28,11 +32,4 @@ mod shared;
 #[cfg(feature = "macros")]
 pub use self::{
     derive::*, enlist::*, hook::*, lent::*, operation::*, path::*, probe::*, returns::*, shared::*,
-};
-#[cfg(feature = "macros")]
-pub use crate::{
-    ambient::recovered,
-    call::{Execution, Operation, Outcome, Text, step},
-    limit::{Acquire, Claims, Limits, Permits},
-    policy::{Overrides, Plan},
 };
