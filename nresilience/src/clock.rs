@@ -42,5 +42,9 @@ pub(crate) fn instant(moment: Moment) -> Instant {
 
 /// A number in `[0, 1)`, for jitter.
 pub(crate) fn random() -> f64 {
+    #[cfg(feature = "testing")]
+    if let Some(world) = crate::testing::World::current() {
+        return world.random();
+    }
     fastrand::f64()
 }

@@ -54,6 +54,13 @@ impl Latch {
 #[inline]
 fn latch() -> &'static Latch {
     static LATCH: Latch = Latch::new();
+    #[cfg(feature = "testing")]
+    {
+        static TWINS: crate::testing::Twins<Latch> = crate::testing::Twins::new();
+        if let Some(twin) = TWINS.current(Latch::new) {
+            return twin;
+        }
+    }
     &LATCH
 }
 

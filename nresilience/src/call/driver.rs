@@ -208,7 +208,7 @@ impl Driver<'_, '_> {
 
     /// Serves the delay or the pause, and gives the runtime a turn even if it is zero.
     fn serve_delay(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if !self.progress.delay.is_zero() {
+        if !self.progress.delay.is_zero() && self.course.plan.serves_delays() {
             let end = self.progress.delay_began.plus(self.progress.delay);
             ready!(self.timer.as_mut().poll_until(end, cx));
         }

@@ -43,6 +43,8 @@ pub struct Limiter {
     name: Option<&'static str>,
     queue: u32,
     gate: Gate,
+    #[cfg(feature = "testing")]
+    twins: crate::testing::Twins<Self>,
 }
 
 impl Limiter {
@@ -208,17 +210,17 @@ impl Limiter {
     /// The most permits that can be in use: the burst, the quota, or the
     /// concurrency limit as it stands.
     pub fn limit(&self) -> u32 {
-        self.gate().reading(&self.rule).0
+        self.acting().gate().reading(&self.rule).0
     }
 
     /// The permits that are held, or for a rate, spent and not yet earned back.
     pub fn in_use(&self) -> u32 {
-        self.gate().reading(&self.rule).1
+        self.acting().gate().reading(&self.rule).1
     }
 
     /// How many callers are in its queue.
     pub fn queued(&self) -> u32 {
-        self.gate().queued()
+        self.acting().gate().queued()
     }
 
     const fn new(rule: Rule) -> Self {
@@ -227,11 +229,28 @@ impl Limiter {
             name: None,
             queue: 0,
             gate: Gate::new(),
+            #[cfg(feature = "testing")]
+            twins: crate::testing::Twins::new(),
         }
     }
 
     fn try_new(rule: Rule) -> Result<Self, InvalidPolicy> {
         problems(&rule).into_result().map(|()| Self::new(rule))
+    }
+
+    /// Itself, or in a sandbox its stand-in. A claim asks once, so that a permit
+    /// goes back to the limiter that it came from.
+    #[inline]
+    fn acting(&self) -> &Self {
+        #[cfg(feature = "testing")]
+        if let Some(twin) = self.twins.current(|| Self {
+            name: self.name,
+            queue: self.queue,
+            ..Self::new(self.rule)
+        }) {
+            return twin;
+        }
+        self
     }
 
     #[inline]

@@ -21,7 +21,10 @@ pub struct Weighted<'a> {
 impl<'a> Weighted<'a> {
     #[inline]
     pub(super) fn new(limiter: &'a Limiter, weight: u64) -> Self {
-        Self { limiter, weight }
+        Self {
+            limiter: limiter.acting(),
+            weight,
+        }
     }
 
     /// As [`Limiter::acquire`], for this weight.

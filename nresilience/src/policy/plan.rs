@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::layer::Settings;
 use super::overrides::Bounds;
-use super::{Overrides, Policy, State, keyed};
+use super::{Overrides, Policy, Shared, State, keyed};
+#[cfg(feature = "testing")]
+use crate::testing::World;
 use crate::{Backoff, Breaker, Budget, Criticality};
 
 /// The settings that one call runs under, and the state that it shares.
@@ -16,6 +18,10 @@ pub struct Plan<'p> {
     overrides: Option<&'static Overrides>,
     pub(super) keyed: Option<Arc<State>>,
     pub(crate) exclusive: bool,
+    /// The sandbox that the call was made in. A call may outlast it, and must still
+    /// give its probe or token back to the state that it came from.
+    #[cfg(feature = "testing")]
+    pub(crate) world: Option<Arc<World>>,
 }
 
 impl<'p> Plan<'p> {
@@ -28,6 +34,8 @@ impl<'p> Plan<'p> {
             overrides: None,
             keyed: None,
             exclusive: false,
+            #[cfg(feature = "testing")]
+            world: World::current(),
         }
     }
 
@@ -56,11 +64,20 @@ impl<'p> Plan<'p> {
         self.keyed = self.policy.state_for(hash, label);
     }
 
+    /// The state of `policy` that this call uses.
+    #[inline]
+    fn shared(&self, policy: &'p Policy) -> &'p Shared {
+        #[cfg(feature = "testing")]
+        return policy.shared_in(self.world.as_deref());
+        #[cfg(not(feature = "testing"))]
+        policy.shared()
+    }
+
     #[inline]
     pub(crate) fn state(&self) -> &State {
         self.keyed
             .as_deref()
-            .unwrap_or_else(|| &self.policy.shared().unkeyed)
+            .unwrap_or_else(|| &self.shared(self.policy).unkeyed)
     }
 
     #[inline]
@@ -72,7 +89,7 @@ impl<'p> Plan<'p> {
         let state = self.state().breaker_from.as_deref();
         Some((
             owner.settings().layer.breaker.get()?,
-            state.unwrap_or(&owner.shared().unkeyed),
+            state.unwrap_or(&self.shared(owner).unkeyed),
         ))
     }
 
@@ -85,7 +102,7 @@ impl<'p> Plan<'p> {
         let state = self.state().budget_from.as_deref();
         Some((
             owner.settings().layer.budget.get()?,
-            state.unwrap_or(&owner.shared().unkeyed),
+            state.unwrap_or(&self.shared(owner).unkeyed),
         ))
     }
 
@@ -103,7 +120,20 @@ impl<'p> Plan<'p> {
             .or_else(|| get(&self.settings.layer.call))
     }
 
+    /// Whether delays and pauses are served, which only a sandbox turns off.
+    pub(crate) fn serves_delays(&self) -> bool {
+        #[cfg(feature = "testing")]
+        if self.world.as_deref().is_some_and(World::skips_delays) {
+            return false;
+        }
+        true
+    }
+
     pub(crate) fn attempts(&self) -> u32 {
+        #[cfg(feature = "testing")]
+        if self.world.as_deref().is_some_and(World::allows_one_attempt) {
+            return 1;
+        }
         self.per_call(|call| call.attempts).unwrap_or(3)
     }
 

@@ -17,6 +17,10 @@ pub(crate) fn hears_success(policy: &Policy) -> bool {
     if tracing::hears_success() {
         return true;
     }
+    #[cfg(feature = "testing")]
+    if crate::testing::World::current().is_some_and(|world| world.is_listening()) {
+        return true;
+    }
     policy.listener().is_some()
 }
 
@@ -28,6 +32,10 @@ pub(crate) fn emit(policy: &Policy, state: &State, kind: EventKind, error: Optio
         kind,
         error,
     };
+    #[cfg(feature = "testing")]
+    if let Some(world) = crate::testing::World::current() {
+        shielded(|| world.tell(&event));
+    }
     if let Some(listener) = policy.listener() {
         shielded(|| listener(&event));
     }

@@ -1,0 +1,234 @@
+//! A dependency that does as it is told.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fmt, io};
+
+use crate::moment::Moment;
+use crate::sync::lock;
+use crate::{Classify, Error, Verdict, clock};
+
+/// A list of outcomes, one for each time that it is [played](Self::play). The
+/// last repeats for ever. Clones share their place in the list.
+///
+/// ```
+/// use nresilience::testing::Script;
+/// use nresilience::{Policy, Verdict};
+/// use std::time::Duration;
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let policy = Policy::builder().attempts(4).no_backoff().build();
+/// let script = Script::new()
+///     .fail(Verdict::TRANSIENT).times(2)
+///     .hang()
+///     .succeed("done").taking(Duration::from_millis(20));
+///
+/// assert_eq!(policy.run(|| script.play()).await.unwrap(), "done");
+/// // The attempt that hung was cut after 10 s.
+/// assert_eq!(script.starts(), [0, 0, 0, 10].map(Duration::from_secs));
+/// # }
+/// ```
+#[must_use]
+pub struct Script<T = (), E = ScriptError> {
+    steps: Vec<Step<T, E>>,
+    starts: Arc<Mutex<Vec<Moment>>>,
+}
+
+type Answer<T, E> = Arc<dyn Fn() -> Result<T, E> + Send + Sync>;
+
+struct Step<T, E> {
+    /// `None` hangs.
+    answer: Option<Answer<T, E>>,
+    takes: Duration,
+    times: usize,
+}
+
+impl<T, E> Script<T, E> {
+    /// A script with no steps yet.
+    pub fn new() -> Self {
+        Self {
+            steps: Vec::new(),
+            starts: Arc::default(),
+        }
+    }
+
+    /// Adds a step that gives `value`.
+    pub fn succeed(self, value: T) -> Self
+    where
+        T: Clone + Send + Sync + 'static,
+    {
+        self.answer(move || Ok(value.clone()))
+    }
+
+    /// Adds a step that gives what `answer` returns: an error of your own type, say.
+    pub fn answer(self, answer: impl Fn() -> Result<T, E> + Send + Sync + 'static) -> Self {
+        self.then(Some(Arc::new(answer)))
+    }
+
+    /// Adds a step that never ends.
+    pub fn hang(self) -> Self {
+        self.then(None)
+    }
+
+    /// Plays the step that was added last `times` times. Zero leaves it out.
+    ///
+    /// # Panics
+    ///
+    /// If there is no step yet.
+    #[track_caller]
+    pub fn times(mut self, times: usize) -> Self {
+        self.last().times = times;
+        self
+    }
+
+    /// Makes the step that was added last take this long, on tokio's clock.
+    ///
+    /// # Panics
+    ///
+    /// If there is no step yet.
+    #[track_caller]
+    pub fn taking(mut self, duration: Duration) -> Self {
+        self.last().takes = duration;
+        self
+    }
+
+    /// Plays the next step.
+    ///
+    /// # Errors
+    ///
+    /// As the step says.
+    ///
+    /// # Panics
+    ///
+    /// If the script has no step to play.
+    pub async fn play(&self) -> Result<T, E> {
+        let step = self.next_step();
+        if !step.takes.is_zero() {
+            tokio::time::sleep(step.takes).await;
+        }
+        match &step.answer {
+            Some(answer) => answer(),
+            None => std::future::pending().await,
+        }
+    }
+
+    /// How many times it has been played.
+    pub fn calls(&self) -> usize {
+        lock(&self.starts).len()
+    }
+
+    /// When each play started, counted from the first.
+    pub fn starts(&self) -> Vec<Duration> {
+        let starts = lock(&self.starts);
+        starts.iter().map(|start| start.since(starts[0])).collect()
+    }
+
+    fn next_step(&self) -> &Step<T, E> {
+        let played = {
+            let mut starts = lock(&self.starts);
+            starts.push(clock::now());
+            starts.len()
+        };
+        let mut covered = 0_usize;
+        let next = self.steps.iter().find(|step| {
+            covered = covered.saturating_add(step.times);
+            covered >= played
+        });
+        next.or_else(|| self.steps.iter().rfind(|step| step.times > 0))
+            .expect("the script has no step: add one with `succeed`, `fail`, `answer` or `hang`")
+    }
+
+    fn then(mut self, answer: Option<Answer<T, E>>) -> Self {
+        self.steps.push(Step {
+            answer,
+            takes: Duration::ZERO,
+            times: 1,
+        });
+        self
+    }
+
+    #[track_caller]
+    fn last(&mut self) -> &mut Step<T, E> {
+        let last = self.steps.last_mut();
+        last.expect("`times` and `taking` change the step before them: add a step first")
+    }
+}
+
+impl<T> Script<T> {
+    /// Adds a step that fails with an error whose verdict is `verdict`.
+    pub fn fail(self, verdict: Verdict) -> Self {
+        self.answer(move || Err(ScriptError::Scripted(verdict)))
+    }
+}
+
+impl<T, E> Default for Script<T, E> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T, E> Clone for Script<T, E> {
+    fn clone(&self) -> Self {
+        let copy = |step: &Step<T, E>| Step {
+            answer: step.answer.clone(),
+            ..*step
+        };
+        Self {
+            steps: self.steps.iter().map(copy).collect(),
+            starts: self.starts.clone(),
+        }
+    }
+}
+
+impl<T, E> fmt::Debug for Script<T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Script")
+            .field("steps", &self.steps.len())
+            .field("calls", &self.calls())
+            .finish()
+    }
+}
+
+/// The error of [`Script::fail`]. It can be the error type of a `#[resilient]` function.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ScriptError {
+    /// The script said so.
+    #[error("a scripted failure ({0})")]
+    Scripted(Verdict),
+    /// A timeout, refusal or rejection.
+    #[error(transparent)]
+    Library(#[from] Error),
+}
+
+impl Classify for ScriptError {
+    fn verdict(&self) -> Verdict {
+        match self {
+            Self::Scripted(verdict) => *verdict,
+            Self::Library(error) => error.verdict(),
+        }
+    }
+
+    fn __refusal(&self) -> Option<Verdict> {
+        match self {
+            Self::Scripted(_) => None,
+            Self::Library(error) => error.__refusal(),
+        }
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+crate::register_error!(ScriptError);
+
+/// It keeps its verdict.
+impl From<ScriptError> for io::Error {
+    fn from(error: ScriptError) -> Self {
+        match error {
+            ScriptError::Library(error) => error.into(),
+            scripted => Self::other(scripted),
+        }
+    }
+}

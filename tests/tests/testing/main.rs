@@ -1,0 +1,15 @@
+//! The test kit and the simulator.
+#![cfg(feature = "testing")]
+
+mod sandbox;
+mod script;
+
+use std::time::Duration;
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+const fn secs(secs: u64) -> Duration {
+    Duration::from_secs(secs)
+}
