@@ -46,7 +46,8 @@ pub struct Verdict(NonZeroU64);
 const KIND: u64 = 0b111;
 const SELF_IMPOSED: u64 = 1 << 3;
 const NOT_CARRIED_OUT: u64 = 1 << 4;
-const UNCLASSIFIED: u64 = 1 << 5;
+/// Marks `UNCLASSIFIED` among permanent verdicts, and `OUT_OF_TIME` among transient ones.
+const SPECIAL: u64 = 1 << 5;
 const PUSHBACK_SHIFT: u32 = 6;
 const PUSHBACK_SATURATED: u64 = u64::MAX >> PUSHBACK_SHIFT;
 
@@ -58,7 +59,10 @@ impl Verdict {
     /// Another attempt would end the same way.
     pub const PERMANENT: Self = Self::from_bits(4);
     /// Permanent only because nothing in an erased error has a verdict.
-    pub(crate) const UNCLASSIFIED: Self = Self::from_bits(4 | UNCLASSIFIED);
+    pub(crate) const UNCLASSIFIED: Self = Self::from_bits(4 | SPECIAL);
+    /// Transient because the time that the dependency was given ran out.
+    #[cfg(feature = "tonic")]
+    pub(crate) const OUT_OF_TIME: Self = Self::from_bits(2 | SPECIAL);
 
     /// The dependency asked for less traffic, as with a 429.
     pub const fn throttled() -> Self {
@@ -135,12 +139,16 @@ impl Verdict {
     }
 
     pub(crate) const fn is_unclassified(self) -> bool {
-        self.0.get() & UNCLASSIFIED != 0
+        self.0.get() & (KIND | SPECIAL) == 4 | SPECIAL
+    }
+
+    pub(crate) const fn is_out_of_time(self) -> bool {
+        self.0.get() & (KIND | SPECIAL) == 2 | SPECIAL
     }
 
     /// The bits that a user can see. Equality ignores the rest.
     const fn visible(self) -> u64 {
-        self.0.get() & !(NOT_CARRIED_OUT | UNCLASSIFIED)
+        self.0.get() & !(NOT_CARRIED_OUT | SPECIAL)
     }
 
     const fn from_bits(bits: u64) -> Self {

@@ -24,7 +24,7 @@ use crate::moment::Moment;
 /// # }
 /// ```
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Deadline(Moment);
+pub struct Deadline(pub(super) Moment);
 
 impl Deadline {
     /// The deadline that is `duration` from now.

@@ -66,6 +66,25 @@ impl<F> Scoped<F> {
             future: future.into_future(),
         }
     }
+
+    /// Scopes the future that `make` gives, and the call of `make` too.
+    #[cfg(feature = "tower")]
+    pub(crate) fn around(
+        criticality: Option<Criticality>,
+        deadline: Option<super::Deadline>,
+        make: impl FnOnce() -> F,
+    ) -> Self {
+        let deadlines = Inherited {
+            scope: deadline.map_or(Moment::NEVER, |deadline| deadline.0),
+            attempt: Moment::NEVER,
+        };
+        let _outer = Outer::leave_for(criticality, deadlines);
+        Self {
+            criticality,
+            deadlines,
+            future: make(),
+        }
+    }
 }
 
 impl<F: Future> Future for Scoped<F> {

@@ -11,8 +11,11 @@ use crate::error::Cause;
 use crate::moment::Moment;
 use crate::{Classify, Error, VerdictKind, clock};
 
+/// How long before a deadline a dependency may give up on it, to leave time for its answer.
+const LONGEST_RESERVE: Duration = Duration::from_secs(1);
+
 /// What is known of an attempt that a timer ended.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Cut {
     pub(super) by_deadline: bool,
     /// Whether it is no evidence against the dependency.
@@ -22,7 +25,20 @@ pub(super) struct Cut {
 impl Driver<'_, '_> {
     /// The attempt in `slot` ended by itself.
     pub(super) fn land(&mut self, slot: usize, landing: Landing) {
-        self.conclude(slot, landing, Cut::default(), clock::now());
+        let now = clock::now();
+        // A dependency that was told the caller's deadline reports it just before the
+        // timer here would, and is as little to blame.
+        let blameless = landing.verdict.is_out_of_time()
+            && matches!(self.course.origin, Origin::Scope | Origin::Drain)
+            && self.flight(slot).is_some_and(|flight| {
+                let frame = flight.frame;
+                frame.end() == frame.deadline && frame.deadline.since(now) <= LONGEST_RESERVE
+            });
+        let cut = Cut {
+            by_deadline: false,
+            blameless,
+        };
+        self.conclude(slot, landing, cut, now);
     }
 
     /// Cuts the attempt in `slot` if its time is up.

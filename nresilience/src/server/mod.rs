@@ -1,1 +1,29 @@
-//! The server side of a call.
+//! The server side of a call, for axum, tonic and hyper.
+//!
+//! - [`AmbientLayer`] makes the caller's deadline and criticality ambient in the handler.
+//! - [`LimitLayer`] refuses the requests that a [`Limiter`](crate::Limiter) has no permit for.
+//! - An [`Error`](crate::Error) converts into an `http::Response`, and with the
+//!   `axum` feature is `IntoResponse`.
+//!
+//! ```
+//! use axum::{Router, routing::get};
+//! use nresilience::server::{AmbientLayer, LimitLayer};
+//! use nresilience::{Criticality, Limiter};
+//!
+//! static REQUESTS: Limiter = Limiter::concurrency(100);
+//!
+//! let app: Router = Router::new()
+//!     .route("/", get(|| async { Criticality::current().to_string() }))
+//!     .layer(LimitLayer::new(&REQUESTS))
+//!     .layer(AmbientLayer::new());
+//! ```
+
+mod ambient;
+mod body;
+mod limit;
+pub(crate) mod response;
+pub(crate) mod wire;
+
+pub use ambient::{Ambient, AmbientLayer};
+pub use body::LimitBody;
+pub use limit::{Limit, LimitLayer};

@@ -1,1 +1,28 @@
-//! Verdicts for gRPC.
+//! gRPC with tonic.
+//!
+//! `tonic::Status` is [`Classify`](trait@crate::Classify) and converts from an
+//! [`Error`](crate::Error), so a call can return it. [`AmbientInterceptor`] sends
+//! the attempt's bound and the criticality, which
+//! [`server::AmbientLayer`](crate::server::AmbientLayer) reads at the other end.
+//!
+//! ```
+//! use nresilience::{Failure, Policy};
+//! use tonic::{Code, Status};
+//!
+//! static STOCK: Policy = Policy::builder().no_backoff().build();
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! let count = || async { Err::<u32, _>(Status::unavailable("restarting")) };
+//! let failure: Failure<Status> = STOCK.run(count).await.unwrap_err();
+//! assert_eq!(failure.attempt_count(), 3);
+//! assert_eq!(failure.flatten().code(), Code::Unavailable);
+//! # }
+//! ```
+
+mod classify;
+mod interceptor;
+mod status;
+
+pub use interceptor::AmbientInterceptor;
+
+const PUSHBACK: http::HeaderName = http::HeaderName::from_static("grpc-retry-pushback-ms");

@@ -1,0 +1,140 @@
+//! Refusing the requests that a limiter has no permit for.
+
+use std::ops::Deref;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use tokio::time::timeout;
+use tower_layer::Layer;
+use tower_service::Service;
+
+use super::LimitBody;
+use crate::limit::{Acquire, Permits};
+use crate::{Deadline, Error, Limiter, Verdict, Weighted};
+
+/// Takes a permit of a [`Limiter`] for each request, and answers 503 when there is none.
+///
+/// `L` is `&'static Limiter` or `Arc<Limiter>`, so one limit covers every route
+/// and connection, however often the layer is applied or cloned. The permit is
+/// held until the response is ready, not while its body streams.
+///
+/// Inside an [`AmbientLayer`](super::AmbientLayer), a request waits in the
+/// limiter's [`queue`](Limiter::queue) no longer than its deadline. With the
+/// `tonic` feature, a gRPC request is refused with `ResourceExhausted`.
+///
+/// ```
+/// use axum::{Router, body::Body, http::Request, routing::get};
+/// use nresilience::{Limiter, server::LimitLayer};
+/// use tower::ServiceExt;
+///
+/// static EXPORTS: Limiter = Limiter::per_second(1);
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let app = Router::new().route("/", get("done")).layer(LimitLayer::new(&EXPORTS));
+/// let export = || app.clone().oneshot(Request::new(Body::empty()));
+/// assert_eq!(export().await.unwrap().status(), 200);
+/// assert_eq!(export().await.unwrap().status(), 503);
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct LimitLayer<L> {
+    limiter: L,
+}
+
+impl<L: Deref<Target = Limiter> + Clone> LimitLayer<L> {
+    /// Limits requests by `limiter`.
+    pub const fn new(limiter: L) -> Self {
+        Self { limiter }
+    }
+}
+
+impl<S, L: Clone> Layer<S> for LimitLayer<L> {
+    type Service = Limit<S, L>;
+
+    fn layer(&self, inner: S) -> Limit<S, L> {
+        Limit {
+            limiter: self.limiter.clone(),
+            inner,
+        }
+    }
+}
+
+/// The service of a [`LimitLayer`].
+#[derive(Clone, Debug)]
+pub struct Limit<S, L> {
+    limiter: L,
+    inner: S,
+}
+
+impl<S, L, In, Out> Service<Request<In>> for Limit<S, L>
+where
+    S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
+    L: Deref<Target = Limiter> + Clone + Send + 'static,
+    In: Send + 'static,
+{
+    type Response = Response<LimitBody<Out>>;
+    type Error = S::Error;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, S::Error>> + Send>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        // `call` may itself do work, so it waits for the permit. The instance that
+        // was made ready goes with the request.
+        let unready = self.inner.clone();
+        let mut inner = std::mem::replace(&mut self.inner, unready);
+        let limiter = self.limiter.clone();
+        Box::pin(async move {
+            let permit = match permit(&limiter).await {
+                Ok(permit) => permit,
+                Err(error) => return Ok(refusal(&request, error).map(LimitBody::refused)),
+            };
+            let response = inner.call(request).await?;
+            if succeeded(&response) {
+                permit.finish(Verdict::OK);
+            }
+            Ok(response.map(LimitBody::served))
+        })
+    }
+}
+
+#[cfg(feature = "tonic")]
+impl<S: tonic::server::NamedService, L> tonic::server::NamedService for Limit<S, L> {
+    const NAME: &'static str = S::NAME;
+}
+
+async fn permit(limiter: &Limiter) -> Result<Permits<[Weighted<'_>; 1]>, Error> {
+    let acquire = Acquire::new([limiter.into()]);
+    match Deadline::current() {
+        None => acquire.await,
+        Some(deadline) => timeout(deadline.time_left(), acquire)
+            .await
+            .unwrap_or_else(|_| Err(Error::refused("the queue of a limiter", None))),
+    }
+}
+
+/// Whether the time that `response` took tells an adaptive limiter how loaded the server is.
+fn succeeded<B>(response: &Response<B>) -> bool {
+    let grpc_status = response.headers().get("grpc-status");
+    response.status().is_success() && grpc_status.is_none_or(|code| code == "0")
+}
+
+/// A gRPC client would read a 503 as `Unavailable`, and never see its pushback.
+#[cfg(feature = "tonic")]
+fn refusal<B>(request: &Request<B>, error: Error) -> Response<Bytes> {
+    let content_type = request.headers().get(http::header::CONTENT_TYPE);
+    match content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc")) {
+        true => tonic::Status::from(error).into_http(),
+        false => error.into(),
+    }
+}
+
+#[cfg(not(feature = "tonic"))]
+fn refusal<B>(_: &Request<B>, error: Error) -> Response<Bytes> {
+    error.into()
+}

@@ -1,0 +1,121 @@
+//! Verdicts for tonic's errors.
+
+use std::error::Error as _;
+use std::{fmt, io};
+
+use tonic::{Code, ConnectError, Status, TimeoutExpired};
+
+use super::PUSHBACK;
+use crate::classify::erased::{self, Erased};
+use crate::server::wire;
+use crate::{Classify, Verdict, VerdictKind, register_error};
+
+/// All that a client learns of a timeout in a tonic server, whose code is `Cancelled`.
+const SERVER_TIMEOUT: &str = "Timeout expired";
+
+/// How h2 describes a stream that this side reset. Asking its error type would
+/// add an HTTP/2 stack to every build.
+const RESET_HERE: &str = "stream error sent by user";
+
+/// `Unavailable` and `DeadlineExceeded` are transient, `ResourceExhausted` is
+/// throttled, and the other codes are permanent.
+///
+/// tonic's own timeout and a lost connection are transient too, though they
+/// arrive as `Cancelled`, `Unknown` or `Internal`. `grpc-retry-pushback-ms` is the
+/// pushback, and makes the status permanent if it is negative or unreadable.
+impl Classify for Status {
+    fn verdict(&self) -> Verdict {
+        if let Some(refusal) = self.__refusal() {
+            return refusal;
+        }
+        let verdict = by_code(self);
+        match self.metadata().as_ref().get(PUSHBACK) {
+            Some(pushback) if verdict.kind() != VerdictKind::Permanent => {
+                wire::millis(pushback).map_or(Verdict::PERMANENT, |wait| verdict.after(wait))
+            }
+            _ => verdict,
+        }
+    }
+
+    fn __refusal(&self) -> Option<Verdict> {
+        erased::refusal(self.source()?)
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+fn by_code(status: &Status) -> Verdict {
+    match (status.code(), status.source()) {
+        (Code::DeadlineExceeded, None) => Verdict::OUT_OF_TIME,
+        (Code::DeadlineExceeded, Some(_)) => Verdict::TRANSIENT,
+        (Code::ResourceExhausted, _) => Verdict::throttled(),
+        (Code::Unavailable, source) => source
+            .and_then(find::<ConnectError>)
+            .map_or(Verdict::TRANSIENT, Classify::verdict),
+        (Code::Cancelled, None) if status.message() == SERVER_TIMEOUT => Verdict::OUT_OF_TIME,
+        // Only a status that was made in this process has a source.
+        (Code::Cancelled | Code::Unknown | Code::Internal, Some(source)) => by_source(source),
+        _ => Verdict::PERMANENT,
+    }
+}
+
+fn by_source(source: &Erased) -> Verdict {
+    let Some(transport) = find::<hyper::Error>(source) else {
+        let verdict = erased::verdict(source);
+        return if verdict.is_unclassified() {
+            Verdict::PERMANENT
+        } else {
+            verdict
+        };
+    };
+    // The caller cancelled, or its request could not be encoded.
+    let own_doing = transport.source().is_some_and(|cause| {
+        transport.is_user() && cause.is::<Status>() || cause.to_string().starts_with(RESET_HERE)
+    });
+    if own_doing {
+        Verdict::PERMANENT
+    } else {
+        Verdict::TRANSIENT
+    }
+}
+
+fn find<T: std::error::Error + 'static>(error: &Erased) -> Option<&T> {
+    erased::chain(error).find_map(|link| link.downcast_ref())
+}
+
+/// Transient, and safe to retry even for work that must not happen twice.
+/// Permanent if TLS rejects the peer, as for a bad certificate.
+impl Classify for ConnectError {
+    fn verdict(&self) -> Verdict {
+        let rejected = erased::chain(self)
+            .filter_map(|link| link.downcast_ref::<io::Error>())
+            .any(|error| error.kind() == io::ErrorKind::InvalidData);
+        let verdict = if rejected {
+            Verdict::PERMANENT
+        } else {
+            Verdict::TRANSIENT
+        };
+        verdict.not_carried_out()
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Transient.
+impl Classify for TimeoutExpired {
+    fn verdict(&self) -> Verdict {
+        Verdict::OUT_OF_TIME
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+register_error!(Status);
+register_error!(ConnectError);
+register_error!(TimeoutExpired);
