@@ -1,0 +1,15 @@
+//! The server layers and gRPC.
+#![cfg(feature = "server")]
+
+mod ambient;
+mod errors;
+mod interceptor;
+mod limit;
+mod response;
+mod servers;
+mod status;
+mod transport;
+
+const fn ms(millis: u64) -> std::time::Duration {
+    std::time::Duration::from_millis(millis)
+}
