@@ -14,7 +14,7 @@ pub enum Reply<'a, E> {
     Later(Awaited<'a, E>),
 }
 
-pub type Awaited<'a, E> = Pin<Box<dyn Future<Output = Result<Verdict, E>> + Send + 'a>>;
+pub(super) type Awaited<'a, E> = Pin<Box<dyn Future<Output = Result<Verdict, E>> + Send + 'a>>;
 
 /// A `V`, or a `Result<V, G>` where `E: From<G>`.
 #[diagnostic::on_unimplemented(

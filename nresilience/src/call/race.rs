@@ -218,8 +218,10 @@ impl Driver<'_, '_> {
             (record.hedge, record.discarded) = (slot > 0, true);
             if slot == 0 {
                 record.delay = self.progress.delay;
-                // It took at least this long. Leaving it out would drag the quantile down.
-                self.course.measure(record.duration, now);
+                // Leaving it out would drag the quantile down. It would have taken
+                // longer than it ran, and taking it at twice that lets an estimate
+                // that is too low rise in a few steps.
+                self.course.measure(record.duration.saturating_mul(2), now);
             }
             self.progress.log.push(record);
             self.course.emit(

@@ -9,9 +9,9 @@ use crate::Jitter;
 use crate::control::share::Spacer;
 use crate::moment::Moment;
 
-/// When the latest probe is this old, one more may start although no slot is
-/// free. Otherwise a probe with no time bound, or one that is leaked, would keep
-/// the breaker from ever closing.
+/// When even the latest probe is this old, the slots are free again. Otherwise a
+/// probe with no time bound, or one that is leaked, would keep the breaker from
+/// ever closing.
 const STUCK_PROBE: Duration = Duration::from_secs(60);
 const FIRST_RECOVERY_SHARE: f64 = 0.05;
 
@@ -217,8 +217,10 @@ impl Circuit {
                 ..
             } => {
                 *latest_probe = now.min(*latest_probe);
-                if *probing >= breaker.probes.unwrap_or(1) && now.since(*latest_probe) < STUCK_PROBE
-                {
+                if now.since(*latest_probe) >= STUCK_PROBE {
+                    *probing = 0;
+                }
+                if *probing >= breaker.probes.unwrap_or(1) {
                     return Err(no_room);
                 }
                 (*probing, *latest_probe) = (probing.saturating_add(1), now);

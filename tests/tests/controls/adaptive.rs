@@ -1,0 +1,104 @@
+//! The concurrency limit that follows the latency.
+
+use std::cell::Cell;
+
+use futures_util::future::join_all;
+use nresilience::{BreakerState, Limiter, Policy, Verdict};
+use nresilience_tests::{Dependency, Said, Timeline, after, exact, hang, ms, secs};
+use tokio::time::{Instant, sleep};
+
+/// One round: as many calls at once as the limit allows. Gives the limit after it.
+async fn round(limiter: &Limiter, dependency: &Dependency) -> u32 {
+    let policy = exact().attempts(1).build();
+    join_all((0..limiter.limit()).map(|_| policy.run(|| dependency.request()).limit(limiter)))
+        .await;
+    limiter.limit()
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_rises_by_one_when_reached_and_falls_by_a_tenth_when_slow() {
+    let limiter = Limiter::adaptive();
+    let (quick, slow) = (
+        Dependency::always(after(10, Verdict::OK)),
+        Dependency::always(after(25, Verdict::OK)),
+    );
+    let policy = exact().build();
+    for _ in 0..100 {
+        policy
+            .run(|| quick.request())
+            .limit(&limiter)
+            .await
+            .unwrap();
+    }
+    assert_eq!(limiter.limit(), 20);
+    assert_eq!(
+        [round(&limiter, &quick).await, round(&limiter, &quick).await],
+        [21, 22]
+    );
+    assert_eq!(
+        [
+            round(&limiter, &slow).await,
+            round(&limiter, &Dependency::always(hang())).await
+        ],
+        [19, 17]
+    );
+    // A quick failure says nothing about load.
+    assert_eq!(
+        round(&limiter, &Dependency::always(after(1, Verdict::TRANSIENT))).await,
+        17
+    );
+    for _ in 0..20 {
+        round(&limiter, &slow).await;
+    }
+    assert_eq!(limiter.limit(), 4);
+    for _ in 0..200 {
+        round(&limiter, &quick).await;
+    }
+    assert_eq!(limiter.limit(), 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_follows_a_capacity_that_drops_and_comes_back() {
+    fastrand::seed(11);
+    let (limiter, (policy, timeline)) = (Limiter::adaptive(), Timeline::of(Policy::http()));
+    let (capacity, in_flight, done) = (Cell::new(100.0), Cell::new(0.0), Cell::new(false));
+    // Beyond its capacity the dependency shares itself out, and everyone waits longer.
+    let request = || async {
+        in_flight.set(in_flight.get() + 1.0);
+        let slowdown = f64::max(1.0, in_flight.get() / capacity.get());
+        sleep(ms(fastrand::u64(180..=220)).mul_f64(slowdown)).await;
+        in_flight.set(in_flight.get() - 1.0);
+        Ok::<_, Said>(())
+    };
+    let caller = || async {
+        while !done.get() {
+            drop(policy.run(request).limit(&limiter).await);
+        }
+    };
+    let phases = async {
+        let mut ranges = Vec::new();
+        for phase in [100.0, 20.0, 100.0] {
+            capacity.set(phase);
+            sleep(secs(40)).await;
+            let (settled, mut limits) = (Instant::now(), Vec::new());
+            while settled.elapsed() < secs(10) {
+                limits.push(limiter.limit());
+                sleep(ms(100)).await;
+            }
+            ranges.push((*limits.iter().min().unwrap(), *limits.iter().max().unwrap()));
+        }
+        done.set(true);
+        ranges
+    };
+    let (ranges, _) = tokio::join!(phases, join_all((0..300).map(|_| caller())));
+    println!("{ranges:?}");
+    // It settles where latency has doubled, at about twice the capacity.
+    assert!(ranges[0].0 >= 100 && ranges[2].0 >= 100, "{ranges:?}");
+    assert!(ranges[1].0 >= 20 && ranges[1].1 <= 50, "{ranges:?}");
+    let status = policy.status();
+    assert_eq!(
+        (status.breaker(), status.budget_tokens()),
+        (Some(BreakerState::Closed), Some(30.0))
+    );
+    assert_eq!(timeline.take_only("breaker"), [""; 0]);
+}

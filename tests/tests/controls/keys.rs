@@ -1,0 +1,141 @@
+//! A breaker and a budget for each key.
+
+use std::hash::Hash;
+
+use futures_util::future::join_all;
+use nresilience::BreakerState::{self, Closed, Isolated, Open};
+use nresilience::{Budget, Policy, StopReason, Verdict};
+use nresilience_tests::{Dependency, after, exact, opens_after, secs};
+use tokio::time::sleep;
+
+use crate::breaker::single;
+
+async fn call(policy: &Policy, key: impl Hash, verdict: Verdict) -> StopReason {
+    let dependency = Dependency::always(verdict);
+    let result = policy.run(|| dependency.request()).key(key).await;
+    result.map_or_else(|failure| failure.reason(), |_| StopReason::Succeeded)
+}
+
+fn state_of(policy: &Policy, key: impl Hash) -> Option<BreakerState> {
+    policy.status_of(&key)?.breaker()
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_tenants_outage_is_its_own() {
+    let policy = exact()
+        .breaker(opens_after(3))
+        .budget(Budget::new().min_per_second(0.0).burst(5))
+        .build();
+    call(&policy, "north", Verdict::TRANSIENT).await;
+    assert_eq!(
+        call(&policy, String::from("north"), Verdict::OK).await,
+        StopReason::DependencyUnavailable
+    );
+    assert_eq!(
+        call(&policy, "south", Verdict::OK).await,
+        StopReason::Succeeded
+    );
+    let tokens = |key| {
+        policy
+            .status_of(key)
+            .map(|status| status.budget_tokens().unwrap())
+    };
+    assert_eq!(
+        [tokens("north"), tokens("south"), tokens("west")],
+        [Some(3.0), Some(5.0), None]
+    );
+    assert_eq!(
+        (policy.status().breaker(), policy.key_count()),
+        (Some(Closed), 2)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_keys_does_not_close_an_open_breaker() {
+    for flood in [Verdict::OK, Verdict::TRANSIENT] {
+        let policy = single(opens_after(2).break_for(secs(60))).build();
+        call(&policy, "down", Verdict::TRANSIENT).await;
+        call(&policy, "down", Verdict::TRANSIENT).await;
+        for key in 0..5000 {
+            call(&policy, key, flood).await;
+        }
+        assert_eq!(
+            (state_of(&policy, "down"), policy.key_count()),
+            (Some(Open), 1024)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn eviction_takes_idle_healthy_keys_first() {
+    let policy = single(opens_after(9)).max_keys(4).build();
+    call(&policy, "shaky", Verdict::TRANSIENT).await;
+    let slow = Dependency::always(after(1000, Verdict::OK));
+    let flood = async {
+        for key in 0..100 {
+            call(&policy, key, Verdict::OK).await;
+        }
+        assert_eq!(
+            [
+                state_of(&policy, "shaky"),
+                state_of(&policy, "busy"),
+                state_of(&policy, 99)
+            ],
+            [Some(Closed); 3]
+        );
+    };
+    let (busy, ()) = tokio::join!(policy.run(|| slow.request()).key("busy"), flood);
+    assert_eq!((busy.unwrap(), policy.key_count()), (1, 4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn when_no_key_can_go_new_ones_share_the_unkeyed_state() {
+    let policy = single(opens_after(1)).max_keys(2).build();
+    join_all((0..3).map(|key| call(&policy, key, Verdict::TRANSIENT))).await;
+    assert_eq!(
+        [0, 1, 2].map(|key| state_of(&policy, key)),
+        [Some(Open), Some(Open), None]
+    );
+    assert_eq!(policy.status().breaker(), Some(Open));
+    // Breakers that nobody has probed for five minutes make room again.
+    sleep(secs(302)).await;
+    call(&policy, 2, Verdict::OK).await;
+    assert_eq!(
+        (state_of(&policy, 2), policy.key_count()),
+        (Some(Closed), 2)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn isolation_covers_keys_old_and_new() {
+    let policy = single(opens_after(1)).build();
+    call(&policy, "old", Verdict::OK).await;
+    policy.isolate();
+    for key in ["old", "new"] {
+        assert_eq!(
+            call(&policy, key, Verdict::OK).await,
+            StopReason::DependencyUnavailable
+        );
+        assert_eq!(state_of(&policy, key), Some(Isolated));
+    }
+    policy.reset();
+    assert_eq!(
+        call(&policy, "new", Verdict::OK).await,
+        StopReason::Succeeded
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_breaker_is_shared_key_by_key() {
+    static READS: Policy = exact().attempts(1).breaker(opens_after(1)).build();
+    static WRITES: Policy = exact().attempts(1).breaker_of(&READS).build();
+    call(&WRITES, "north", Verdict::TRANSIENT).await;
+    assert_eq!(
+        call(&READS, "north", Verdict::OK).await,
+        StopReason::DependencyUnavailable
+    );
+    assert_eq!(
+        call(&READS, "south", Verdict::OK).await,
+        StopReason::Succeeded
+    );
+}

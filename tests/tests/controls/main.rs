@@ -1,0 +1,11 @@
+//! The controls that calls share: budget, breaker, hedging, limiters and keys.
+
+mod adaptive;
+mod breaker;
+mod breaker_trips;
+mod budget;
+mod ceiling;
+mod hedge;
+mod keys;
+mod limiter;
+mod queue;

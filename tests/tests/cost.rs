@@ -1,0 +1,128 @@
+//! What a call costs in allocations and in the size of its future.
+
+use std::io;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use allocation_counter::{AllocationInfo, measure};
+use nresilience::{Attempt, Ceiling, Hedge, Limiter, Policy, Verdict, resilient};
+use nresilience_tests::{ms, secs};
+
+/// Holds `N` bytes across one suspension.
+async fn body<const N: usize>() -> io::Result<u8> {
+    let held = [1; N];
+    let mut suspended = false;
+    std::future::poll_fn(|_| {
+        if std::mem::replace(&mut suspended, true) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
+    })
+    .await;
+    Ok(std::hint::black_box(&held)[0])
+}
+
+async fn bare<const N: usize>() -> io::Result<u8> {
+    body::<N>().await
+}
+
+#[resilient(policy = "http")]
+async fn annotated<const N: usize>() -> io::Result<u8> {
+    body::<N>().await
+}
+
+fn admit_all(attempt: &Attempt) -> Verdict {
+    if attempt.number() > 0 {
+        Verdict::OK
+    } else {
+        Verdict::refused()
+    }
+}
+
+static RATE: Limiter = Limiter::per_second(1_000_000);
+static WINDOW: Limiter = Limiter::per_window(1000, secs(1));
+static SLOTS: Limiter = Limiter::adaptive().queue(5);
+
+#[resilient(policy = "http", admit = admit_all, limit = [RATE, WINDOW.weight(2), SLOTS], key = tenant, hedge, ceiling)]
+async fn with_everything(tenant: &str) -> io::Result<u8> {
+    body::<8>().await
+}
+
+#[resilient(policy = "http", hedge)]
+async fn hedged<const N: usize>() -> io::Result<u8> {
+    body::<N>().await
+}
+
+fn finish<T, E>(call: impl Future<Output = Result<T, E>>) {
+    let (mut call, mut context) = (pin!(call), Context::from_waker(Waker::noop()));
+    loop {
+        if let Poll::Ready(result) = call.as_mut().poll(&mut context) {
+            return assert!(result.is_ok());
+        }
+    }
+}
+
+/// What a hundred runs of `action` allocate, after one to warm up.
+fn allocations(action: impl Fn()) -> u64 {
+    action();
+    measure(|| (0..100).for_each(|_| action())).count_total
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_successful_call_allocates_nothing() {
+    static POLICY: Policy = Policy::http().on_event(|_| {}).build();
+    assert_eq!(allocations(|| drop(std::hint::black_box(Box::new(1)))), 100);
+    assert_eq!(measure(|| finish(annotated::<8>())).count_total, 0);
+    assert_eq!(allocations(|| finish(annotated::<8>())), 0);
+    assert_eq!(allocations(|| finish(with_everything("north"))), 0);
+    assert_eq!(
+        allocations(|| finish(
+            POLICY
+                .run(body::<8>)
+                .admit(admit_all)
+                .key(7)
+                .limit(&RATE)
+                .report()
+        )),
+        0
+    );
+    assert_eq!(allocations(|| finish(RATE.acquire())), 0);
+}
+
+#[test]
+fn the_future_grows_by_a_constant() {
+    fn growth<const N: usize>() -> [usize; 3] {
+        static POLICY: Policy = Policy::http().build();
+        let sizes = [
+            size_of_val(&annotated::<N>()),
+            size_of_val(&hedged::<N>()),
+            size_of_val(&POLICY.run(bare::<N>)),
+        ];
+        sizes.map(|size| size - size_of_val(&bare::<N>()))
+    }
+    let [plain, hedged, run] = growth::<8>();
+    println!("{plain} {hedged} {run}");
+    assert!(plain <= 600 && run <= 600, "{plain} and {run} bytes");
+    assert_eq!(hedged, plain);
+    assert_eq!(
+        [growth::<1024>(), growth::<65_536>()],
+        [[plain, hedged, run]; 2]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_million_keys_hold_a_few_megabytes() {
+    let plain = Policy::http().build();
+    let measuring = Policy::http()
+        .hedge(Hedge::new().min_delay(ms(50)))
+        .ceiling(Ceiling::new())
+        .build();
+    for (policy, keys, most) in [(&plain, 1_000_000, 1 << 20), (&measuring, 20_000, 4 << 20)] {
+        let AllocationInfo { bytes_max, .. } = measure(|| {
+            (0..keys).for_each(|key| finish(policy.run(|| async { io::Result::Ok(()) }).key(key)));
+        });
+        println!("{bytes_max}");
+        assert!(bytes_max < most, "{bytes_max} bytes");
+    }
+}
