@@ -52,6 +52,12 @@ impl Marks {
         if condition { self } else { Self::NONE }
     }
 
+    /// Those that hold for every enclosing attempt too, however the call ends.
+    #[inline]
+    pub(crate) const fn lasting(self) -> Self {
+        Self(self.0 & Self::UNREPEATABLE.0)
+    }
+
     /// Whether any of `other` is set.
     #[inline]
     pub(crate) const fn has(self, other: Self) -> bool {

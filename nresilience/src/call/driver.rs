@@ -309,11 +309,11 @@ impl Driver<'_, '_> {
                 ..
             },
         ) = (&*self.course, &*self.progress);
-        let ran = Marks::RAN.when(*may_have_run);
+        let inside = round.map_or(Marks::NONE, |round| round.marks);
+        let ran = Marks::RAN.when(*may_have_run).with(inside.lasting());
         if stop.reason == StopReason::Succeeded {
             return ran;
         }
-        let inside = round.map_or(Marks::NONE, |round| round.marks);
         let declined = round.is_some_and(|round| !round.may_repeat(course.plan.is_repeatable()));
         let spent = course.attempts > 1 || stop.rejected || declined || inside.has(Marks::SPENT);
         let expired = stop.reason == StopReason::DeadlineExceeded && course.origin == Origin::Scope;

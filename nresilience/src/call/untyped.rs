@@ -67,8 +67,12 @@ impl<'p> Call<'p> {
         if report.is_some() || !self.course.success_goes_unnoticed() {
             self.announce_success(verdict, report);
         }
+        let inside = self
+            .course
+            .first
+            .map_or(Marks::NONE, |flight| flight.frame.marks);
         self.course.first = None;
-        ambient::call_finished(Marks::RAN);
+        ambient::call_finished(Marks::RAN.with(inside.lasting()));
     }
 
     #[inline(never)]
@@ -143,7 +147,10 @@ impl<'p> Call<'p> {
         let (course, progress, now) = (&self.course, self.progress.as_deref(), clock::now());
         let hedges = progress.iter().flat_map(|progress| &progress.race.hedges);
         let mut ran = progress.is_some_and(|progress| progress.may_have_run);
+        let round = progress.and_then(|progress| progress.round);
+        let mut inside = round.map_or(Marks::NONE, |round| round.marks);
         for flight in course.first.iter().chain(hedges.flatten()) {
+            inside.insert(flight.frame.marks);
             ran |= flight.frame.phase == Phase::Body;
             course.abandon(flight, now);
         }
@@ -153,6 +160,7 @@ impl<'p> Call<'p> {
         ambient::mark(
             Marks::RAN
                 .when(ran)
+                .with(inside.lasting())
                 .with(Marks::SPENT.when(course.is_entangled())),
         );
         course.emit(

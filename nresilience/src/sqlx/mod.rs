@@ -1,1 +1,140 @@
-//! Verdicts for SQL.
+//! Retrying database transactions with sqlx.
+//!
+//! With this feature `sqlx::Error` is [`Classify`](trait@crate::Classify), for
+//! PostgreSQL, MySQL, MariaDB and SQLite alike. It turns on no driver.
+//!
+//! Put the policy around the function that holds the whole transaction, from
+//! `begin` to [`commit`]. A database that reports a conflict has rolled the
+//! transaction back or needs it rolled back, so repeating one statement, or a
+//! function that is handed a `Transaction`, is never right.
+//!
+//! | Database | Transient | Throttled |
+//! |---|---|---|
+//! | PostgreSQL | 40001, 40P01, 55P03, 57P01 to 57P03, class 08 except 08007 and 08P01 | 53300, 53400 |
+//! | MySQL, MariaDB | 1020, 1053, 1205, 1213 | 1040, 1203 |
+//! | SQLite | `BUSY`, `LOCKED` and their extended codes | |
+//! | any | I/O errors other than invalid data, `PoolTimedOut` | |
+//!
+//! Everything else is permanent.
+
+mod codes;
+
+use std::{fmt, io};
+
+use sqlx::{Database, Transaction};
+
+use crate::ambient::{self, Marks};
+use crate::classify::erased;
+use crate::{Classify, Error, Verdict};
+use codes::Meaning;
+
+/// Commits `transaction`, and keeps the call from applying it twice.
+///
+/// When the connection is lost or the attempt times out during `COMMIT`, nobody
+/// knows whether the transaction was applied. After a plain
+/// `transaction.commit()` the call would run it again. After this function:
+///
+/// | The commit | The attempt, and every attempt around it |
+/// |---|---|
+/// | succeeded | is not repeated, whatever fails later |
+/// | has an unknown outcome | is not repeated |
+/// | was turned down for a conflict or a constraint | may be repeated |
+///
+/// Await it in the task of the attempt, and use it for the outermost transaction
+/// only: releasing a savepoint applies nothing. It cannot stop a hedge that has
+/// already started, so do not hedge a transaction that writes.
+///
+/// ```
+/// use nresilience::{Failure, Policy};
+/// use sqlx::{Database, Pool};
+///
+/// static DATABASE: Policy = Policy::database().build();
+///
+/// async fn close_the_day<DB: Database>(pool: &Pool<DB>) -> sqlx::Result<()> {
+///     let work = || async {
+///         let transaction = pool.begin().await?;
+///         // The statements go here.
+///         nresilience::sqlx::commit(transaction).await
+///     };
+///     DATABASE.run(work).await.map_err(Failure::flatten)
+/// }
+/// ```
+///
+/// # Errors
+///
+/// Those of `Transaction::commit`, unchanged.
+pub async fn commit<DB: Database>(transaction: Transaction<'_, DB>) -> Result<(), sqlx::Error> {
+    // From here on the attempt is neither hedged nor cut early.
+    ambient::mark(Marks::ENTANGLED);
+    let mut outcome = Outcome { rolled_back: false };
+    let result = transaction.commit().await;
+    if let Err(sqlx::Error::Database(error)) = &result {
+        outcome.rolled_back = Meaning::of(&**error).proves_rollback();
+    }
+    drop(outcome);
+    result
+}
+
+/// Marks the attempt when the commit ends or is dropped. A mark set beforehand
+/// would have to be cleared on a rollback, and that would clear another commit's too.
+struct Outcome {
+    rolled_back: bool,
+}
+
+impl Drop for Outcome {
+    fn drop(&mut self) {
+        ambient::mark(Marks::UNREPEATABLE.when(!self.rolled_back));
+    }
+}
+
+/// By the table in [`nresilience::sqlx`](self).
+impl Classify for sqlx::Error {
+    fn verdict(&self) -> Verdict {
+        match self {
+            Self::Database(error) => Meaning::of(&**error).verdict(),
+            Self::Io(error) => io_verdict(error),
+            // The pool hides refused connections, so a dead database looks like this.
+            Self::PoolTimedOut => Verdict::TRANSIENT,
+            // A failed migration holds the error of its statement.
+            _ => erased::chain(self)
+                .skip(1)
+                .find_map(|link| link.downcast_ref::<Self>())
+                .map_or(Verdict::PERMANENT, Self::verdict),
+        }
+    }
+
+    fn __refusal(&self) -> Option<Verdict> {
+        match self {
+            Self::Io(error) => error.__refusal(),
+            _ => None,
+        }
+    }
+
+    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+crate::register_error!(sqlx::Error);
+
+/// A failed name lookup or a missing socket file is part of a restart, so more
+/// kinds are transient here than for a bare `io::Error`.
+fn io_verdict(error: &io::Error) -> Verdict {
+    match error
+        .get_ref()
+        .and_then(|inner| inner.downcast_ref::<Error>())
+    {
+        Some(ours) => ours.verdict(),
+        // How rustls reports a bad certificate.
+        None if error.kind() == io::ErrorKind::InvalidData => Verdict::PERMANENT,
+        None => Verdict::TRANSIENT,
+    }
+}
+
+/// Lets an annotated function return `sqlx::Result`. The error becomes
+/// `sqlx::Error::Io`, holds the original as its `get_ref()`, and keeps its verdict.
+impl From<Error> for sqlx::Error {
+    fn from(error: Error) -> Self {
+        Self::Io(error.into())
+    }
+}
