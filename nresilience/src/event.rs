@@ -147,6 +147,19 @@ pub enum EventKind {
         /// The number of the attempt that is not retried.
         attempt: u32,
     },
+    /// A limiter that a fleet shares lost its store, and now grants only this
+    /// process's share. The call that first notices reports it, with the store's error.
+    #[non_exhaustive]
+    LimiterFellBack {
+        /// The name of the limiter.
+        limiter: &'static str,
+    },
+    /// A limiter that had fallen back is using its store again.
+    #[non_exhaustive]
+    LimiterRejoined {
+        /// The name of the limiter.
+        limiter: &'static str,
+    },
     /// The call gave its result.
     #[non_exhaustive]
     Finished {

@@ -8,6 +8,8 @@
 mod attempt;
 mod deadline;
 mod frame;
+#[cfg(feature = "redis")]
+pub(crate) mod notice;
 mod scope;
 
 use std::cell::Cell;

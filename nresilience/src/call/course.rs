@@ -300,6 +300,8 @@ impl<'p> Course<'p> {
         if self.is_entangled() {
             ambient::mark(Marks::ENTANGLED);
         }
+        #[cfg(feature = "redis")]
+        ambient::notice::deliver(|kind, error| self.emit(kind, error));
     }
 
     pub(super) fn emit(&self, kind: EventKind, error: Option<&dyn Display>) {

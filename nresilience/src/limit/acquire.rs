@@ -13,7 +13,7 @@ use crate::{Error, ambient, clock};
 
 type Waiting<'a> = Pin<Box<dyn Future<Output = Result<(), Error>> + Send + 'a>>;
 
-/// The future of an attempt's permits. It allocates only to wait in a queue.
+/// The future of an attempt's permits. It allocates only to wait in a queue or for a store.
 #[must_use = "futures do nothing unless awaited"]
 pub struct Acquire<'a, L> {
     claims: L,
@@ -70,10 +70,20 @@ fn begin<'a>(claims: &[Weighted<'a>]) -> Result<Option<Waiting<'a>>, Error> {
     {
         return Err(overweight(claim));
     }
+    #[cfg(feature = "redis")]
+    if claims.iter().any(|claim| claim.limiter.fleet.is_some()) {
+        return Ok(Some(ask_the_store(claims)));
+    }
     match take_all(claims, None) {
         Ok(()) => Ok(None),
         Err(short) => queue_or_refuse(claims, short).map(Some),
     }
+}
+
+#[cfg(feature = "redis")]
+#[inline(never)]
+fn ask_the_store<'a>(claims: &[Weighted<'a>]) -> Waiting<'a> {
+    Box::pin(super::fleet::take_all(claims.to_vec()))
 }
 
 /// Takes every claim but the one that is `held`, or else gives all back. Only a

@@ -148,9 +148,14 @@ impl Gate {
 }
 
 impl Place<'_> {
+    /// Waits for the head of the queue, and holds it.
+    pub(super) async fn head(&self) -> tokio::sync::MutexGuard<'_, ()> {
+        self.0.head.lock().await
+    }
+
     /// Waits for the head of the queue, then until it has taken `weight`.
     pub(super) async fn take(self, rule: &Rule, weight: u32) {
-        let _head = self.0.head.lock().await;
+        let _head = self.head().await;
         while let Err(shortage) = self.0.take(rule, weight) {
             let returned = self.0.returned.notified();
             match shortage.wait {

@@ -1,6 +1,8 @@
 //! Limiters: refusing or queueing work in this process, before it reaches a dependency.
 
 mod acquire;
+#[cfg(feature = "redis")]
+mod fleet;
 mod gate;
 mod permit;
 
@@ -8,6 +10,8 @@ use std::fmt;
 use std::time::Duration;
 
 pub use acquire::Acquire;
+#[cfg(feature = "redis")]
+pub(crate) use fleet::{Answer, Exchange, Ledger, Request};
 pub use permit::{Claims, Limits, Permit, Permits, Weighted};
 
 use crate::control::limiter::Rule;
@@ -45,6 +49,8 @@ pub struct Limiter {
     gate: Gate,
     #[cfg(feature = "testing")]
     twins: crate::testing::Twins<Self>,
+    #[cfg(feature = "redis")]
+    fleet: Option<std::sync::Arc<fleet::Fleet>>,
 }
 
 impl Limiter {
@@ -210,12 +216,12 @@ impl Limiter {
     /// The most permits that can be in use: the burst, the quota, or the
     /// concurrency limit as it stands.
     pub fn limit(&self) -> u32 {
-        self.acting().gate().reading(&self.rule).0
+        self.acting().reading().0
     }
 
     /// The permits that are held, or for a rate, spent and not yet earned back.
     pub fn in_use(&self) -> u32 {
-        self.acting().gate().reading(&self.rule).1
+        self.acting().reading().1
     }
 
     /// How many callers are in its queue.
@@ -231,6 +237,8 @@ impl Limiter {
             gate: Gate::new(),
             #[cfg(feature = "testing")]
             twins: crate::testing::Twins::new(),
+            #[cfg(feature = "redis")]
+            fleet: None,
         }
     }
 
@@ -256,6 +264,14 @@ impl Limiter {
     #[inline]
     fn gate(&self) -> &Gate {
         &self.gate
+    }
+
+    fn reading(&self) -> (u32, u32) {
+        #[cfg(feature = "redis")]
+        if let Some(fleet) = &self.fleet {
+            return fleet.reading(self);
+        }
+        self.gate().reading(&self.rule)
     }
 
     pub(crate) fn title(&self) -> &'static str {

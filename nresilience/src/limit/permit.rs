@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::LazyLock;
 use std::task::{Context, Poll};
 
 use super::{Acquire, Limiter};
@@ -48,6 +49,14 @@ impl<'a> Weighted<'a> {
 impl<'a> From<&'a Limiter> for Weighted<'a> {
     #[inline]
     fn from(limiter: &'a Limiter) -> Self {
+        Self::new(limiter, 1)
+    }
+}
+
+/// One permit of a limiter that is built at run time.
+impl<'a> From<&'a LazyLock<Limiter>> for Weighted<'a> {
+    #[inline]
+    fn from(limiter: &'a LazyLock<Limiter>) -> Self {
         Self::new(limiter, 1)
     }
 }

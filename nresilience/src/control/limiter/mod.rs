@@ -20,7 +20,7 @@ use crate::moment::Moment;
 
 /// How far ahead refused callers are spread. It is the default `max_delay`,
 /// which caps their pushback anyway.
-const HORIZON: Duration = Duration::from_secs(30);
+pub(crate) const HORIZON: Duration = Duration::from_secs(30);
 
 /// The settings of a limiter.
 #[derive(Clone, Copy, Debug)]

@@ -1,0 +1,74 @@
+//! Events from code inside an attempt, which cannot see the policy.
+//!
+//! The code leaves a notice and yields. The innermost call finds it as it
+//! suspends, on the same thread, so a call that never waits never looks.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::future::poll_fn;
+use std::task::Poll;
+
+use crate::EventKind;
+
+struct Notice {
+    kind: EventKind,
+    error: Option<String>,
+}
+
+thread_local! {
+    static POSTED: Cell<Vec<Notice>> = const { Cell::new(Vec::new()) };
+    /// Whether `POSTED` holds any. It has no destructor, so it is the cheaper to read.
+    static ANY: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Gives an event to the listeners of the innermost call, if there is one.
+pub(crate) async fn post(kind: EventKind, error: Option<String>) {
+    if super::frame().number == 0 {
+        return;
+    }
+    let mut notice = Some(Notice { kind, error });
+    let _withdrawal = Withdrawal(kind);
+    poll_fn(|cx| {
+        let Some(notice) = notice.take() else {
+            return Poll::Ready(());
+        };
+        change(|posted| posted.push(notice));
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+/// Hands over the notices that were left during this poll.
+#[inline]
+pub(crate) fn deliver(emit: impl Fn(EventKind, Option<&dyn Display>)) {
+    if ANY.get() {
+        deliver_all(&emit);
+    }
+}
+
+#[cold]
+fn deliver_all(emit: &dyn Fn(EventKind, Option<&dyn Display>)) {
+    ANY.set(false);
+    for Notice { kind, error } in POSTED.take() {
+        emit(kind, error.as_ref().map(|error| error as &dyn Display));
+    }
+}
+
+fn change(change: impl FnOnce(&mut Vec<Notice>)) {
+    let mut posted = POSTED.take();
+    change(&mut posted);
+    ANY.set(!posted.is_empty());
+    POSTED.set(posted);
+}
+
+/// Keeps a notice from another policy, when its own call ends without suspending.
+struct Withdrawal(EventKind);
+
+impl Drop for Withdrawal {
+    fn drop(&mut self) {
+        if ANY.get() {
+            change(|posted| posted.retain(|notice| notice.kind != self.0));
+        }
+    }
+}
