@@ -39,6 +39,8 @@ pub enum ErrorKind {
     NotAdmitted,
     /// The weight of a permit is more than its limiter can ever grant.
     Overweight,
+    /// A test injected the failure, with the `testing` feature.
+    Injected,
 }
 
 /// The content of an [`Error`], and also its `source()`.
@@ -74,6 +76,9 @@ pub(crate) enum Cause {
     Refused(Cow<'static, str>),
     #[error("`admit` stopped the attempt as {0}")]
     NotAdmitted(Verdict),
+    #[cfg(feature = "testing")]
+    #[error("a failure injected by a test ({0})")]
+    Injected(Verdict),
     #[error("a weight of {weight} can never fit {limiter}, which holds at most {capacity}")]
     Overweight {
         limiter: &'static str,
@@ -104,6 +109,8 @@ impl Error {
             Cause::Refused(_) => ErrorKind::Refused,
             Cause::NotAdmitted(_) => ErrorKind::NotAdmitted,
             Cause::Overweight { .. } => ErrorKind::Overweight,
+            #[cfg(feature = "testing")]
+            Cause::Injected(_) => ErrorKind::Injected,
         }
     }
 
@@ -204,6 +211,8 @@ impl Classify for Marker {
                 Verdict::refused().after_any(self.retry_after)
             }
             Cause::NotAdmitted(verdict) => verdict,
+            #[cfg(feature = "testing")]
+            Cause::Injected(verdict) => verdict,
             Cause::Overweight { .. } => Verdict::PERMANENT,
         }
     }
@@ -221,7 +230,7 @@ impl From<Error> for io::Error {
             ErrorKind::AttemptTimeout | ErrorKind::DeadlineExceeded => io::ErrorKind::TimedOut,
             ErrorKind::BreakerOpen | ErrorKind::Refused => io::ErrorKind::ResourceBusy,
             ErrorKind::Overweight => io::ErrorKind::InvalidInput,
-            ErrorKind::NotAdmitted => io::ErrorKind::Other,
+            ErrorKind::NotAdmitted | ErrorKind::Injected => io::ErrorKind::Other,
         };
         Self::new(kind, error)
     }

@@ -37,6 +37,7 @@ pub(super) fn future(call: &Call<'_>) -> TokenStream {
             #lease #copy #before_attempt #no_permits
             let #opened = #label {
                 #admit #acquire #running
+                #support::step::inject!();
                 let #value = async { #pin #body }.await;
                 #style.open(#plain)
             };

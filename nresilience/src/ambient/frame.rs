@@ -86,6 +86,9 @@ pub(crate) struct Frame {
     pub(crate) number: u32,
     pub(crate) phase: Phase,
     pub(crate) marks: Marks,
+    /// The faults that a sandbox injects before the body.
+    #[cfg(feature = "testing")]
+    pub(crate) faults: Option<std::num::NonZeroU16>,
 }
 
 impl Frame {
@@ -98,6 +101,8 @@ impl Frame {
         number: 0,
         phase: Phase::Body,
         marks: Marks::NONE,
+        #[cfg(feature = "testing")]
+        faults: None,
     };
 
     /// When the attempt is cut.

@@ -143,6 +143,8 @@ impl<'p> Course<'p> {
             number: self.attempts,
             phase: Phase::Body,
             marks: Marks::NONE,
+            #[cfg(feature = "testing")]
+            faults: self.plan.faults(),
         };
         Ok(Flight { frame, ticket })
     }

@@ -52,7 +52,11 @@ enum Stage<'p, E, L: Claims> {
     Admitting(Awaited<'p, E>),
     Admitted,
     Queued(Acquire<'p, L>),
-    Running(Option<Permits<L>>),
+    Running {
+        permits: Option<Permits<L>>,
+        #[cfg(feature = "testing")]
+        injection: crate::testing::Injection,
+    },
 }
 
 pin_project! {
@@ -66,6 +70,16 @@ pin_project! {
 }
 
 impl<'p, E, const N: usize> Stage<'p, E, [Weighted<'p>; N]> {
+    #[inline]
+    fn running(permits: Option<Permits<[Weighted<'p>; N]>>) -> Self {
+        step::running();
+        Self::Running {
+            permits,
+            #[cfg(feature = "testing")]
+            injection: step::injection(),
+        }
+    }
+
     /// Goes through the steps before the body. An error ends the attempt.
     #[inline]
     fn poll_hooks<T>(
@@ -95,12 +109,17 @@ impl<'p, E, const N: usize> Stage<'p, E, [Weighted<'p>; N]> {
                     Some(Reply::Later(future)) => Self::Admitting(future),
                 },
                 Self::Admitting(future) => admitted(ready!(future.as_mut().poll(cx)))?,
-                Self::Admitted if N == 0 => Self::Running(None),
+                Self::Admitted if N == 0 => Self::running(None),
                 Self::Admitted => Self::Queued(step::queueing(hooks.claims)),
-                Self::Queued(acquire) => Self::Running(Some(
+                Self::Queued(acquire) => Self::running(Some(
                     ready!(Pin::new(acquire).poll(cx)).map_err(Outcome::library)?,
                 )),
-                Self::Running(_) => return Poll::Ready(Ok(())),
+                #[cfg(feature = "testing")]
+                Self::Running { injection, .. } => {
+                    return Pin::new(injection).poll(cx).map_err(Outcome::library);
+                }
+                #[cfg(not(feature = "testing"))]
+                Self::Running { .. } => return Poll::Ready(Ok(())),
             };
         }
     }
@@ -124,7 +143,6 @@ where
             return Poll::Ready(outcome);
         }
         if let Some(body) = this.body.take() {
-            step::running();
             this.running.set(Some(body()));
         }
         let result = ready!(
@@ -133,7 +151,7 @@ where
                 .map_or(Poll::Pending, |body| body.poll(cx))
         );
         let outcome = this.hooks.judge.judge(result);
-        if let Stage::Running(permits) = this.stage
+        if let Stage::Running { permits, .. } = this.stage
             && let Some(permits) = permits.take()
         {
             permits.finish(outcome.verdict());

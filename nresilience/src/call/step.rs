@@ -8,6 +8,8 @@
 //!    verdict goes through [`admitted`].
 //! 3. [`queueing`], awaited. An error is [`Outcome::library`].
 //! 4. [`running`], then the body, then `Permits::finish` with its verdict.
+//!
+//! With or without hooks, `inject!()` comes last before the body.
 
 use super::Outcome;
 use crate::ambient::{self, Phase};
@@ -58,3 +60,32 @@ pub fn queueing<const N: usize>(claims: [Weighted<'_>; N]) -> Acquire<'_, [Weigh
 pub fn running() {
     enter(Phase::Body);
 }
+
+/// Draws the faults that a test injects before the body.
+#[cfg(feature = "testing")]
+#[inline]
+pub fn injection() -> crate::testing::Injection {
+    crate::testing::Injection::draw()
+}
+
+/// Serves the faults that a test injects, in an `async` block that gives an `Outcome`.
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __inject {
+    () => {
+        if let ::core::result::Result::Err(error) = $crate::__private::step::injection().await {
+            return $crate::__private::Outcome::library(error);
+        }
+    };
+}
+
+/// Nothing, without the `testing` feature.
+#[cfg(not(feature = "testing"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __inject {
+    () => {};
+}
+
+pub use __inject as inject;

@@ -120,6 +120,13 @@ impl<'p> Plan<'p> {
             .or_else(|| get(&self.settings.layer.call))
     }
 
+    /// The rule by which the sandbox injects faults into its attempts.
+    #[cfg(feature = "testing")]
+    #[inline]
+    pub(crate) fn faults(&self) -> Option<crate::testing::RuleNumber> {
+        self.world.as_ref()?.rule_for(self.policy.name())
+    }
+
     /// Whether delays and pauses are served, which only a sandbox turns off.
     pub(crate) fn serves_delays(&self) -> bool {
         #[cfg(feature = "testing")]

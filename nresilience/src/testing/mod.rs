@@ -7,6 +7,7 @@
 //! | keep tests that share a `static` apart, or skip their delays | [`Sandbox`] |
 //! | see what a call did | [`Sandbox::record`] |
 //! | stand in for a dependency | [`Script`] |
+//! | make a working dependency fail or lag | [`Sandbox::inject`] |
 //!
 //! ```
 //! use nresilience::testing::{Sandbox, Script};
@@ -25,14 +26,17 @@
 //! # }
 //! ```
 
+mod faults;
 mod recorder;
 mod sandbox;
 mod script;
 mod twins;
 mod world;
 
+pub use faults::Faults;
+pub(crate) use faults::Injection;
 pub use recorder::{Recorded, Recorder};
 pub use sandbox::Sandbox;
 pub use script::{Script, ScriptError};
 pub(crate) use twins::Twins;
-pub(crate) use world::World;
+pub(crate) use world::{RuleNumber, World};

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 
 use tokio::runtime::Handle;
 
-use super::{Recorder, World};
+use super::faults::Rule;
+use super::{Faults, Recorder, World};
 use crate::sync::lock;
 
 /// Fresh state for one test, whatever `static`s it shares with others.
@@ -43,7 +44,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// Gives the current runtime fresh state. Calling it again starts afresh,
-    /// without the options and recorders of the last.
+    /// without the options, faults and recorders of the last.
     ///
     /// # Panics
     ///
@@ -79,6 +80,19 @@ impl Sandbox {
     pub fn seed(self, seed: u64) -> Self {
         lock(&self.world.jitter).seed(seed);
         self
+    }
+
+    /// Subjects the attempts of every policy called `policy` to `faults`, from
+    /// now on, in place of any that it had. `Faults::new()` ends them.
+    ///
+    /// A function on a preset is called by its path, unless it has a `name`.
+    ///
+    /// # Panics
+    ///
+    /// At the 65,536th name.
+    #[track_caller]
+    pub fn inject(&self, policy: impl Into<String>, faults: Faults) {
+        self.world.set_rule(Rule::new(policy.into(), faults));
     }
 
     /// Records the events of every policy from now on. Their own listeners still hear them.

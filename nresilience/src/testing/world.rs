@@ -1,12 +1,15 @@
 //! The inside of a sandbox, and how the rest of the library finds it.
 
+use std::num::NonZeroU16;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
+use std::time::Duration;
 
 use tokio::runtime::{self, Handle};
 
-use crate::Event;
+use super::faults::Rule;
 use crate::sync::{lock, unpoisoned};
+use crate::{Event, Verdict};
 
 /// The sandbox of each runtime that has one.
 static WORLDS: RwLock<Vec<(runtime::Id, Arc<World>)>> = RwLock::new(Vec::new());
@@ -15,12 +18,16 @@ static ANY: AtomicBool = AtomicBool::new(false);
 
 type Listener = Arc<dyn Fn(&Event<'_>) + Send + Sync>;
 
+/// A rule of faults, from 1. It fits the padding of an attempt's frame.
+pub(crate) type RuleNumber = NonZeroU16;
+
 pub(crate) struct World {
     number: u64,
     pub(super) no_delays: AtomicBool,
     pub(super) one_attempt: AtomicBool,
     pub(super) jitter: Mutex<fastrand::Rng>,
     listeners: Mutex<Arc<[Listener]>>,
+    rules: Mutex<Vec<Rule>>,
 }
 
 impl World {
@@ -33,6 +40,7 @@ impl World {
             one_attempt: AtomicBool::new(false),
             jitter: Mutex::new(fastrand::Rng::new()),
             listeners: Mutex::default(),
+            rules: Mutex::default(),
         });
         if replace(runtime.id(), Some(world.clone())).is_none() {
             // A runtime drops its tasks as it shuts down, before its id can be reused.
@@ -77,6 +85,28 @@ impl World {
 
     pub(crate) fn random(&self) -> f64 {
         lock(&self.jitter).f64()
+    }
+
+    #[track_caller]
+    pub(super) fn set_rule(&self, rule: Rule) {
+        let mut rules = lock(&self.rules);
+        match rules.iter().position(|held| held.policy == rule.policy) {
+            Some(place) => rules[place] = rule,
+            None if rules.len() < u16::MAX.into() => rules.push(rule),
+            None => panic!("a sandbox holds faults for at most 65,535 names"),
+        }
+    }
+
+    pub(crate) fn rule_for(&self, policy: &str) -> Option<RuleNumber> {
+        let place = lock(&self.rules)
+            .iter()
+            .position(|rule| rule.policy == policy)?;
+        RuleNumber::new(u16::try_from(place + 1).ok()?)
+    }
+
+    pub(super) fn draw(&self, rule: RuleNumber) -> Option<(Option<Duration>, Option<Verdict>)> {
+        let place = usize::from(rule.get() - 1);
+        lock(&self.rules).get_mut(place).map(Rule::draw)
     }
 
     pub(super) fn listen(&self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) {

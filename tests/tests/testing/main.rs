@@ -1,6 +1,7 @@
 //! The test kit and the simulator.
 #![cfg(feature = "testing")]
 
+mod faults;
 mod sandbox;
 mod script;
 
