@@ -1,0 +1,137 @@
+//! The time that a policy adds to a successful call, beside its peers, and how
+//! that scales to two threads.
+
+mod stacks;
+
+use std::sync::{Arc, Barrier};
+use std::time::Instant;
+
+use layered::Service as _;
+use nresilience::Policy;
+use nresilience_benches::{Subject, medians, runtime, time};
+use tokio::runtime::Runtime;
+
+const CALLS: u32 = 10_000;
+const PEERS: [&str; 4] = ["tower", "backon", "seatbelt", "tower-resilience"];
+
+fn main() {
+    added_time("a ready future", false);
+    added_time("a future that suspends once", true);
+    two_threads();
+}
+
+/// Times each batch as a task, where real calls run.
+fn subject<'a, Fut>(
+    runtime: &'a Runtime,
+    name: &'static str,
+    batch: impl Fn() -> Fut + 'a,
+) -> Subject<'a>
+where
+    Fut: Future<Output = f64> + Send + 'static,
+{
+    (
+        name,
+        Box::new(move || runtime.block_on(runtime.spawn(batch())).expect("a batch")),
+    )
+}
+
+fn added_time(title: &str, suspends: bool) {
+    let runtime = &runtime();
+    let (tower, tower_resilience) = (stacks::tower(), stacks::tower_resilience());
+    let breaker = recloser::AsyncRecloser::from(recloser::Recloser::default());
+    let seatbelt = Arc::new(runtime.block_on(async { stacks::seatbelt() }));
+    let times = medians(vec![
+        subject(runtime, "nothing", || {
+            time(CALLS, move || stacks::work(suspends))
+        }),
+        subject(runtime, "nresilience", || {
+            time(CALLS, move || stacks::annotated(suspends))
+        }),
+        subject(runtime, "  with admit", || {
+            time(CALLS, move || stacks::admitted(suspends))
+        }),
+        subject(runtime, "  with key", || {
+            time(CALLS, move || stacks::keyed(suspends))
+        }),
+        subject(runtime, "one tokio timeout", || {
+            time(CALLS, move || stacks::one_timeout(suspends))
+        }),
+        subject(runtime, PEERS[0], || {
+            stacks::time_service(tower.clone(), suspends, CALLS)
+        }),
+        subject(runtime, PEERS[1], || {
+            let breaker = breaker.clone();
+            async move { time(CALLS, || stacks::backon(&breaker, suspends)).await }
+        }),
+        subject(runtime, PEERS[2], || {
+            let service = seatbelt.clone();
+            async move { time(CALLS, || service.execute(suspends)).await }
+        }),
+        subject(runtime, PEERS[3], || {
+            stacks::time_service(tower_resilience.clone(), suspends, CALLS)
+        }),
+    ]);
+    let bare = times[0].1;
+    let peers = times.iter().filter(|(name, _)| PEERS.contains(name));
+    let best = peers
+        .map(|(_, time)| time - bare)
+        .fold(f64::INFINITY, f64::min);
+    println!("\nAdded to {title}, which takes {bare:.0} ns alone:");
+    for (name, time) in &times[1..] {
+        println!(
+            "{name:<20}{:>6.0} ns  {:>5.2} of the best peer",
+            time - bare,
+            (time - bare) / best
+        );
+    }
+}
+
+/// The nanoseconds for each call when `threads` threads each make a batch.
+fn on_threads<Fut: Future>(threads: usize, batch: impl Fn(usize, u32) -> Fut + Sync) -> f64 {
+    const EACH: u32 = 200_000;
+    let barrier = Barrier::new(threads);
+    let run = |thread| {
+        let runtime = runtime();
+        barrier.wait();
+        let began = Instant::now();
+        runtime.block_on(batch(thread, EACH));
+        began.elapsed()
+    };
+    let slowest = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads)
+            .map(|thread| scope.spawn(move || run(thread)))
+            .collect();
+        workers
+            .into_iter()
+            .map(|worker| worker.join().expect("a worker"))
+            .max()
+    });
+    slowest.unwrap_or_default().as_secs_f64() * 1e9 / f64::from(EACH) / threads as f64
+}
+
+fn two_threads() {
+    static APART: [Policy; 2] = [const { Policy::http().build() }; 2];
+    let tower = stacks::tower();
+    let shared = |_, count| time(count, || stacks::annotated(false));
+    let apart =
+        |thread: usize, count| time(count, move || APART[thread].run(|| stacks::work(false)));
+    let budget = |_, count| stacks::time_service(tower.clone(), false, count);
+    let mut subjects: Vec<Subject<'_>> = Vec::new();
+    for threads in [1, 2] {
+        subjects.push(("one policy", Box::new(move || on_threads(threads, shared))));
+        subjects.push((
+            "a policy each",
+            Box::new(move || on_threads(threads, apart)),
+        ));
+        subjects.push((
+            "one tower budget",
+            Box::new(move || on_threads(threads, budget)),
+        ));
+    }
+    let times = medians(subjects);
+    let (one, two) = times.split_at(times.len() / 2);
+    println!("\nCalls by two threads, over calls by one:");
+    for ((name, one), (_, two)) in one.iter().zip(two) {
+        println!("{name:<20}{:>6.2}", one / two);
+    }
+}
