@@ -61,7 +61,7 @@ impl Verdict {
     /// Permanent only because nothing in an erased error has a verdict.
     pub(crate) const UNCLASSIFIED: Self = Self::from_bits(4 | SPECIAL);
     /// Transient because the time that the dependency was given ran out.
-    #[cfg(feature = "tonic")]
+    #[cfg(feature = "http")]
     pub(crate) const OUT_OF_TIME: Self = Self::from_bits(2 | SPECIAL);
 
     /// The dependency asked for less traffic, as with a 429.

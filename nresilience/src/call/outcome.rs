@@ -45,6 +45,17 @@ impl<T, E> Outcome<T, E> {
         Self::judged(result, E::__refusal, classify, Some(E::__text))
     }
 
+    /// An error that came before any work was handed to the dependency.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) fn unsent(error: E) -> Self
+    where
+        E: Classify,
+    {
+        let mut outcome = Self::classified(Err(error), |_| Verdict::OK);
+        outcome.verdict = outcome.verdict.not_carried_out();
+        outcome
+    }
+
     /// An error of the library's: a limiter's refusal, or that of a nested call.
     pub fn library(error: Error) -> Self {
         Self {

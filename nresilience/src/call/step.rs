@@ -55,6 +55,13 @@ pub fn queueing<const N: usize>(claims: [Weighted<'_>; N]) -> Acquire<'_, [Weigh
     Acquire::new(claims)
 }
 
+/// Announces a wait in this process that is not for [`queueing`]'s permits.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+#[inline]
+pub(crate) fn waiting() {
+    enter(Phase::Queued);
+}
+
 /// Announces the body.
 #[inline]
 pub fn running() {

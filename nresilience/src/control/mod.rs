@@ -48,6 +48,12 @@ pub(crate) mod ceiling;
 pub(crate) mod hedge;
 pub(crate) mod latency;
 pub(crate) mod limiter;
+#[cfg(feature = "http")]
+#[cfg_attr(
+    not(any(feature = "reqwest", feature = "tower")),
+    expect(dead_code, reason = "only a client keeps readings")
+)]
+pub(crate) mod quota;
 mod ring;
 mod share;
 

@@ -6,20 +6,8 @@ use http::HeaderMap;
 use sfv::{BareItem, Dictionary, FieldType, Item, List, ListEntry, Parser};
 
 use super::time::{self, LONGEST_VALUE};
+use crate::control::quota::Reading;
 use crate::policy::keyed;
-
-/// What one response says of one window of a quota.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Reading {
-    /// Tells the windows of a quota apart.
-    pub(crate) window: u64,
-    pub(crate) remaining: u64,
-    pub(crate) limit: Option<u64>,
-    /// The time until the window ends.
-    pub(crate) reset: Option<Duration>,
-    /// The length of a whole window.
-    pub(crate) period: Option<Duration>,
-}
 
 /// A dialect with one header for each number.
 struct Dialect {

@@ -10,13 +10,19 @@
 //! The pushback is `retry-after-ms`, else `Retry-After`, else the time until a
 //! quota that is used up resets.
 
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) mod client;
 mod dialects;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) mod names;
 mod response;
 pub(crate) mod status;
 mod time;
-#[cfg(feature = "reqwest")]
+#[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) mod transport;
 
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub use client::{RequestOptions, Resilience};
+#[cfg(feature = "reqwest")]
 pub(crate) use response::Head;
 pub use response::{ResponseExt, StatusError};

@@ -50,7 +50,18 @@ pub trait ResponseExt: Head + Sized {
             verdict: status::of_error(status, headers),
         })
     }
+
+    /// How many attempts the middleware or layer made to get this response, those
+    /// refused in this process included. 1 if it came another way.
+    fn attempt_count(&self) -> u32 {
+        let (_, _, extensions) = self.__head();
+        extensions.get().map_or(1, |&AttemptCount(count)| count)
+    }
 }
+
+/// The extension of a response that took more than one attempt.
+#[derive(Clone, Copy)]
+pub(super) struct AttemptCount(pub(super) u32);
 
 impl<B> ResponseExt for http::Response<B> {}
 

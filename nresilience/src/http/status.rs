@@ -7,6 +7,8 @@ use http::{HeaderMap, StatusCode};
 use super::{dialects, time};
 use crate::{Classify, Verdict};
 
+const SHOULD_RETRY: &str = "x-should-retry";
+
 /// The verdict of a response.
 #[inline]
 pub(crate) fn of_response(status: StatusCode, headers: &HeaderMap) -> Verdict {
@@ -35,25 +37,30 @@ fn of_failure(status: StatusCode, headers: &HeaderMap) -> Verdict {
         403 | 503 if pushback.is_some() => Verdict::throttled(),
         403 if !used_up.is_empty() => Verdict::throttled(),
         501 | 505 => Verdict::OK,
+        504 => Verdict::OUT_OF_TIME,
         408 | 500..600 => Verdict::TRANSIENT,
         _ => Verdict::OK,
     };
-    let retried = match by_status.is_ok() {
-        true => Verdict::TRANSIENT,
-        false => by_status,
+    let verdict = match advice(headers) {
+        Some(true) if by_status.is_ok() => Verdict::TRANSIENT,
+        _ if by_status.is_ok() => return Verdict::OK,
+        Some(false) => return Verdict::PERMANENT,
+        _ => by_status,
     };
-    let advice = |name| flag(time::text(headers, name)?);
-    match (advice("x-should-retry"), advice("stripe-should-retry")) {
-        (Some(true), _) => retried.not_carried_out().after_any(pushback),
-        // Stripe says so of a request that is safe to repeat under its idempotency key.
-        (None, Some(true)) => retried.after_any(pushback),
-        _ if by_status.is_ok() => Verdict::OK,
-        (None, None) => by_status.after_any(pushback),
-        _ => Verdict::PERMANENT,
+    // Stripe's `true` means less: that a retry is safe under its idempotency key.
+    match flag(headers, SHOULD_RETRY) {
+        Some(true) => verdict.not_carried_out().after_any(pushback),
+        _ => verdict.after_any(pushback),
     }
 }
 
-fn flag(text: &str) -> Option<bool> {
+/// Whether the server says to retry, where it says.
+pub(super) fn advice(headers: &HeaderMap) -> Option<bool> {
+    flag(headers, SHOULD_RETRY).or_else(|| flag(headers, "stripe-should-retry"))
+}
+
+fn flag(headers: &HeaderMap, name: &str) -> Option<bool> {
+    let text = time::text(headers, name)?;
     let is = |word: &str| text.eq_ignore_ascii_case(word);
     (is("true") || is("false")).then(|| is("true"))
 }

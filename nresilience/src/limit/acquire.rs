@@ -63,7 +63,7 @@ struct Short {
 
 /// Takes every claim, or refuses, or gives the wait for them.
 #[inline]
-fn begin<'a>(claims: &[Weighted<'a>]) -> Result<Option<Waiting<'a>>, Error> {
+pub(super) fn begin<'a>(claims: &[Weighted<'a>]) -> Result<Option<Waiting<'a>>, Error> {
     if let Some(claim) = claims
         .iter()
         .find(|claim| claim.weight > claim.limiter.rule.capacity().into())

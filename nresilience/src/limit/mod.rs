@@ -5,6 +5,8 @@ mod acquire;
 mod fleet;
 mod gate;
 mod permit;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+mod set;
 
 use std::fmt;
 use std::time::Duration;
@@ -13,6 +15,8 @@ pub use acquire::Acquire;
 #[cfg(feature = "redis")]
 pub(crate) use fleet::{Answer, Exchange, Ledger, Request};
 pub use permit::{Claims, Limits, Permit, Permits, Weighted};
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) use set::LimiterSet;
 
 use crate::control::limiter::Rule;
 use crate::invalid::Problems;

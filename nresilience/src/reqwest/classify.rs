@@ -9,7 +9,7 @@ use reqwest::{Error, Response};
 
 use crate::classify::erased::{self, Erased};
 use crate::http::{Head, ResponseExt, status, transport};
-use crate::{Classify, Verdict};
+use crate::{Classify, Verdict, VerdictKind};
 
 impl Head for Response {
     fn __head(&self) -> (StatusCode, &HeaderMap, &Extensions) {
@@ -43,10 +43,10 @@ impl Classify for Error {
             return Verdict::PERMANENT;
         };
         if self.is_connect() {
-            return match transport::of_connect(cause) {
-                verdict if !connected_elsewhere(self) => verdict,
-                verdict if verdict == Verdict::TRANSIENT => Verdict::TRANSIENT,
-                _ => Verdict::PERMANENT,
+            let verdict = transport::of_connect(cause);
+            return match verdict.kind() {
+                VerdictKind::Transient if connected_elsewhere(self) => Verdict::TRANSIENT,
+                _ => verdict,
             };
         }
         if self.is_timeout() {
@@ -70,12 +70,7 @@ impl Classify for Error {
         if let Some(url) = self.url().filter(|url| url.has_host()) {
             write!(f, " for {}", url.origin().ascii_serialization())?;
         }
-        // The message of a decoder may quote the body, and another's the URL.
-        let is_io = |link: &&Erased| link.is::<std::io::Error>() || link.is::<hyper::Error>();
-        match erased::chain(self).filter(is_io).last() {
-            Some(cause) => write!(f, ": {cause}"),
-            None => Ok(()),
-        }
+        transport::write_cause(self, f)
     }
 }
 

@@ -24,6 +24,9 @@ use crate::{Deadline, Error, Limiter, Verdict, Weighted};
 /// limiter's [`queue`](Limiter::queue) no longer than its deadline. With the
 /// `tonic` feature, a gRPC request is refused with `ResourceExhausted`.
 ///
+/// It is for servers. Laid over a layer of [`tower`](crate::tower) it panics, as
+/// retries would bypass it: give the limiter to that layer's `limit`.
+///
 /// ```
 /// use axum::{Router, body::Body, http::Request, routing::get};
 /// use nresilience::{Limiter, server::LimitLayer};
@@ -55,6 +58,7 @@ impl<S, L: Clone> Layer<S> for LimitLayer<L> {
     type Service = Limit<S, L>;
 
     fn layer(&self, inner: S) -> Limit<S, L> {
+        crate::tower::refuse_limit_outside_retry::<S>();
         Limit {
             limiter: self.limiter.clone(),
             inner,

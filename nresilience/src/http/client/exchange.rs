@@ -1,0 +1,205 @@
+//! One request as a call of the executor.
+
+use std::future;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::{HeaderValue, Response, StatusCode};
+
+use super::guard::Account;
+use super::options::has_idempotency_key;
+use super::{Body, Outgoing, RequestOptions, Resilience, Transport};
+use crate::ambient::{self, Marks};
+use crate::call::{Execution, Outcome, step};
+use crate::http::response::AttemptCount;
+use crate::http::{status, time};
+use crate::policy::{Plan, keyed};
+use crate::sync::lock;
+use crate::{Attempt, Classify, Criticality, Error, Failure, Verdict};
+
+/// What the attempts of one request share.
+struct Exchange<'a, R> {
+    client: &'a Resilience,
+    request: Mutex<Option<R>>,
+    host: u64,
+    account: Option<Arc<Account>>,
+    /// Whether the server may carry it out twice.
+    repeatable: bool,
+    replayable: bool,
+    has_key: bool,
+    attempts: AtomicU32,
+    /// Whether a copy has left.
+    sent: AtomicBool,
+    /// Whether an attempt has forbidden its own retry.
+    forbade: AtomicBool,
+    /// Whether the request could not be replayed, but one made anew could be sent.
+    renewable: AtomicBool,
+}
+
+impl Resilience {
+    /// Sends `request` through `transport`, as often as it takes and is allowed.
+    pub(crate) async fn call<R: Outgoing, T: Transport<R>>(
+        &self,
+        transport: T,
+        mut request: R,
+        options: &RequestOptions,
+    ) -> Result<Response<Body<T::Body>>, Failure<T::Error>> {
+        options.prepare(request.headers_mut());
+        if let Some(name) = &self.criticality {
+            let level = HeaderValue::from_static(Criticality::current().as_str());
+            drop(request.headers_mut().try_insert(name, level));
+        }
+
+        let policy = options.policy.as_deref().unwrap_or(&*self.policy);
+        let mut plan = Plan::new(policy.borrow());
+        let host = request.host().map_or(0, |host| {
+            let key = keyed::hash(&host);
+            plan.set_key(key, &|| Some(host.label()));
+            key
+        });
+        let (marked, replayable) = (options.repeatability(&request), request.can_replay());
+        let repeatable = marked.unwrap_or(plan.is_repeatable()) && !options.single_shot;
+        if let Some(overrides) = options.overrides(if replayable { marked } else { Some(false) }) {
+            plan = plan.overrides(overrides);
+        }
+        let bounds = plan.bounds();
+        let patience = Some(bounds.attempt_timeout.min(bounds.deadline))
+            .filter(|&nanos| nanos < i64::MAX)
+            .map(|nanos| Duration::from_nanos(nanos.unsigned_abs()));
+
+        let exchange = &Exchange {
+            client: self,
+            host,
+            account: self.guard.account(host, &request),
+            repeatable,
+            replayable: replayable && !options.single_shot,
+            has_key: has_idempotency_key(request.headers()),
+            attempts: AtomicU32::new(0),
+            sent: AtomicBool::new(false),
+            forbade: AtomicBool::new(false),
+            renewable: AtomicBool::new(false),
+            request: Mutex::new(Some(request)),
+        };
+        let mut call = pin!(Execution::new(plan, move || {
+            exchange.attempts.fetch_add(1, Ordering::Relaxed);
+            exchange.attempt(transport.clone())
+        }));
+        let (result, was_unrepeatable) = future::poll_fn(|cx| {
+            let was_unrepeatable = ambient::frame().marks.has(Marks::UNREPEATABLE);
+            call.as_mut()
+                .poll(cx)
+                .map(|result| (result, was_unrepeatable))
+        })
+        .await;
+        let attempts = exchange.attempts.load(Ordering::Relaxed);
+        exchange.tell_enclosing_attempt(was_unrepeatable, attempts == 1 && !options.single_shot);
+
+        let mut response = result?;
+        response.body_mut().watch(patience, !repeatable);
+        if attempts > 1 {
+            response.extensions_mut().insert(AttemptCount(attempts));
+        }
+        Ok(response)
+    }
+}
+
+impl<R: Outgoing> Exchange<'_, R> {
+    async fn attempt<T: Transport<R>>(
+        &self,
+        mut transport: T,
+    ) -> Outcome<Response<Body<T::Body>>, T::Error> {
+        step::waiting();
+        let draft = match &self.account {
+            Some(account) => match account.draw(self.client.guard.reserve).await {
+                Ok(draft) => Some(draft),
+                Err(refusal) => return Outcome::library(refusal),
+            },
+            None => None,
+        };
+        let permits = match self.client.limiters.acquire().await {
+            Ok(permits) => permits,
+            Err(refusal) => return Outcome::library(refusal),
+        };
+        if let Err(error) = transport.ready().await {
+            return Outcome::unsent(error);
+        }
+
+        step::running();
+        let is_copy = self.sent.swap(true, Ordering::Relaxed);
+        let sending = match self.request() {
+            Some(request) => transport.send(request, self.repeatable),
+            None => return Outcome::library(Error::refused("a body that was sent already", None)),
+        };
+        let sent = sending.await;
+
+        let mut verdict = Verdict::OK;
+        let mut result = sent.result.map(|response| {
+            verdict = response.verdict();
+            if let Some(draft) = draft
+                && sent.answered_by.is_none_or(|host| host == self.host)
+            {
+                draft.settle(response.headers(), verdict);
+            }
+            let conflict = is_copy && self.has_key && response.status() == StatusCode::CONFLICT;
+            if conflict && status::advice(response.headers()) != Some(false) {
+                // The server is still at work on an earlier copy.
+                verdict = Verdict::throttled().after_any(time::retry_after(response.headers()));
+            }
+            response.map(Body::new)
+        });
+        if let (Some(most), Ok(response)) = (self.client.buffer, &mut result)
+            && verdict.is_ok()
+            && let Err(error) = response.body_mut().fill(most).await
+        {
+            result = Err(T::body_error(error));
+        }
+
+        let outcome = Outcome::classified(result, |_| verdict);
+        permits.finish(outcome.verdict());
+        self.rule_on_repeating(outcome.verdict(), sent.redirected);
+        outcome
+    }
+
+    /// The request for an attempt that is about to send it.
+    fn request(&self) -> Option<R> {
+        let mut request = if self.replayable {
+            lock(&self.request).as_ref()?.replay()?
+        } else {
+            self.renewable.store(self.repeatable, Ordering::Relaxed);
+            lock(&self.request).take()?
+        };
+        if let Some(name) = &self.client.deadline
+            && let Some(attempt) = Attempt::current()
+            && let Ok(millis) = u64::try_from(attempt.time_left().as_millis())
+        {
+            drop(request.headers_mut().try_insert(name, millis.into()));
+        }
+        Some(request)
+    }
+
+    /// The executor takes any throttle as proof that the work was not done. A
+    /// 503 from a proxy is no such proof, nor is anything after a redirect.
+    fn rule_on_repeating(&self, verdict: Verdict, redirected: bool) {
+        let not_done = (verdict.is_not_carried_out() || verdict.is_self_imposed()) && !redirected;
+        let safe = self.repeatable || not_done;
+        if !(verdict.is_ok() || safe && self.replayable) {
+            ambient::mark(Marks::UNREPEATABLE.with(Marks::RAN.when(!not_done)));
+            self.forbade.store(true, Ordering::Relaxed);
+            self.renewable.store(safe, Ordering::Relaxed);
+        }
+    }
+
+    /// To an enclosing call this is one that declined to repeat its work, which
+    /// `retry_nested` can overrule. If only a stream kept it from its first retry it
+    /// is not even that, since the enclosing call would make the stream anew.
+    fn tell_enclosing_attempt(&self, was_unrepeatable: bool, unretried: bool) {
+        if self.forbade.load(Ordering::Relaxed) && !was_unrepeatable {
+            ambient::update(|frame| frame.marks.remove(Marks::UNREPEATABLE));
+        }
+        if unretried && self.renewable.load(Ordering::Relaxed) {
+            ambient::call_finished(Marks::NONE);
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! What one request can ask for, and whether it may be sent twice.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+
+use super::Outgoing;
+use crate::Policy;
+use crate::policy::{Overrides, keyed};
+
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+
+static REPEATABLE: Overrides = Overrides::new().repeatable(true);
+static UNREPEATABLE: Overrides = Overrides::new().repeatable(false);
+static SINGLE_SHOT: Overrides = Overrides::new().repeatable(false).attempts(1);
+
+/// A static, an owned value or an `Arc`.
+pub(super) type Shared<T> = Arc<dyn Borrow<T> + Send + Sync>;
+
+/// Settings for one request. Attach them to it as an extension.
+///
+/// ```
+/// use nresilience::http::RequestOptions;
+///
+/// let search = http::Request::post("https://example.com/search")
+///     .extension(RequestOptions::new().repeatable(true))
+///     .body("bolts")?;
+/// # Ok::<(), http::Error>(())
+/// ```
+///
+/// With reqwest that is `client.post(url).with_extension(options)`.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct RequestOptions {
+    repeatable: Option<bool>,
+    mints_key: bool,
+    pub(super) single_shot: bool,
+    pub(super) policy: Option<Shared<Policy>>,
+}
+
+impl RequestOptions {
+    /// Options that change nothing.
+    pub const fn new() -> Self {
+        Self {
+            repeatable: None,
+            mints_key: false,
+            single_shot: false,
+            policy: None,
+        }
+    }
+
+    /// Says whether the server may carry this request out twice, whatever its
+    /// method, its headers and the policy say.
+    ///
+    /// With `false` it is still retried when it is known not to have been carried out.
+    pub const fn repeatable(mut self, repeatable: bool) -> Self {
+        self.repeatable = Some(repeatable);
+        self
+    }
+
+    /// Gives the request a random `Idempotency-Key`, the same on every attempt,
+    /// unless it has one. That makes it repeatable, so use it only with a server
+    /// that honours the header.
+    pub const fn mint_idempotency_key(mut self) -> Self {
+        self.mints_key = true;
+        self
+    }
+
+    /// Makes one attempt, whatever comes of it.
+    pub const fn single_shot(mut self) -> Self {
+        self.single_shot = true;
+        self
+    }
+
+    /// Uses `policy`, with its own breaker and budget for each host, in place of
+    /// the client's. Give a `&'static Policy` or an `Arc<Policy>`: one made anew
+    /// for each request remembers nothing.
+    pub fn policy(mut self, policy: impl Borrow<Policy> + Send + Sync + 'static) -> Self {
+        self.policy = Some(Arc::new(policy));
+        self
+    }
+
+    /// Adds the key, if one is to be minted.
+    pub(super) fn prepare(&self, headers: &mut HeaderMap) {
+        if self.mints_key
+            && !has_idempotency_key(headers)
+            && let Ok(key) = HeaderValue::try_from(random_uuid())
+        {
+            // A map that is full leaves the request without a key, and so unrepeatable.
+            drop(headers.try_insert(IDEMPOTENCY_KEY, key));
+        }
+    }
+
+    /// Whether `request` may be carried out twice. `None` leaves it to the policy.
+    pub(super) fn repeatability(&self, request: &impl Outgoing) -> Option<bool> {
+        let idempotent = matches!(
+            *request.method(),
+            Method::GET
+                | Method::HEAD
+                | Method::OPTIONS
+                | Method::TRACE
+                | Method::PUT
+                | Method::DELETE
+        );
+        let safe = idempotent || has_idempotency_key(request.headers());
+        self.repeatable.or((!safe).then_some(false))
+    }
+
+    /// What to lay over the policy.
+    pub(super) fn overrides(&self, repeatable: Option<bool>) -> Option<&'static Overrides> {
+        match repeatable {
+            _ if self.single_shot => Some(&SINGLE_SHOT),
+            Some(true) => Some(&REPEATABLE),
+            Some(false) => Some(&UNREPEATABLE),
+            None => None,
+        }
+    }
+}
+
+pub(super) fn has_idempotency_key(headers: &HeaderMap) -> bool {
+    let is_blank = |key: &HeaderValue| key.as_bytes().trim_ascii().is_empty();
+    headers
+        .get(IDEMPOTENCY_KEY)
+        .is_some_and(|key| !is_blank(key))
+}
+
+/// A version 4 UUID, from a counter under the process's random hash key. The
+/// generator for jitter will not do: it can be seeded, and has only 64 bits.
+fn random_uuid() -> String {
+    static MINTED: AtomicU64 = AtomicU64::new(0);
+    let count = MINTED.fetch_add(1, Ordering::Relaxed);
+    let [high, low] = [0_u8, 1].map(|half| keyed::hash(&("idempotency-key", count, half)));
+    format!(
+        "{:08x}-{:04x}-4{:03x}-{:04x}-{:012x}",
+        high >> 32,
+        (high >> 16) & 0xffff,
+        high & 0xfff,
+        (low >> 50) | 0x8000,
+        low & 0xffff_ffff_ffff,
+    )
+}
+
+impl fmt::Debug for RequestOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let policy: Option<&Policy> = self.policy.as_deref().map(Borrow::borrow);
+        f.debug_struct("RequestOptions")
+            .field("repeatable", &self.repeatable)
+            .field("mint_idempotency_key", &self.mints_key)
+            .field("single_shot", &self.single_shot)
+            .field("policy", &policy.map(Policy::name))
+            .finish()
+    }
+}

@@ -1,0 +1,166 @@
+//! The settings of a client.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use http::{HeaderMap, HeaderName, Method};
+
+use super::guard::Guard;
+use super::options::Shared;
+use crate::http::names;
+use crate::limit::LimiterSet;
+use crate::policy::keyed;
+use crate::{Limiter, Policy};
+
+/// How an HTTP client retries, limits and paces its requests.
+///
+/// It is a `reqwest-middleware` middleware, and what a tower `HttpLayer` is made
+/// from. It keeps a breaker, a retry budget and the published quota for each
+/// host and port. Clones share them.
+///
+/// ```
+/// use nresilience::http::Resilience;
+/// use nresilience::{Limiter, Policy};
+///
+/// static GITHUB: Policy = Policy::http().name("github").attempts(4).build();
+///
+/// let resilience = Resilience::new()
+///     .policy(&GITHUB)
+///     .limit(Limiter::per_second(10))
+///     .quota_reserve(0.1)
+///     .buffer_body(1 << 20);
+/// ```
+///
+/// GET, HEAD, OPTIONS, TRACE, PUT, DELETE and a request with an `Idempotency-Key`
+/// are retried after any transient failure. Any other is retried only if it was
+/// not carried out: after a local refusal, a failed connect, a 429 or 529, or
+/// `x-should-retry: true`. A streaming body is sent once.
+/// [`RequestOptions`](super::RequestOptions) changes this for one request.
+#[derive(Clone)]
+#[must_use]
+pub struct Resilience {
+    pub(super) policy: Shared<Policy>,
+    pub(super) limiters: LimiterSet,
+    pub(super) guard: Guard,
+    pub(super) buffer: Option<usize>,
+    pub(super) criticality: Option<HeaderName>,
+    pub(super) deadline: Option<HeaderName>,
+}
+
+impl Resilience {
+    /// The `"http"` preset, and the published quota.
+    pub fn new() -> Self {
+        Self {
+            policy: Arc::new(Policy::http().build()),
+            limiters: LimiterSet::default(),
+            guard: Guard::new(),
+            buffer: None,
+            criticality: None,
+            deadline: None,
+        }
+    }
+
+    /// Uses `policy` in place of the preset: a `&'static Policy`, a `Policy` or
+    /// an `Arc<Policy>`.
+    pub fn policy(mut self, policy: impl Borrow<Policy> + Send + Sync + 'static) -> Self {
+        self.policy = Arc::new(policy);
+        self
+    }
+
+    /// Makes each attempt, to any host, take a permit of `limiter`: a
+    /// `&'static Limiter`, a `Limiter` or an `Arc<Limiter>`. Call it again to add
+    /// another. An attempt takes all its permits or none.
+    ///
+    /// A concurrency permit is held until the head of the response has come, and
+    /// what [`buffer_body`](Self::buffer_body) reads.
+    pub fn limit(mut self, limiter: impl Borrow<Limiter> + Send + Sync + 'static) -> Self {
+        self.limiters.add(limiter);
+        self
+    }
+
+    /// Reads up to `bytes` of a response's body inside the attempt, so that a body
+    /// that is cut or stalls is retried. The rest of a longer one is streamed.
+    ///
+    /// Without it a response comes back as soon as its head has. Either way, a
+    /// body that sends nothing for as long as an attempt may take fails.
+    pub fn buffer_body(mut self, bytes: usize) -> Self {
+        self.buffer = Some(bytes);
+        self
+    }
+
+    /// Leaves `share` of each published limit to other clients. Default: 0.
+    ///
+    /// A negative share, or NaN, is 0. One of 1 or more leaves all but one request.
+    pub fn quota_reserve(mut self, share: f64) -> Self {
+        self.guard.reserve = share;
+        self
+    }
+
+    /// Says which requests to a host share a quota, from their method, path and
+    /// headers. Default: those with the same credential header.
+    ///
+    /// ```
+    /// # use nresilience::http::Resilience;
+    /// let by_route = Resilience::new().quota_key(|_, path, _| path.starts_with("/search"));
+    /// ```
+    pub fn quota_key<K: Hash>(
+        mut self,
+        key: impl Fn(&Method, &str, &HeaderMap) -> K + Send + Sync + 'static,
+    ) -> Self {
+        self.guard.key = Some(Arc::new(move |method, path, headers| {
+            keyed::hash(&key(method, path, headers))
+        }));
+        self
+    }
+
+    /// Sends requests whatever quota the server has published.
+    pub fn no_quota(mut self) -> Self {
+        self.guard.turn_off();
+        self
+    }
+
+    /// Sends the caller's [`Criticality`](crate::Criticality) as `X-Criticality`.
+    /// Only for servers that you trust with it.
+    pub fn send_criticality(self) -> Self {
+        self.send_criticality_as(names::CRITICALITY)
+    }
+
+    /// As [`send_criticality`](Self::send_criticality), under another name.
+    pub fn send_criticality_as(mut self, header: HeaderName) -> Self {
+        self.criticality = Some(header);
+        self
+    }
+
+    /// Sends the time that each attempt has left as `X-Deadline-Ms`, in whole
+    /// milliseconds. Only for servers that you trust with it.
+    pub fn send_deadline(self) -> Self {
+        self.send_deadline_as(names::DEADLINE)
+    }
+
+    /// As [`send_deadline`](Self::send_deadline), under another name.
+    pub fn send_deadline_as(mut self, header: HeaderName) -> Self {
+        self.deadline = Some(header);
+        self
+    }
+}
+
+/// [`Resilience::new`].
+impl Default for Resilience {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Resilience {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let policy: &Policy = (*self.policy).borrow();
+        f.debug_struct("Resilience")
+            .field("policy", &policy.name())
+            .field("buffer_body", &self.buffer)
+            .field("send_criticality", &self.criticality)
+            .field("send_deadline", &self.deadline)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,181 @@
+//! The client as a layer over a service of `http` requests.
+
+use std::future;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, Request, Response};
+use tower_layer::Layer;
+use tower_service::Service;
+
+use super::{Body, ResponseFuture, TransportError};
+use crate::Failure;
+use crate::http::client::{Host, Outgoing, Sent, Transport};
+use crate::http::transport::BoxError;
+use crate::http::{RequestOptions, Resilience};
+
+/// Gives an HTTP client, such as hyper's, what [`Resilience`] describes.
+///
+/// A request can be retried if its body is empty, or has a known length and is
+/// all in memory, as `Full` and `String` are. Any other is sent once. Put a layer
+/// that follows redirects outside this one, so that each hop is a call of its own.
+///
+/// ```
+/// use http::{Request, Response};
+/// use nresilience::http::{Resilience, ResponseExt};
+/// use nresilience::tower::HttpLayer;
+/// use nresilience::Attempt;
+/// use tower::{ServiceBuilder, ServiceExt};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let client = ServiceBuilder::new()
+///     .layer(HttpLayer::new(Resilience::new()))
+///     .service_fn(|_request| async {
+///         let first = Attempt::current().is_some_and(|attempt| attempt.number() == 1);
+///         Response::builder().status(if first { 503 } else { 200 }).body(String::new())
+///     });
+///
+/// let request = Request::get("http://example.com/stock").body(String::new())?;
+/// let response = client.oneshot(request).await?.ensure_success()?;
+/// assert_eq!(response.attempt_count(), 2);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct HttpLayer {
+    resilience: Arc<Resilience>,
+}
+
+impl HttpLayer {
+    /// A layer with these settings.
+    pub fn new(resilience: Resilience) -> Self {
+        Self {
+            resilience: Arc::new(resilience),
+        }
+    }
+}
+
+impl<S> Layer<S> for HttpLayer {
+    type Service = HttpService<S>;
+
+    fn layer(&self, inner: S) -> HttpService<S> {
+        HttpService {
+            inner,
+            resilience: self.resilience.clone(),
+        }
+    }
+}
+
+/// The service of an [`HttpLayer`]. A final 503 comes back as a response.
+#[derive(Clone, Debug)]
+pub struct HttpService<S> {
+    inner: S,
+    resilience: Arc<Resilience>,
+}
+
+impl<S, In, Out> Service<Request<In>> for HttpService<S>
+where
+    S: Service<Request<Body<In>>, Response = Response<Out>> + Clone + Send + 'static,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+    In: http_body::Body<Data = Bytes> + Send + Unpin + 'static,
+    In::Error: Into<BoxError>,
+    Out: http_body::Body<Data = Bytes> + Send + Unpin + 'static,
+    Out::Error: Into<BoxError>,
+{
+    type Response = Response<Body<Out>>;
+    type Error = Failure<TransportError>;
+    type Future = ResponseFuture<Self::Response, TransportError>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let (inner, resilience) = (Inner(self.inner.clone()), self.resilience.clone());
+        ResponseFuture(Box::pin(async move {
+            let options: RequestOptions = request.extensions().get().cloned().unwrap_or_default();
+            let request = request.map(Body::of_request);
+            resilience.call(inner, request, &options).await
+        }))
+    }
+}
+
+#[derive(Clone)]
+struct Inner<S>(S);
+
+impl<S, R, Out> Transport<R> for Inner<S>
+where
+    S: Service<R, Response = Response<Out>> + Clone + Send,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+    R: Send,
+    Out: http_body::Body<Data = Bytes> + Send + Unpin,
+    Out::Error: Into<BoxError>,
+{
+    type Body = Out;
+    type Error = TransportError;
+
+    fn ready(&mut self) -> impl Future<Output = Result<(), TransportError>> + Send {
+        future::poll_fn(|cx| self.0.poll_ready(cx).map_err(TransportError::new))
+    }
+
+    async fn send(mut self, request: R, _: bool) -> Sent<Out, TransportError> {
+        Sent {
+            result: self.0.call(request).await.map_err(TransportError::new),
+            redirected: false,
+            answered_by: None,
+        }
+    }
+
+    fn body_error(error: Out::Error) -> TransportError {
+        TransportError::new(error)
+    }
+}
+
+impl<B> Outgoing for Request<Body<B>>
+where
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin,
+{
+    fn method(&self) -> &Method {
+        self.method()
+    }
+
+    fn host(&self) -> Option<Host<'_>> {
+        let uri = self.uri();
+        let usual = match uri.scheme_str() {
+            Some("https") => 443,
+            _ => 80,
+        };
+        Some(Host {
+            name: uri.host()?,
+            port: uri.port_u16().unwrap_or(usual),
+        })
+    }
+
+    fn path(&self) -> &str {
+        self.uri().path()
+    }
+
+    fn headers(&self) -> &HeaderMap {
+        self.headers()
+    }
+
+    fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.headers_mut()
+    }
+
+    fn can_replay(&self) -> bool {
+        self.body().can_replay()
+    }
+
+    fn replay(&self) -> Option<Self> {
+        let mut copy = Self::new(self.body().replay()?);
+        *copy.method_mut() = self.method().clone();
+        *copy.uri_mut() = self.uri().clone();
+        *copy.version_mut() = self.version();
+        *copy.headers_mut() = self.headers().clone();
+        *copy.extensions_mut() = self.extensions().clone();
+        Some(copy)
+    }
+}
