@@ -47,6 +47,7 @@ impl<'a> Event<'a> {
     }
 
     /// The text of the error that the event is about, where there is one.
+    /// A URL in it is cut down to its scheme, host and port.
     pub fn error(&self) -> Option<&'a dyn fmt::Display> {
         self.error
     }

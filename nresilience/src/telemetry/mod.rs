@@ -1,5 +1,6 @@
 //! Telling listeners what happened. Nothing here decides anything.
 
+mod redact;
 #[cfg(feature = "tracing")]
 mod tracing;
 
@@ -26,6 +27,8 @@ pub(crate) fn hears_success(policy: &Policy) -> bool {
 
 /// No lock may be held here: a listener may read the policy's state.
 pub(crate) fn emit(policy: &Policy, state: &State, kind: EventKind, error: Option<&dyn Display>) {
+    let redacted = error.map(redact::Redacted);
+    let error = redacted.as_ref().map(|error| error as &dyn Display);
     let event = Event {
         policy: policy.name(),
         key: state.label.as_deref(),
