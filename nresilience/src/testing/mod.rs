@@ -8,6 +8,7 @@
 //! | see what a call did | [`Sandbox::record`] |
 //! | stand in for a dependency | [`Script`] |
 //! | make a working dependency fail or lag | [`Sandbox::inject`] |
+//! | see what a policy will do in an incident | [`simulator`] |
 //!
 //! ```
 //! use nresilience::testing::{Sandbox, Script};
@@ -30,6 +31,7 @@ mod faults;
 mod recorder;
 mod sandbox;
 mod script;
+pub mod simulator;
 mod twins;
 mod world;
 

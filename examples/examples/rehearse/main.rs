@@ -1,0 +1,116 @@
+//! Puts the `"http"` preset and two baselines through the same incidents.
+//!
+//! ```sh
+//! cargo run --release --example rehearse -- [--seeds N] [--pictures DIR] [CASE]...
+//! ```
+
+mod cases;
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, fs};
+
+use cases::{Case, Policies, cases, misses};
+use nresilience::Criticality;
+use nresilience::testing::simulator::{Comparison, Simulation};
+
+type Outcome<T> = Result<T, Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    match rehearse() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn rehearse() -> Outcome<()> {
+    let (mut seeds, mut pictures) = (5, env::temp_dir().join("nresilience-rehearse"));
+    let (all, mut chosen) = (cases(), Vec::new());
+    let mut arguments = env::args().skip(1);
+    while let Some(argument) = arguments.next() {
+        match argument.as_str() {
+            "--seeds" => {
+                let count = arguments.next().and_then(|count| count.parse().ok());
+                seeds = NonZeroU64::get(count.ok_or("--seeds needs a whole number above 0")?);
+            }
+            "--pictures" => {
+                pictures = PathBuf::from(arguments.next().ok_or("--pictures needs a directory")?);
+            }
+            name => chosen.push(all.iter().find(|case| case.name == name).ok_or_else(|| {
+                let names = all.each_ref().map(|case| case.name).join(", ");
+                format!("there is no case {name:?}; the cases are {names}")
+            })?),
+        }
+    }
+    if chosen.is_empty() {
+        chosen.extend(&all);
+    }
+    let unwritable = |error| format!("cannot write to {}: {error}", pictures.display());
+    fs::create_dir_all(&pictures).map_err(unwritable)?;
+
+    for case in chosen {
+        let policies = Policies::new(case);
+        let with_seed = |seed| case.scenario.clone().seed(seed);
+        let runs = (1..=seeds).map(|seed| with_seed(seed).compare(policies.clients()));
+        report(case, &runs.collect::<Result<Vec<_>, _>>()?);
+
+        // Three columns fit a page. The fourth matters where there is work to shed.
+        let columns = if case.name == "backfill" { 4 } else { 3 };
+        let drawn = with_seed(1).compare(policies.clients().into_iter().take(columns))?;
+        let path = pictures.join(case.name).with_extension("svg");
+        fs::write(&path, drawn.svg()).map_err(unwritable)?;
+        println!("Seed 1 is drawn in {}\n", path.display());
+    }
+    Ok(())
+}
+
+/// A `Comparison` prints one seed by itself. This table sums up several.
+fn report(case: &Case, seeds: &[Comparison]) {
+    println!("{}: {}\n", case.name, case.scenario.title());
+    println!(
+        "| {:28} | succeed | worst seed | critical |  load |      p99 | recovery |",
+        "client"
+    );
+    println!(
+        "|{:-<30}|--------:|-----------:|---------:|------:|---------:|---------:|",
+        ""
+    );
+    for (client, first) in seeds[0].simulations().iter().enumerate() {
+        let runs = || seeds.iter().map(|seed| &seed.simulations()[client]);
+        let mean = |of: fn(&Simulation) -> f64| runs().map(of).sum::<f64>() / seeds.len() as f64;
+        let recoveries: Option<Vec<Duration>> = runs().map(Simulation::time_to_recover).collect();
+        let slowest = recoveries.and_then(|times| times.into_iter().max());
+        println!(
+            "| {:28} | {:6.2}% | {:9.2}% | {:7.2}% | {:4.2}x | {:5.0} ms | {:>8} |",
+            first.label(),
+            100.0 * mean(Simulation::availability),
+            100.0 * runs().map(Simulation::availability).fold(1.0, f64::min),
+            100.0 * mean(|run| run.availability_of(Criticality::Critical).unwrap_or(1.0)),
+            mean(Simulation::load),
+            1e3 * mean(|run| run.latency(0.99).unwrap_or_default().as_secs_f64()),
+            slowest.map_or("never".into(), |time| format!("{} s", time.as_secs())),
+        );
+    }
+
+    let mut missed = BTreeMap::<_, usize>::new();
+    for miss in seeds
+        .iter()
+        .flat_map(|seed| misses(case, seed.simulations()))
+    {
+        *missed.entry(miss).or_default() += 1;
+    }
+    println!();
+    if missed.is_empty() {
+        println!("Every target is met, with each of {} seeds.", seeds.len());
+    }
+    for (miss, count) in missed {
+        println!("Missed with {count} of {} seeds: {miss}", seeds.len());
+    }
+}
