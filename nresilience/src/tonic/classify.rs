@@ -1,12 +1,13 @@
 //! Verdicts for tonic's errors.
 
 use std::error::Error as _;
-use std::{fmt, io};
+use std::fmt;
 
 use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
 use super::PUSHBACK;
 use crate::classify::erased::{self, Erased};
+use crate::http::transport;
 use crate::server::wire;
 use crate::{Classify, Verdict, VerdictKind, register_error};
 
@@ -52,7 +53,9 @@ fn by_code(status: &Status) -> Verdict {
         (Code::DeadlineExceeded, Some(_)) => Verdict::TRANSIENT,
         (Code::ResourceExhausted, _) => Verdict::throttled(),
         (Code::Unavailable, source) => source
-            .and_then(find::<ConnectError>)
+            .and_then(|source| {
+                erased::chain(source).find_map(<Erased>::downcast_ref::<ConnectError>)
+            })
             .map_or(Verdict::TRANSIENT, Classify::verdict),
         (Code::Cancelled, None) if status.message() == SERVER_TIMEOUT => Verdict::OUT_OF_TIME,
         // Only a status that was made in this process has a source.
@@ -62,42 +65,18 @@ fn by_code(status: &Status) -> Verdict {
 }
 
 fn by_source(source: &Erased) -> Verdict {
-    let Some(transport) = find::<hyper::Error>(source) else {
-        let verdict = erased::verdict(source);
-        return if verdict.is_unclassified() {
-            Verdict::PERMANENT
-        } else {
-            verdict
-        };
-    };
     // The caller cancelled, or its request could not be encoded.
-    let own_doing = transport.source().is_some_and(|cause| {
-        transport.is_user() && cause.is::<Status>() || cause.to_string().starts_with(RESET_HERE)
-    });
-    if own_doing {
-        Verdict::PERMANENT
-    } else {
-        Verdict::TRANSIENT
+    if erased::chain(source).any(|link| link.to_string().starts_with(RESET_HERE)) {
+        return Verdict::PERMANENT;
     }
-}
-
-fn find<T: std::error::Error + 'static>(error: &Erased) -> Option<&T> {
-    erased::chain(error).find_map(|link| link.downcast_ref())
+    transport::of_exchange(source).unwrap_or_else(|| erased::verdict(source))
 }
 
 /// Transient, and safe to retry even for work that must not happen twice.
-/// Permanent if TLS rejects the peer, as for a bad certificate.
+/// Permanent for a bad certificate or address.
 impl Classify for ConnectError {
     fn verdict(&self) -> Verdict {
-        let rejected = erased::chain(self)
-            .filter_map(|link| link.downcast_ref::<io::Error>())
-            .any(|error| error.kind() == io::ErrorKind::InvalidData);
-        let verdict = if rejected {
-            Verdict::PERMANENT
-        } else {
-            Verdict::TRANSIENT
-        };
-        verdict.not_carried_out()
+        transport::of_connect(self)
     }
 
     fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
