@@ -1,7 +1,9 @@
 //! Refusing the requests that a limiter has no permit for.
 
-use std::ops::Deref;
+use std::borrow::Borrow;
+use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -16,9 +18,9 @@ use crate::{Deadline, Error, Limiter, Verdict, Weighted};
 
 /// Takes a permit of a [`Limiter`] for each request, and answers 503 when there is none.
 ///
-/// `L` is `&'static Limiter` or `Arc<Limiter>`, so one limit covers every route
-/// and connection, however often the layer is applied or cloned. The permit is
-/// held until the response is ready, not while its body streams.
+/// One limit covers every route and connection, however often the layer is applied
+/// or cloned. The permit is held until the response is ready, not while its body
+/// streams.
 ///
 /// Inside an [`AmbientLayer`](super::AmbientLayer), a request waits in the
 /// limiter's [`queue`](Limiter::queue) no longer than its deadline. With the
@@ -41,26 +43,34 @@ use crate::{Deadline, Error, Limiter, Verdict, Weighted};
 /// assert_eq!(export().await.unwrap().status(), 503);
 /// # }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
-pub struct LimitLayer<L> {
-    limiter: L,
-}
+pub struct LimitLayer(Arc<dyn Borrow<Limiter> + Send + Sync>);
 
-impl<L: Deref<Target = Limiter> + Clone> LimitLayer<L> {
-    /// Limits requests by `limiter`.
-    pub const fn new(limiter: L) -> Self {
-        Self { limiter }
+impl LimitLayer {
+    /// Limits requests by `limiter`: a `&'static Limiter`, an `Arc<Limiter>` or a `Limiter`.
+    pub fn new(limiter: impl Borrow<Limiter> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(limiter))
+    }
+
+    fn limiter(&self) -> &Limiter {
+        (*self.0).borrow()
     }
 }
 
-impl<S, L: Clone> Layer<S> for LimitLayer<L> {
-    type Service = Limit<S, L>;
+impl fmt::Debug for LimitLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LimitLayer").field(self.limiter()).finish()
+    }
+}
 
-    fn layer(&self, inner: S) -> Limit<S, L> {
+impl<S> Layer<S> for LimitLayer {
+    type Service = Limit<S>;
+
+    fn layer(&self, inner: S) -> Limit<S> {
         crate::tower::refuse_limit_outside_retry::<S>();
         Limit {
-            limiter: self.limiter.clone(),
+            layer: self.clone(),
             inner,
         }
     }
@@ -68,15 +78,14 @@ impl<S, L: Clone> Layer<S> for LimitLayer<L> {
 
 /// The service of a [`LimitLayer`].
 #[derive(Clone, Debug)]
-pub struct Limit<S, L> {
-    limiter: L,
+pub struct Limit<S> {
+    layer: LimitLayer,
     inner: S,
 }
 
-impl<S, L, In, Out> Service<Request<In>> for Limit<S, L>
+impl<S, In, Out> Service<Request<In>> for Limit<S>
 where
     S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
-    L: Deref<Target = Limiter> + Clone + Send + 'static,
     In: Send + 'static,
 {
     type Response = Response<LimitBody<Out>>;
@@ -92,9 +101,9 @@ where
         // was made ready goes with the request.
         let unready = self.inner.clone();
         let mut inner = std::mem::replace(&mut self.inner, unready);
-        let limiter = self.limiter.clone();
+        let layer = self.layer.clone();
         Box::pin(async move {
-            let permit = match permit(&limiter).await {
+            let permit = match permit(layer.limiter()).await {
                 Ok(permit) => permit,
                 Err(error) => return Ok(refusal(&request, error).map(LimitBody::refused)),
             };
@@ -108,7 +117,7 @@ where
 }
 
 #[cfg(feature = "tonic")]
-impl<S: tonic::server::NamedService, L> tonic::server::NamedService for Limit<S, L> {
+impl<S: tonic::server::NamedService> tonic::server::NamedService for Limit<S> {
     const NAME: &'static str = S::NAME;
 }
 

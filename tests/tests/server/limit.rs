@@ -73,7 +73,7 @@ async fn fifty_connections_get_five_at_once() {
 
 #[tokio::test(start_paused = true)]
 async fn with_a_queue_fifty_requests_are_served_five_at_a_time() {
-    let layer = LimitLayer::new(Arc::new(Limiter::concurrency(5).queue(45)));
+    let layer = LimitLayer::new(Limiter::concurrency(5).queue(45));
     let service = layer.layer(service_fn(|_| after(100, 200)));
     let began = Instant::now();
     let mut ends = join_all((0..50).map(|_| async {
