@@ -77,8 +77,6 @@ pub(crate) async fn check(client: &Client) -> Result<(), Status> {
 
 /// A plain HTTP client that takes no proxy from the environment.
 pub(crate) fn http_client() -> reqwest::Client {
-    #[cfg(feature = "tls")]
-    drop(tokio_rustls::rustls::crypto::ring::default_provider().install_default());
     reqwest::Client::builder().no_proxy().build().unwrap()
 }
 

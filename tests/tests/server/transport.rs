@@ -204,13 +204,15 @@ async fn a_call_that_its_caller_cancels_is_permanent() {
 #[tokio::test]
 async fn a_bad_certificate_is_tried_once() {
     use hyper_util::rt::TokioIo;
-    use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, crypto::ring};
+    use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig, crypto::aws_lc_rs};
     use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-    drop(ring::default_provider().install_default());
+    let provider = || Arc::new(aws_lc_rs::default_provider());
     let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let key = own.signing_key.serialize_der().try_into().unwrap();
-    let config = ServerConfig::builder()
+    let config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![own.cert.der().clone()], key);
     let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
@@ -223,7 +225,9 @@ async fn a_bad_certificate_is_tried_once() {
 
     let address = server.address;
     let connector = tower::service_fn(move |_| async move {
-        let config = ClientConfig::builder()
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
             .with_root_certificates(RootCertStore::empty())
             .with_no_client_auth();
         let socket = TcpStream::connect(address).await?;
