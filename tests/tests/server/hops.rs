@@ -14,6 +14,7 @@ use nresilience::{
     Breaker, BreakerState, Classify, Deadline, Error, Limiter, Policy, Verdict, resilient,
 };
 use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tonic::Status;
 
@@ -147,7 +148,7 @@ async fn under_overload_the_last_hop_sheds_the_backfill_and_serves_the_checkouts
 
     let hops = Hops::start(|| (), work).await;
     let start_four = async |level| {
-        let requests = tokio::spawn(join_all((0..4).map(|_| hops.send(level))));
+        let requests: JoinSet<_> = (0..4).map(|_| hops.send(level)).collect();
         timeout(PATIENCE, STARTED.acquire_many(4))
             .await
             .unwrap()
@@ -166,8 +167,8 @@ async fn under_overload_the_last_hop_sheds_the_backfill_and_serves_the_checkouts
     MAY_FINISH.add_permits(8);
     for requests in [early_backfill, checkouts] {
         let statuses: Vec<_> = requests
+            .join_all()
             .await
-            .unwrap()
             .iter()
             .map(reqwest::Response::status)
             .collect();
