@@ -14,9 +14,9 @@ const OTHER_CLOCK: Duration = Duration::from_secs(1);
 /// `duration` in nanoseconds, saturated.
 #[inline]
 pub(crate) const fn nanos(duration: Duration) -> i64 {
-    let nanos = duration.as_nanos();
-    if nanos < i64::MAX as u128 {
-        nanos as i64
+    const SECOND: i64 = 1_000_000_000;
+    if duration.as_secs() < (i64::MAX / SECOND) as u64 {
+        duration.as_secs() as i64 * SECOND + duration.subsec_nanos() as i64
     } else {
         i64::MAX
     }
@@ -44,10 +44,9 @@ impl Moment {
 
     #[inline]
     pub(crate) const fn plus_nanos(self, nanos: i64) -> Self {
-        if nanos == i64::MAX {
-            Self::NEVER
-        } else {
-            Self(self.0.saturating_add(nanos))
+        match self.0.checked_add(nanos) {
+            Some(sum) if nanos != i64::MAX => Self(sum),
+            _ => Self::NEVER,
         }
     }
 

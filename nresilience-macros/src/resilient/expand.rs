@@ -12,25 +12,25 @@ use crate::syntax::{Extent, local};
 
 pub(super) fn function(call: &Call<'_>) -> TokenStream {
     let (function, support) = (call.function, call.runtime.support());
-    let [plan_name, operation_name, result, kept] =
-        ["plan", "operation", "result", "kept"].map(local);
-    let (response, plan, claims) = (check_response(call), plan(call), claims(call));
+    let [operation_name, result, kept] = ["operation", "result", "kept"].map(local);
+    let (response, (policy, plan), claims) = (check_response(call), plan(call), claims(call));
     let lend = function.arguments.lend(&call.runtime);
     let (operation, finish) = (operation(call), finish(call));
     function.with_body(&quote! {
-        #response #plan #claims #lend
+        #response #policy #claims #lend
         let #kept = ::core::marker::PhantomData;
         let #operation_name = #operation;
-        let #result = #support::execute(#plan_name, #operation_name, #kept).await;
+        let #result = #support::execute(#plan, #operation_name, #kept).await;
         let #kept = #kept;
         #finish
     })
 }
 
-/// Binds the local `plan`.
-fn plan(call: &Call<'_>) -> TokenStream {
+/// Statements that read the arguments, and then the plan as an expression. As a
+/// local the plan would get a drop flag, and be copied through the stack.
+fn plan(call: &Call<'_>) -> (TokenStream, TokenStream) {
     let (function, runtime, support) = (call.function, &call.runtime, call.runtime.support());
-    let [policy, plan] = ["policy", "plan"].map(local);
+    let [policy, hash] = ["policy", "hash"].map(local);
     let (bind, overrides) = match &call.policy {
         Policy::Preset(constructor) => {
             let preset = preset(constructor, call);
@@ -44,13 +44,17 @@ fn plan(call: &Call<'_>) -> TokenStream {
     };
     let lends = function.arguments.first_lent().is_some();
     let exclusive = lends.then(|| quote!(.exclusive()));
-    let mut value = quote!(#support::Plan::new(#policy) #overrides #exclusive);
-    if let Some(key) = &call.key {
+    let key = call.key.as_ref().map(|key| {
         let (extent, key) = (Extent::of(key), function.outside(key));
         let key = quote_spanned!(extent.generated()=> &(#key));
-        value = extent.call(runtime, "Key::select", &quote!(#key, #value));
-    }
-    quote!(#bind let #plan = #value;)
+        let value = extent.call(runtime, "Key::hash", &key);
+        quote!(let #hash = #value;)
+    });
+    let keyed = key.is_some().then(|| quote!(.key(#hash)));
+    (
+        quote!(#bind #key),
+        quote!(#support::Plan::new(#policy) #overrides #exclusive #keyed),
+    )
 }
 
 /// A reference to the function's own policy.

@@ -1,5 +1,7 @@
 //! What an attempt and the code inside it tell each other.
 
+use std::cell::Cell;
+
 use crate::Verdict;
 use crate::moment::{Moment, nanos};
 
@@ -68,11 +70,6 @@ impl Marks {
     pub(crate) fn insert(&mut self, other: Self) {
         self.0 |= other.0;
     }
-
-    #[inline]
-    pub(crate) fn remove(&mut self, other: Self) {
-        self.0 &= !other.0;
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -114,17 +111,7 @@ impl Frame {
         }
     }
 
-    /// Moves on to `phase`. The clock is read only if the last phase waited.
-    #[inline]
-    pub(crate) fn advance(&mut self, phase: Phase, now: impl FnOnce() -> Moment) {
-        if self.marks.has(Marks::WAITED) {
-            self.restart(now());
-        }
-        // What the hooks' own calls did says nothing about the next phase.
-        self.marks = Marks::SHORTENED.when(self.marks.has(Marks::SHORTENED));
-        self.phase = phase;
-    }
-
+    /// Ends a phase that waited.
     fn restart(&mut self, now: Moment) {
         let waited = now.since(self.started);
         if self.phase == Phase::Preparing {
@@ -133,5 +120,119 @@ impl Frame {
             self.marks.insert(Marks::SHORTENED);
         }
         self.started = now;
+    }
+}
+
+/// The innermost frame of a thread.
+///
+/// Each field is a cell of its own, and no two that are neighbours in a
+/// [`Frame`] are neighbours here. Otherwise the compiler copies several at once,
+/// and the processor stalls on each wide read of what was just written narrowly.
+#[repr(C)]
+pub(super) struct FrameCell {
+    started: Cell<Moment>,
+    number: Cell<u32>,
+    timeout_at: Cell<Moment>,
+    phase: Cell<Phase>,
+    deadline: Cell<Moment>,
+    marks: Cell<Marks>,
+    previous: Cell<Option<Verdict>>,
+    #[cfg(feature = "testing")]
+    faults: Cell<Option<std::num::NonZeroU16>>,
+}
+
+impl FrameCell {
+    pub(super) const fn new() -> Self {
+        let outside = Frame::OUTSIDE;
+        Self {
+            started: Cell::new(outside.started),
+            number: Cell::new(outside.number),
+            timeout_at: Cell::new(outside.timeout_at),
+            phase: Cell::new(outside.phase),
+            deadline: Cell::new(outside.deadline),
+            marks: Cell::new(outside.marks),
+            previous: Cell::new(outside.previous),
+            #[cfg(feature = "testing")]
+            faults: Cell::new(outside.faults),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_in_attempt(&self) -> bool {
+        self.number.get() > 0
+    }
+
+    /// Outside an attempt the other cells are stale, and nothing reads them.
+    #[inline]
+    pub(super) fn leave(&self) {
+        self.number.set(0);
+    }
+
+    #[inline]
+    pub(super) fn get(&self) -> Frame {
+        let mut frame = Frame::OUTSIDE;
+        if self.is_in_attempt() {
+            frame.number = self.number.get();
+            frame.deadline = self.deadline.get();
+            frame.previous = self.previous.get();
+            #[cfg(feature = "testing")]
+            {
+                frame.faults = self.faults.get();
+            }
+            self.get_progress(&mut frame);
+        }
+        frame
+    }
+
+    #[inline]
+    pub(super) fn set(&self, frame: &Frame) {
+        self.number.set(frame.number);
+        self.deadline.set(frame.deadline);
+        self.previous.set(frame.previous);
+        #[cfg(feature = "testing")]
+        self.faults.set(frame.faults);
+        self.set_progress(frame);
+    }
+
+    #[inline]
+    pub(super) fn change_marks(&self, remove: Marks, insert: Marks) {
+        self.marks
+            .set(Marks(self.marks.get().0 & !remove.0).with(insert));
+    }
+
+    /// Moves on to `phase`. The clock is read only if the last phase waited.
+    #[inline]
+    pub(super) fn advance(&self, phase: Phase, now: fn() -> Moment) {
+        if self.marks.get().has(Marks::WAITED) {
+            self.restart(now());
+        }
+        // What the hooks' own calls did says nothing about the next phase.
+        self.marks
+            .set(Marks(self.marks.get().0 & Marks::SHORTENED.0));
+        self.phase.set(phase);
+    }
+
+    #[cold]
+    fn restart(&self, now: Moment) {
+        let mut frame = self.get();
+        frame.restart(now);
+        self.set_progress(&frame);
+    }
+
+    /// Reads the fields that change while an attempt runs.
+    #[inline]
+    pub(super) fn get_progress(&self, frame: &mut Frame) {
+        frame.started = self.started.get();
+        frame.timeout_at = self.timeout_at.get();
+        frame.phase = self.phase.get();
+        frame.marks = self.marks.get();
+    }
+
+    #[inline]
+    fn set_progress(&self, frame: &Frame) {
+        self.started.set(frame.started);
+        self.timeout_at.set(frame.timeout_at);
+        self.phase.set(frame.phase);
+        self.marks.set(frame.marks);
     }
 }

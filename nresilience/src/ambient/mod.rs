@@ -16,11 +16,12 @@ use std::cell::Cell;
 
 pub use attempt::Attempt;
 pub use deadline::Deadline;
+use frame::FrameCell;
 pub(crate) use frame::{Frame, Marks, Phase};
 pub use scope::{Scoped, inherit};
 
-use crate::Criticality;
 use crate::moment::Moment;
+use crate::{Criticality, clock};
 
 struct Ambient {
     criticality: Cell<Criticality>,
@@ -28,7 +29,7 @@ struct Ambient {
     scope: Cell<Moment>,
     /// The nearest bound of the attempts around the current one.
     enclosing: Cell<Moment>,
-    frame: Cell<Frame>,
+    frame: FrameCell,
 }
 
 thread_local! {
@@ -37,7 +38,7 @@ thread_local! {
             criticality: Cell::new(Criticality::Critical),
             scope: Cell::new(Moment::NEVER),
             enclosing: Cell::new(Moment::NEVER),
-            frame: Cell::new(Frame::OUTSIDE),
+            frame: FrameCell::new(),
         }
     };
 }
@@ -64,29 +65,34 @@ pub(crate) fn frame() -> Frame {
     AMBIENT.with(|ambient| ambient.frame.get())
 }
 
+/// Moves the innermost attempt on to `phase`.
 #[inline]
-pub(crate) fn update(change: impl FnOnce(&mut Frame)) {
-    AMBIENT.with(|ambient| {
-        let mut frame = ambient.frame.get();
-        change(&mut frame);
-        ambient.frame.set(frame);
-    });
+pub(crate) fn advance(phase: Phase) {
+    AMBIENT.with(|ambient| ambient.frame.advance(phase, clock::now));
+}
+
+#[inline]
+fn change_marks(remove: Marks, insert: Marks) {
+    AMBIENT.with(|ambient| ambient.frame.change_marks(remove, insert));
 }
 
 /// Tells the innermost attempt something.
 #[inline]
 pub(crate) fn mark(marks: Marks) {
-    update(|frame| frame.marks.insert(marks));
+    change_marks(Marks::NONE, marks);
+}
+
+/// Takes back what [`mark`] said.
+#[cfg(any(feature = "reqwest", feature = "tower", feature = "sqlx"))]
+pub(crate) fn unmark(marks: Marks) {
+    change_marks(marks, Marks::NONE);
 }
 
 /// Tells the innermost attempt how a call inside it ended. Only the last call
 /// to finish counts as spent or expired.
 #[inline]
 pub(crate) fn call_finished(marks: Marks) {
-    update(|frame| {
-        frame.marks.remove(Marks::SPENT.with(Marks::EXPIRED));
-        frame.marks.insert(marks);
-    });
+    change_marks(Marks::SPENT.with(Marks::EXPIRED), marks);
 }
 
 /// A fallback made good the call that just failed.
@@ -94,35 +100,49 @@ pub fn recovered() {
     call_finished(Marks::NONE);
 }
 
+/// The attempt around the innermost one, and the nearest bound of those around that.
+///
+/// It is the caller's local, not a field of [`Entered`]: moving it costs as much as reading the clock.
+#[derive(Default)]
+pub(crate) struct Saved(Option<(Frame, Moment)>);
+
 /// Makes `frame` the innermost attempt until the guard is dropped, and then
-/// writes back what was changed in it.
+/// writes back how far it has come.
 #[inline]
-pub(crate) fn enter(frame: &mut Frame) -> Entered<'_> {
-    let (outer, enclosing) = AMBIENT.with(|ambient| {
-        let outer = ambient.frame.replace(*frame);
-        let enclosing = ambient.enclosing.get();
-        ambient.enclosing.set(enclosing.min(outer.end()));
-        (outer, enclosing)
+pub(crate) fn enter<'a>(frame: &'a mut Frame, saved: &'a mut Saved) -> Entered<'a> {
+    AMBIENT.with(|ambient| {
+        if ambient.frame.is_in_attempt() {
+            let (outer, enclosing) = (ambient.frame.get(), ambient.enclosing.get());
+            ambient.enclosing.set(enclosing.min(outer.end()));
+            saved.0 = Some((outer, enclosing));
+        }
+        ambient.frame.set(frame);
     });
-    Entered {
-        frame,
-        outer,
-        enclosing,
-    }
+    Entered { frame, saved }
 }
 
 pub(crate) struct Entered<'a> {
     frame: &'a mut Frame,
-    outer: Frame,
-    enclosing: Moment,
+    saved: &'a Saved,
 }
 
 impl Drop for Entered<'_> {
     #[inline]
     fn drop(&mut self) {
-        AMBIENT.with(|ambient| {
-            *self.frame = ambient.frame.replace(self.outer);
-            ambient.enclosing.set(self.enclosing);
-        });
+        leave(self.frame, self.saved);
     }
+}
+
+#[inline(never)]
+fn leave(frame: &mut Frame, saved: &Saved) {
+    AMBIENT.with(|ambient| {
+        ambient.frame.get_progress(frame);
+        match &saved.0 {
+            None => ambient.frame.leave(),
+            Some((outer, enclosing)) => {
+                ambient.frame.set(outer);
+                ambient.enclosing.set(*enclosing);
+            }
+        }
+    });
 }

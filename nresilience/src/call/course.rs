@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use super::decide::Stop;
-use crate::ambient::{self, Frame, Marks, Phase};
-use crate::control::breaker::{Sample, Ticket, Transition};
+use crate::ambient::{self, Frame, Marks, Phase, Saved};
+use crate::control::breaker::{Rejection, Sample, Ticket, Transition};
 use crate::error::Cause;
 use crate::moment::Moment;
 use crate::policy::Plan;
@@ -37,7 +37,13 @@ pub(super) enum Origin {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Flight {
     pub(super) frame: Frame,
-    ticket: Option<Ticket>,
+    ticket: Ticket,
+}
+
+/// Why an attempt could not start.
+pub(super) struct Denial {
+    pub(super) stop: Stop,
+    pub(super) cause: Cause,
 }
 
 pub(super) struct Course<'p> {
@@ -71,19 +77,24 @@ impl<'p> Course<'p> {
 
     /// Fixes the deadline, and starts the first attempt.
     #[inline]
-    pub(super) fn begin(&mut self) -> Result<(), Box<(Stop, Cause)>> {
-        let now = clock::now();
-        self.began = now;
-        self.deadline = now.plus_nanos(self.plan.bounds().deadline);
+    pub(super) fn begin(&mut self) -> Result<(), Box<Denial>> {
+        let (now, bounds) = (clock::now(), self.plan.bounds());
+        (self.began, self.deadline) = (now, now.plus_nanos(bounds.deadline));
         if self.plan.settings.ambient_deadline {
-            // In this order, because an enclosing attempt that obeys a scope has the same end.
-            let inherited = ambient::inherited();
-            self.shorten(inherited.scope, Origin::Scope);
-            self.shorten(inherited.attempt, Origin::EnclosingAttempt);
+            self.inherit_deadline();
         }
         self.shorten(drain::grace_ends(), Origin::Drain);
         self.stage = Stage::Flying;
-        self.launch(None, now)
+        self.first = Some(self.take_off_within(bounds.attempt_timeout, None, now)?);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn inherit_deadline(&mut self) {
+        // In this order, because an enclosing attempt that obeys a scope has the same end.
+        let inherited = ambient::inherited();
+        self.shorten(inherited.scope, Origin::Scope);
+        self.shorten(inherited.attempt, Origin::EnclosingAttempt);
     }
 
     #[inline]
@@ -93,51 +104,30 @@ impl<'p> Course<'p> {
         }
     }
 
-    /// Starts an attempt that is not a hedge, if time and the breaker allow.
-    #[inline]
-    pub(super) fn launch(
-        &mut self,
-        previous: Option<Verdict>,
-        now: Moment,
-    ) -> Result<(), Box<(Stop, Cause)>> {
-        self.first = Some(self.take_off(previous, now)?);
-        Ok(())
-    }
-
-    #[inline]
+    /// Starts a retry or a hedge, if time and the breaker allow.
     pub(super) fn take_off(
         &mut self,
         previous: Option<Verdict>,
         now: Moment,
-    ) -> Result<Flight, Box<(Stop, Cause)>> {
-        if now >= self.deadline {
-            return Err(Box::new((
-                Stop::because(StopReason::DeadlineExceeded),
-                self.deadline_cause(),
-            )));
-        }
-        let mut ticket = None;
-        if let Some((breaker, state)) = self.plan.breaker() {
-            let (admission, transition) = state.admit(breaker, now).map_err(|rejection| {
-                let cause = if rejection.isolated {
-                    Cause::BreakerIsolated
-                } else {
-                    Cause::BreakerOpen
-                };
-                Box::new((
-                    Stop::rejected(StopReason::DependencyUnavailable, rejection.retry_after),
-                    cause,
-                ))
-            })?;
-            ticket = Some(admission);
-            if let Some(transition) = transition {
-                self.emit(transition.into(), None);
-            }
-        }
+    ) -> Result<Flight, Box<Denial>> {
+        self.take_off_within(self.plan.bounds().attempt_timeout, previous, now)
+    }
+
+    #[inline(always)]
+    fn take_off_within(
+        &mut self,
+        timeout: i64,
+        previous: Option<Verdict>,
+        now: Moment,
+    ) -> Result<Flight, Box<Denial>> {
+        let ticket = match self.plan.breaker_state().ticket_if_closed() {
+            Some(ticket) if now < self.deadline => ticket,
+            _ => self.ask_leave(now)?,
+        };
         self.attempts += 1;
         let frame = Frame {
             started: now,
-            timeout_at: now.plus_nanos(self.plan.bounds().attempt_timeout),
+            timeout_at: now.plus_nanos(timeout),
             deadline: self.deadline,
             previous,
             number: self.attempts,
@@ -147,6 +137,41 @@ impl<'p> Course<'p> {
             faults: self.plan.faults(),
         };
         Ok(Flight { frame, ticket })
+    }
+
+    /// The time is up, or the breaker is not closed.
+    #[cold]
+    fn ask_leave(&self, now: Moment) -> Result<Ticket, Box<Denial>> {
+        let deny = |stop, cause| Err(Box::new(Denial { stop, cause }));
+        if now >= self.deadline {
+            return deny(
+                Stop::because(StopReason::DeadlineExceeded),
+                self.deadline_cause(),
+            );
+        }
+        let Some((breaker, state)) = self.plan.breaker() else {
+            // A reload has turned it off, so nothing will ask for the ticket.
+            return Ok(Ticket(0));
+        };
+        match state.circuit(|circuit| circuit.admit(breaker, now)) {
+            Ok((ticket, transition)) => {
+                if let Some(transition) = transition {
+                    self.emit(transition.into(), None);
+                }
+                Ok(ticket)
+            }
+            Err(Rejection {
+                isolated,
+                retry_after,
+            }) => deny(
+                Stop::rejected(StopReason::DependencyUnavailable, retry_after),
+                if isolated {
+                    Cause::BreakerIsolated
+                } else {
+                    Cause::BreakerOpen
+                },
+            ),
+        }
     }
 
     pub(super) fn deadline_cause(&self) -> Cause {
@@ -160,15 +185,7 @@ impl<'p> Course<'p> {
     /// Whether a success would change no state, and nobody is listening.
     #[inline]
     pub(super) fn success_goes_unnoticed(&self) -> bool {
-        let plan = &self.plan;
-        !plan.settings.measures_latency
-            && plan
-                .breaker()
-                .is_none_or(|(breaker, state)| state.breaker_ignores_success(breaker))
-            && plan
-                .budget()
-                .is_none_or(|(_, state)| state.bucket_is_full())
-            && !telemetry::hears_success(plan.policy)
+        self.plan.success_changes_nothing() && !telemetry::hears_success(self.plan.policy)
     }
 
     /// Gives the controls what an attempt showed, and tells the listeners.
@@ -246,8 +263,11 @@ impl<'p> Course<'p> {
         sample: Option<Sample>,
         now: Moment,
     ) -> Option<Transition> {
-        let (ticket, (breaker, state)) = (flight.ticket?, self.plan.breaker()?);
-        if sample.is_none_or(|sample| !sample.failed) && state.breaker_ignores_success(breaker) {
+        let (ticket, (breaker, state)) = (flight.ticket, self.plan.breaker()?);
+        if sample.is_none_or(|sample| !sample.failed)
+            && state.breaker_is_quiet()
+            && !breaker.measures_shares()
+        {
             return None;
         }
         state.circuit(|circuit| circuit.settle(breaker, ticket, sample, now, clock::random))
@@ -313,9 +333,9 @@ impl<'p> Course<'p> {
 
 impl Flight {
     /// Runs `action` as this attempt.
-    #[inline]
     pub(super) fn within<R>(&mut self, action: impl FnOnce() -> R) -> R {
-        let _entered = ambient::enter(&mut self.frame);
+        let mut saved = Saved::default();
+        let _entered = ambient::enter(&mut self.frame, &mut saved);
         action()
     }
 

@@ -7,12 +7,11 @@ use std::time::Duration;
 
 use tokio::sync::futures::Notified;
 
-use super::course::{Course, Flight, Origin, Stage};
+use super::course::{Course, Denial, Flight, Origin, Stage};
 use super::decide::{Decision, REJECTION_PAUSE, Round, Stop, decide};
 use super::race::{Alarms, Race};
 use super::timer::Timer;
 use crate::ambient::{self, Marks};
-use crate::error::Cause;
 use crate::failure::Summary;
 use crate::log::Log;
 use crate::moment::Moment;
@@ -44,6 +43,8 @@ pub(super) struct Landing {
 
 /// The state that a call allocates once it fails or hedges.
 pub(super) struct Progress {
+    /// Why the first attempt could not start, until the driver has seen it.
+    pub(super) denial: Option<Box<Denial>>,
     pub(super) log: Log,
     pub(super) race: Race,
     /// How the latest attempt ended, once it or a hedge has.
@@ -64,6 +65,7 @@ pub(super) struct Progress {
 impl Progress {
     pub(super) fn new() -> Box<Self> {
         Box::new(Self {
+            denial: None,
             log: Log::Empty,
             race: Race::NEW,
             round: None,
@@ -89,6 +91,10 @@ pub(super) struct Driver<'a, 'p> {
 impl Driver<'_, '_> {
     /// Ready with the summary, and the library's error if no result is held.
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<(Summary, Option<Error>)> {
+        if let Some(denial) = self.progress.denial.take() {
+            self.progress.error = Some(Error::new(denial.cause));
+            self.stop(denial.stop, self.course.began);
+        }
         loop {
             let (stage, step) = match self.course.stage {
                 Stage::Flying => (Stage::Flying, self.fly(cx)),
@@ -182,11 +188,10 @@ impl Driver<'_, '_> {
         }
         ready!(self.serve_delay(cx));
         let now = clock::now();
-        match self
-            .course
-            .launch(self.progress.round.map(|round| round.verdict), now)
-        {
-            Ok(()) => {
+        let previous = self.progress.round.map(|round| round.verdict);
+        match self.course.take_off(previous, now) {
+            Ok(flight) => {
+                self.course.first = Some(flight);
                 self.course.stage = Stage::Flying;
                 let progress = &mut *self.progress;
                 (progress.round, progress.error, progress.next_drain) = (None, None, None);
@@ -194,7 +199,7 @@ impl Driver<'_, '_> {
                 // Nothing is fresh, so this drops the superseded result.
                 self.slots.hold_fresh();
             }
-            Err(denial) => self.call_off_retry(denial.0, now),
+            Err(denial) => self.call_off_retry(denial.stop, now),
         }
         Poll::Ready(())
     }
@@ -217,12 +222,6 @@ impl Driver<'_, '_> {
             return Poll::Pending;
         }
         Poll::Ready(())
-    }
-
-    /// Ends a call that could not start its first attempt.
-    pub(super) fn deny(&mut self, (stop, cause): (Stop, Cause)) {
-        self.progress.error = Some(Error::new(cause));
-        self.stop(stop, self.course.began);
     }
 
     fn stop(&mut self, mut stop: Stop, now: Moment) {

@@ -9,9 +9,10 @@ use pin_project_lite::pin_project;
 
 use super::driver::{Landing, Slots};
 use super::timer::Timer;
-use super::untyped::{Call, Handover};
+use super::untyped::Call;
 use super::{Outcome, Text};
 use crate::Failure;
+use crate::ambient::Saved;
 use crate::failure::{Fault, Summary};
 use crate::policy::Plan;
 
@@ -113,36 +114,31 @@ where
     ) -> Poll<Result<T, Failure<E>>> {
         let mut this = self.project();
         let mut landed = None;
-        let handover = match this.call.lone_flight() {
-            Err(handover) => handover,
-            Ok(flight) => {
-                match flight.within(|| poll_first(this.first.as_mut(), this.operation, cx)) {
-                    Poll::Ready(Outcome {
-                        verdict,
-                        result: Ok(value),
-                        ..
-                    }) if verdict.is_ok() => {
-                        this.call.succeed(verdict, report);
-                        return Poll::Ready(Ok(value));
-                    }
-                    Poll::Ready(outcome) => {
-                        landed = Some(outcome);
-                        Handover::Resume
-                    }
-                    Poll::Pending if this.call.suspend(this.timer.as_mut(), cx) => {
-                        return Poll::Pending;
-                    }
-                    Poll::Pending => Handover::Resume,
-                }
+        let mut saved = Saved::default();
+        let polled = (this.call.enter_lone_flight(&mut saved))
+            .map(|_entered| poll_first(this.first.as_mut(), this.operation, cx));
+        match polled {
+            Some(Poll::Ready(Outcome {
+                verdict,
+                result: Ok(value),
+                ..
+            })) if verdict.is_ok() => {
+                this.call.succeed(verdict, report);
+                return Poll::Ready(Ok(value));
             }
-        };
+            Some(Poll::Ready(outcome)) => landed = Some(outcome),
+            Some(Poll::Pending) if this.call.suspend(this.timer.as_mut(), cx) => {
+                return Poll::Pending;
+            }
+            Some(Poll::Pending) | None => {}
+        }
         let spare = this.spare.get_or_insert_with(Spare::new);
         Typed {
             first: this.first,
             operation: this.operation,
             spare,
         }
-        .drive(this.call, this.timer, handover, landed, cx, report)
+        .drive(this.call, this.timer, landed, cx, report)
     }
 }
 
@@ -242,15 +238,12 @@ where
         mut self,
         call: &mut Call<'_>,
         timer: Pin<&mut Timer>,
-        handover: Handover,
         landed: Option<Outcome<T, E>>,
         cx: &mut Context<'_>,
         report: Option<&mut Summary>,
     ) -> Poll<Result<T, Failure<E>>> {
-        let handover = landed.map_or(handover, |outcome| {
-            Handover::Landed(self.spare.receive(outcome))
-        });
-        call.drive(&mut self, timer, handover, cx)
+        let landed = landed.map(|outcome| self.spare.receive(outcome));
+        call.drive(&mut self, timer, landed, cx)
             .map(|(summary, error)| {
                 let fault = match (self.spare.held.take().map(|own| own.result), error) {
                     (Some(Ok(value)), _) => {

@@ -7,6 +7,7 @@ use super::land::Cut;
 use crate::ambient::{Marks, Phase};
 use crate::error::Cause;
 use crate::moment::Moment;
+use crate::policy::Overlap;
 use crate::{AttemptRecord, Criticality, Error, EventKind, HedgeGate, Verdict, clock, drain};
 
 /// An attempt with these marks is neither hedged nor cut early.
@@ -45,21 +46,27 @@ pub(super) struct Alarms {
 
 impl Alarms {
     /// `None` if nothing is in flight.
-    #[inline]
     pub(super) fn of(course: &Course<'_>, race: &Race) -> Option<Self> {
         let flights = course.first.iter().chain(race.hedges.iter().flatten());
         let timeout = flights.map(|flight| flight.frame.end()).min()?;
+        Some(Self::beside(timeout, course, Some(race)))
+    }
+
+    /// The alarms of a call whose next attempt to time out does so at `timeout`.
+    #[inline]
+    pub(super) fn beside(timeout: Moment, course: &Course<'_>, race: Option<&Race>) -> Self {
         let mut alarms = Self {
             timeout,
             hedge: Moment::NEVER,
             ceiling: Moment::NEVER,
         };
         if course.plan.settings.measures_latency {
-            alarms.add_measured(course, race);
+            alarms.add_measured(course, race.unwrap_or(const { &Race::NEW }));
         }
-        Some(alarms)
+        alarms
     }
 
+    #[inline(never)]
     fn add_measured(&mut self, course: &Course<'_>, race: &Race) {
         let plan = &course.plan;
         let latest = race.hedges.last().unwrap_or(&course.first);
@@ -115,7 +122,10 @@ impl Driver<'_, '_> {
         let plan = &self.course.plan;
         let first = self.course.first.map(|flight| flight.frame);
         let pass = |open: bool, gate| if open { Ok(()) } else { Err(gate) };
-        pass(!plan.exclusive, HedgeGate::ExclusiveArgument)?;
+        pass(
+            plan.overlap == Overlap::Allowed,
+            HedgeGate::ExclusiveArgument,
+        )?;
         pass(
             first.is_some_and(|frame| !frame.marks.has(LEAVE_ALONE)),
             HedgeGate::NotRepeatable,

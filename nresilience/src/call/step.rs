@@ -14,11 +14,11 @@
 use super::Outcome;
 use crate::ambient::{self, Phase};
 use crate::limit::{Acquire, Weighted};
-use crate::{Attempt, Verdict, clock};
+use crate::{Attempt, Verdict};
 
 #[inline]
 fn enter(phase: Phase) -> Attempt {
-    ambient::update(|frame| frame.advance(phase, clock::now));
+    ambient::advance(phase);
     Attempt::of(&ambient::frame())
 }
 

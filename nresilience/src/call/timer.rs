@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
-use tokio::task::coop::unconstrained;
+use tokio::task::coop::{has_budget_remaining, unconstrained};
 use tokio::time::{Sleep, sleep_until};
 
 use crate::clock;
@@ -37,10 +37,14 @@ impl Timer {
         let mut this = self.project();
         if *this.set_for != moment {
             *this.set_for = moment;
-            this.sleep
-                .set((moment != Moment::NEVER).then(|| sleep_until(clock::instant(moment))));
+            // Emptied first, so that the new one is moved into place only once.
+            this.sleep.set(None);
+            if moment != Moment::NEVER {
+                this.sleep.set(Some(sleep_until(clock::instant(moment))));
+            }
         }
         match this.sleep.as_pin_mut() {
+            Some(sleep) if has_budget_remaining() => sleep.poll(cx),
             // A body that uses up the task's budget at every poll must still time out.
             Some(sleep) => Pin::new(&mut unconstrained(sleep)).poll(cx),
             None => Poll::Pending,

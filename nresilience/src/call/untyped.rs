@@ -4,13 +4,11 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::course::{Course, Flight, Stage};
-use super::decide::Stop;
+use super::course::{Course, Denial, Stage};
 use super::driver::{Driver, Landing, Progress, Slots};
-use super::race::{Alarms, Race};
+use super::race::Alarms;
 use super::timer::Timer;
-use crate::ambient::{self, Marks, Phase};
-use crate::error::Cause;
+use crate::ambient::{self, Entered, Marks, Phase, Saved};
 use crate::failure::Summary;
 use crate::log::Log;
 use crate::policy::Plan;
@@ -19,16 +17,6 @@ use crate::{Error, EventKind, StopReason, Verdict, clock};
 pub(super) struct Call<'p> {
     course: Course<'p>,
     progress: Option<Box<Progress>>,
-}
-
-/// Why the driver takes over.
-pub(super) enum Handover {
-    /// The first attempt could not start.
-    Denied(Box<(Stop, Cause)>),
-    /// The first attempt did not succeed.
-    Landed(Landing),
-    /// The timer fired, or the driver already had the call.
-    Resume,
 }
 
 impl<'p> Call<'p> {
@@ -44,21 +32,24 @@ impl<'p> Call<'p> {
         &mut self.course.plan
     }
 
-    /// The first attempt, started if the call is new, while nothing else has happened.
-    #[inline]
-    pub(super) fn lone_flight(&mut self) -> Result<&mut Flight, Handover> {
-        if self.course.stage == Stage::New {
-            self.begin().map_err(Handover::Denied)?;
+    /// Enters the first attempt, started if the call is new, while nothing else has happened.
+    pub(super) fn enter_lone_flight<'a>(&'a mut self, saved: &'a mut Saved) -> Option<Entered<'a>> {
+        if self.course.stage == Stage::New
+            && let Err(denial) = self.course.begin()
+        {
+            self.deny(denial);
         }
-        self.course
+        let flight = self
+            .course
             .first
             .as_mut()
-            .filter(|_| self.progress.is_none())
-            .ok_or(Handover::Resume)
+            .filter(|_| self.progress.is_none())?;
+        Some(ambient::enter(&mut flight.frame, saved))
     }
 
-    fn begin(&mut self) -> Result<(), Box<(Stop, Cause)>> {
-        self.course.begin()
+    #[cold]
+    fn deny(&mut self, denial: Box<Denial>) {
+        self.progress.get_or_insert_with(Progress::new).denial = Some(denial);
     }
 
     /// The lone flight succeeded.
@@ -103,12 +94,12 @@ impl<'p> Call<'p> {
 
     /// The lone flight is pending. Says whether the call is too, or the timer has fired.
     pub(super) fn suspend(&mut self, timer: Pin<&mut Timer>, cx: &mut Context<'_>) -> bool {
-        if let Some(flight) = &mut self.course.first {
-            flight.suspend();
-        }
-        let alarms = Alarms::of(&self.course, &Race::NEW);
-        let pending =
-            alarms.is_some_and(|alarms| timer.poll_until(alarms.first(), cx).is_pending());
+        let Some(flight) = &mut self.course.first else {
+            return false;
+        };
+        flight.suspend();
+        let alarm = Alarms::beside(flight.frame.end(), &self.course, None).first();
+        let pending = timer.poll_until(alarm, cx).is_pending();
         if pending {
             self.course.suspend();
         }
@@ -119,7 +110,7 @@ impl<'p> Call<'p> {
         &mut self,
         slots: &mut dyn Slots,
         timer: Pin<&mut Timer>,
-        handover: Handover,
+        landed: Option<Landing>,
         cx: &mut Context<'_>,
     ) -> Poll<(Summary, Option<Error>)> {
         assert!(
@@ -133,10 +124,8 @@ impl<'p> Call<'p> {
             slots,
             timer,
         };
-        match handover {
-            Handover::Denied(denial) => driver.deny(*denial),
-            Handover::Landed(landing) => driver.land(0, landing),
-            Handover::Resume => {}
+        if let Some(landing) = landed {
+            driver.land(0, landing);
         }
         driver.poll(cx)
     }

@@ -142,15 +142,20 @@ pub(crate) struct Settings {
     pub(crate) bounds: Bounds,
     pub(crate) ambient_deadline: bool,
     pub(crate) measures_latency: bool,
+    /// Whether a control learns from the successes of a healthy dependency.
+    pub(crate) samples_successes: bool,
     pub(crate) layer: Layer,
 }
 
 impl Settings {
     pub(crate) const fn new(layer: Layer) -> Self {
+        let measures_latency = layer.hedge.is_on() || layer.ceiling.is_on();
         Self {
+            samples_successes: measures_latency
+                || matches!(layer.breaker.get(), Some(breaker) if breaker.measures_shares()),
             bounds: layer.call.bounds_over(&Overrides::new()),
             ambient_deadline: or_default(layer.ambient_deadline, false),
-            measures_latency: layer.hedge.is_on() || layer.ceiling.is_on(),
+            measures_latency,
             layer,
         }
     }

@@ -1,11 +1,10 @@
 //! A policy as it applies to one call.
 
-use std::hash::Hash;
 use std::sync::Arc;
 
 use super::layer::Settings;
 use super::overrides::Bounds;
-use super::{Overrides, Policy, Shared, State, keyed};
+use super::{Overrides, Policy, Shared, State};
 #[cfg(feature = "testing")]
 use crate::testing::World;
 use crate::{Backoff, Breaker, Budget, Criticality};
@@ -17,11 +16,20 @@ pub struct Plan<'p> {
     pub(crate) settings: &'p Settings,
     overrides: Option<&'static Overrides>,
     pub(super) keyed: Option<Arc<State>>,
-    pub(crate) exclusive: bool,
+    pub(crate) overlap: Overlap,
     /// The sandbox that the call was made in. A call may outlast it, and must still
     /// give its probe or token back to the state that it came from.
     #[cfg(feature = "testing")]
     pub(crate) world: Option<Arc<World>>,
+}
+
+/// Whether two attempts may run at once. A whole word, because the compiler
+/// copies a plan with padding through the stack, at a fifth of a call's cost.
+#[derive(Clone, Copy, Eq, PartialEq)]
+#[repr(usize)]
+pub(crate) enum Overlap {
+    Allowed,
+    Forbidden,
 }
 
 impl<'p> Plan<'p> {
@@ -33,7 +41,7 @@ impl<'p> Plan<'p> {
             settings: policy.settings(),
             overrides: None,
             keyed: None,
-            exclusive: false,
+            overlap: Overlap::Allowed,
             #[cfg(feature = "testing")]
             world: World::current(),
         }
@@ -46,16 +54,17 @@ impl<'p> Plan<'p> {
         self
     }
 
-    /// Uses the breaker, budget and estimates of `key`.
-    pub fn key<K: Hash + ?Sized>(mut self, key: &K) -> Self {
-        self.set_key(keyed::hash(key), &|| None);
+    /// Uses the breaker, budget and estimates of the key with this hash.
+    #[inline]
+    pub fn key(mut self, hash: u64) -> Self {
+        self.keyed = self.policy.state_for(hash, &|| None);
         self
     }
 
     /// Attempts must run one at a time.
     #[inline]
     pub fn exclusive(mut self) -> Self {
-        self.exclusive = true;
+        self.overlap = Overlap::Forbidden;
         self
     }
 
@@ -80,30 +89,67 @@ impl<'p> Plan<'p> {
             .unwrap_or_else(|| &self.shared(self.policy).unkeyed)
     }
 
+    /// The state that holds the call's breaker, if it has one.
     #[inline]
-    pub(crate) fn breaker(&self) -> Option<(&Breaker, &State)> {
-        let own = self.settings.layer.breaker.get()?;
-        let Some(owner) = self.policy.breaker_owner else {
-            return Some((own, self.state()));
-        };
-        let state = self.state().breaker_from.as_deref();
-        Some((
-            owner.settings().layer.breaker.get()?,
-            state.unwrap_or(&self.shared(owner).unkeyed),
-        ))
+    pub(crate) fn breaker_state(&self) -> &State {
+        self.state_in(self.policy.breaker_owner, |own| &own.breaker_from)
     }
 
     #[inline]
-    pub(crate) fn budget(&self) -> Option<(&Budget, &State)> {
-        let own = self.settings.layer.budget.get()?;
-        let Some(owner) = self.policy.budget_owner else {
-            return Some((own, self.state()));
-        };
-        let state = self.state().budget_from.as_deref();
+    fn budget_state(&self) -> &State {
+        self.state_in(self.policy.budget_owner, |own| &own.budget_from)
+    }
+
+    #[inline]
+    fn state_in(
+        &self,
+        owner: Option<&'p Policy>,
+        link: fn(&State) -> &Option<Arc<State>>,
+    ) -> &State {
+        match owner {
+            None => self.state(),
+            Some(owner) => link(self.state())
+                .as_deref()
+                .unwrap_or_else(|| &self.shared(owner).unkeyed),
+        }
+    }
+
+    #[inline]
+    fn settings_of(&self, owner: Option<&'p Policy>) -> &'p Settings {
+        owner.map_or(self.settings, Policy::settings)
+    }
+
+    pub(crate) fn breaker(&self) -> Option<(&Breaker, &State)> {
+        self.settings.layer.breaker.get()?;
         Some((
-            owner.settings().layer.budget.get()?,
-            state.unwrap_or(&self.shared(owner).unkeyed),
+            self.settings_of(self.policy.breaker_owner)
+                .layer
+                .breaker
+                .get()?,
+            self.breaker_state(),
         ))
+    }
+
+    pub(crate) fn budget(&self) -> Option<(&Budget, &State)> {
+        self.settings.layer.budget.get()?;
+        Some((
+            self.settings_of(self.policy.budget_owner)
+                .layer
+                .budget
+                .get()?,
+            self.budget_state(),
+        ))
+    }
+
+    /// Whether a success would leave every control as it is.
+    #[inline]
+    pub(crate) fn success_changes_nothing(&self) -> bool {
+        !self.settings.samples_successes
+            && !self
+                .settings_of(self.policy.breaker_owner)
+                .samples_successes
+            && self.breaker_state().breaker_is_quiet()
+            && self.budget_state().bucket_is_full()
     }
 
     #[inline]
@@ -114,7 +160,8 @@ impl<'p> Plan<'p> {
         }
     }
 
-    fn per_call<T>(&self, get: fn(&Overrides) -> Option<T>) -> Option<T> {
+    #[inline]
+    fn per_call<T>(&self, get: impl Fn(&Overrides) -> Option<T> + Copy) -> Option<T> {
         self.overrides
             .and_then(get)
             .or_else(|| get(&self.settings.layer.call))

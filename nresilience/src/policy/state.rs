@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::keyed::{Evict, Worth};
-use crate::control::breaker::{Circuit, Rejection, Ticket, Transition};
+use crate::BreakerState;
+use crate::control::breaker::{Circuit, Ticket};
 use crate::control::budget::Bucket;
 use crate::control::hedge::HedgeRate;
 use crate::control::latency::Estimate;
 use crate::moment::Moment;
 use crate::sync::lock;
-use crate::{Breaker, BreakerState};
 
 // The mirror of the breaker: a ticket in the low half, and these flags.
 const CLOSED: u64 = 1 << 32;
@@ -87,35 +87,21 @@ impl State {
         result
     }
 
+    /// The ticket that any attempt gets, while the breaker is closed.
     #[inline]
-    pub(crate) fn admit(
-        &self,
-        breaker: &Breaker,
-        now: Moment,
-    ) -> Result<(Ticket, Option<Transition>), Rejection> {
-        match self.circuit_mirror.load(Ordering::Relaxed) {
-            mirror if mirror & CLOSED != 0 => Ok((Ticket(mirror as u32), None)),
-            _ => self.admit_unless_open(breaker, now),
-        }
+    pub(crate) fn ticket_if_closed(&self) -> Option<Ticket> {
+        let mirror = self.circuit_mirror.load(Ordering::Relaxed);
+        (mirror & CLOSED != 0).then_some(Ticket(mirror as u32))
     }
 
-    #[cold]
-    fn admit_unless_open(
-        &self,
-        breaker: &Breaker,
-        now: Moment,
-    ) -> Result<(Ticket, Option<Transition>), Rejection> {
-        self.circuit(|circuit| circuit.admit(breaker, now))
+    /// Whether the breaker is closed and remembers no failure.
+    #[inline]
+    pub(crate) fn breaker_is_quiet(&self) -> bool {
+        self.circuit_mirror.load(Ordering::Relaxed) & QUIET != 0
     }
 
     pub(crate) fn breaker_is_closed(&self) -> bool {
         self.circuit_mirror.load(Ordering::Relaxed) & CLOSED != 0
-    }
-
-    /// Whether a success would tell the breaker nothing.
-    #[inline]
-    pub(crate) fn breaker_ignores_success(&self, breaker: &Breaker) -> bool {
-        self.circuit_mirror.load(Ordering::Relaxed) & QUIET != 0 && !breaker.measures_shares()
     }
 
     pub(crate) fn bucket<R>(&self, action: impl FnOnce(&mut Bucket) -> R) -> R {

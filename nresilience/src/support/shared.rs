@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::probe::{Last, Probe};
 use crate::Policy;
-use crate::policy::Plan;
+use crate::policy::keyed;
 
 /// Refuses a reference to a `const`. The compiler quotes the bound, comment included.
 #[inline]
@@ -65,14 +65,14 @@ detach_by_cloning!(&T, Arc<T>, Rc<T>);
     label = "use a string, an integer or a tuple of them, or derive `Hash`"
 )]
 pub trait Key {
-    fn select<'p>(&self, plan: Plan<'p>) -> Plan<'p>;
+    fn hash(&self) -> u64;
 }
 
 #[diagnostic::do_not_recommend]
 impl<K: Hash + ?Sized> Key for K {
     #[inline]
-    fn select<'p>(&self, plan: Plan<'p>) -> Plan<'p> {
-        plan.key(self)
+    fn hash(&self) -> u64 {
+        keyed::hash(self)
     }
 }
 

@@ -196,7 +196,7 @@ impl<R: Outgoing> Exchange<'_, R> {
     /// is not even that, since the enclosing call would make the stream anew.
     fn tell_enclosing_attempt(&self, was_unrepeatable: bool, unretried: bool) {
         if self.forbade.load(Ordering::Relaxed) && !was_unrepeatable {
-            ambient::update(|frame| frame.marks.remove(Marks::UNREPEATABLE));
+            ambient::unmark(Marks::UNREPEATABLE);
         }
         if unretried && self.renewable.load(Ordering::Relaxed) {
             ambient::call_finished(Marks::NONE);
