@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::clock;
-use crate::control::limiter::{Meter, Rule, Shortage};
+use crate::control::limiter::{Meter, Rule, Shortage, Timing};
 use crate::moment::Moment;
 use crate::sync::lock;
 
@@ -106,11 +106,11 @@ impl Gate {
     }
 
     /// Undoes a `take`, or ends a loan.
-    pub(super) fn give_back(&self, rule: &Rule, weight: u32, latency: Option<(Duration, Moment)>) {
+    pub(super) fn give_back(&self, rule: &Rule, weight: u32, timing: Option<Timing>) {
         self.count(rule, |counted, _| {
             counted.meter.give_back(rule, weight);
-            if let Some((latency, now)) = latency {
-                counted.meter.observe(rule, latency, now);
+            if let Some(timing) = timing {
+                counted.meter.observe(rule, timing);
             }
         });
         if self.queued() > 0 {

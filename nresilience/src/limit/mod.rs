@@ -102,6 +102,10 @@ impl Limiter {
     /// After each round of one limit's worth of calls it falls by a tenth if even
     /// the fastest took twice the five-minute tenth percentile, and otherwise
     /// rises by one if the limit was reached.
+    ///
+    /// A dependency that answers slowly even at the least limit is slow for a
+    /// reason of its own. Until it speeds up, for five minutes at most, rounds are
+    /// compared with its pace there, and the limit doubles until one is slow.
     pub const fn adaptive() -> Self {
         Self::adaptive_between(4, 200)
     }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use super::{Acquire, Limiter};
 use crate::ambient::{self, Marks};
-use crate::control::limiter::Rule;
+use crate::control::limiter::{Rule, Timing};
 use crate::moment::Moment;
 use crate::{Error, Verdict, clock};
 
@@ -141,15 +141,17 @@ impl<L: Claims> Drop for Permits<L> {
 }
 
 fn end_loan(claim: &Weighted<'_>, granted: Moment, telling: bool) {
-    let measured =
-        granted != Moment::NEVER && (telling || ambient::frame().marks.has(Marks::TIMED_OUT));
-    let latency = measured
-        .then(clock::now)
-        .map(|now| (now.since(granted), now));
+    let timed_out = || ambient::frame().marks.has(Marks::TIMED_OUT);
+    let measured = granted != Moment::NEVER && (telling || timed_out());
+    let timing = measured.then(clock::now).map(|ended| Timing {
+        latency: ended.since(granted),
+        timed_out: timed_out(),
+        ended,
+    });
     claim
         .limiter
         .gate()
-        .give_back(&claim.limiter.rule, claim.permits(), latency);
+        .give_back(&claim.limiter.rule, claim.permits(), timing);
 }
 
 /// Leave to do one piece of work, from [`Limiter::acquire`].

@@ -48,13 +48,53 @@ async fn it_rises_by_one_when_reached_and_falls_by_a_tenth_when_slow() {
         17
     );
     for _ in 0..20 {
-        round(&limiter, &slow).await;
+        round(&limiter, &Dependency::always(hang())).await;
     }
     assert_eq!(limiter.limit(), 4);
     for _ in 0..200 {
         round(&limiter, &quick).await;
     }
     assert_eq!(limiter.limit(), 200);
+}
+
+/// The limits after `count` rounds in which each call takes `millis(limit)`.
+async fn rounds(limiter: &Limiter, count: usize, millis: fn(u64) -> u64) -> Vec<u32> {
+    let mut limits = Vec::new();
+    for _ in 0..count {
+        let latency = millis(limiter.limit().into());
+        limits.push(round(limiter, &Dependency::always(after(latency, Verdict::OK))).await);
+    }
+    limits
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_stops_holding_back_when_that_does_not_help() {
+    let limiter = Limiter::adaptive_between(4, 10);
+    rounds(&limiter, 50, |_| 10).await;
+    let slow = rounds(&limiter, 9, |_| 80).await;
+    assert_eq!(slow, [9, 8, 7, 6, 5, 4, 8, 10, 10]);
+    // Timeouts still lower it, and at the least limit they teach it nothing.
+    for _ in 0..10 {
+        round(&limiter, &Dependency::always(hang())).await;
+    }
+    assert_eq!(limiter.limit(), 4);
+    // Once the dependency is quick again, 30 ms is slow again.
+    assert_eq!(rounds(&limiter, 2, |_| 10).await, [5, 6]);
+    assert_eq!(rounds(&limiter, 1, |_| 30).await, [5]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slowed_dependency_is_still_kept_from_queueing() {
+    let limiter = Limiter::adaptive();
+    rounds(&limiter, 180, |_| 10).await;
+    // Ten workers that take 80 ms: latency has doubled at a limit of 20.
+    let limits = rounds(&limiter, 200, |limit| 8 * limit.max(10)).await;
+    assert!(limits.contains(&4));
+    let settled = &limits[100..];
+    assert!(
+        settled.iter().all(|limit| (18..=21).contains(limit)),
+        "{limits:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]

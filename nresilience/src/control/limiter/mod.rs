@@ -12,6 +12,7 @@ mod window;
 use std::time::Duration;
 
 use concurrency::Concurrency;
+pub(crate) use concurrency::Timing;
 use rate::Rate;
 use window::SlidingWindow;
 
@@ -174,9 +175,9 @@ impl Meter {
     }
 
     /// Tells an adaptive limiter how long the work under a permit took.
-    pub(crate) fn observe(&mut self, rule: &Rule, latency: Duration, now: Moment) {
+    pub(crate) fn observe(&mut self, rule: &Rule, timing: Timing) {
         if let Rule::Adaptive { least, most } = *rule {
-            self.concurrency.adapt(least, most, latency, now);
+            self.concurrency.adapt(least, most, timing);
         }
     }
 
