@@ -1,5 +1,7 @@
 //! The starting points of a policy.
 
+use std::time::Duration;
+
 use super::layer::{Layer, Switch};
 use super::{Policy, PolicyBuilder};
 use crate::{Breaker, Budget};
@@ -10,7 +12,9 @@ const DEFAULT: Layer = Layer {
 };
 
 const HTTP: Layer = Layer {
-    breaker: Switch::On(Breaker::new()),
+    // Calls fail for the rest of the break after an outage is over, and a shorter
+    // break costs only a few more probes.
+    breaker: Switch::On(Breaker::new().max_break(Duration::from_secs(2))),
     ..DEFAULT
 };
 
@@ -23,6 +27,7 @@ impl Policy {
     }
 
     /// The `"http"` preset: the default, and a breaker that opens only in a real outage.
+    /// Its `max_break` is 2 s.
     pub const fn http() -> PolicyBuilder {
         PolicyBuilder::new("http", &HTTP)
     }

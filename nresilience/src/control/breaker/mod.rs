@@ -56,7 +56,8 @@ settings! {
         window: Duration,
         /// The first break. It doubles at each reopening. Default: 1 s.
         break_for: Duration,
-        /// The longest break. Default: 8 s, or `break_for` if that is longer.
+        /// The longest break. Default: 8 s (2 s in the `"http"` preset), or
+        /// `break_for` if that is longer.
         max_break: Duration,
         /// How each break is randomised. Default: [`Jitter::Equal`].
         jitter: Jitter,
