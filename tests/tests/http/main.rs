@@ -1,0 +1,16 @@
+//! The HTTP client: on the paused clock over a service in memory, and against
+//! servers on loopback.
+#![cfg(feature = "http")]
+
+mod bodies;
+mod classify;
+mod dialects;
+mod layers;
+mod middleware;
+mod nested;
+mod nginx;
+mod quota;
+mod repeating;
+mod support;
+#[cfg(feature = "tls")]
+mod tls;
