@@ -9,7 +9,7 @@ use crate::{Criticality, StopReason, Verdict, VerdictKind, clock, drain};
 
 /// How long a rejection waits before it is reported, so that a caller in a tight
 /// loop cannot spin a core.
-pub(super) const REJECTION_PAUSE: Duration = Duration::from_millis(100);
+pub(crate) const REJECTION_PAUSE: Duration = Duration::from_millis(100);
 
 /// How the latest attempt, with any hedges beside it, ended.
 #[derive(Clone, Copy, Debug, Default)]

@@ -23,6 +23,7 @@ pub mod step;
 mod timer;
 mod untyped;
 
+pub(crate) use decide::REJECTION_PAUSE;
 pub use execution::{Execution, Operation};
 use hook::Hook;
 pub use outcome::{Outcome, Text};

@@ -37,6 +37,12 @@ macro_rules! settings {
             const fn or(&self, base: &Self) -> Self {
                 Self { $($key: $crate::control::or(self.$key, base.$key),)* }
             }
+
+            /// Each key by its name.
+            #[cfg(feature = "config")]
+            pub(crate) fn fields(&mut self) -> $crate::control::field::Fields<'_> {
+                vec![$((stringify!($key), (&mut self.$key).into()),)*]
+            }
         }
     };
 }
@@ -45,6 +51,8 @@ pub(crate) mod backoff;
 pub(crate) mod breaker;
 pub(crate) mod budget;
 pub(crate) mod ceiling;
+#[cfg(feature = "config")]
+pub(crate) mod field;
 pub(crate) mod hedge;
 pub(crate) mod latency;
 pub(crate) mod limiter;

@@ -1,1 +1,145 @@
-//! Every policy of the program, and its state.
+//! What every policy of the program is doing, and a hand on its breaker.
+//!
+//! The policies of annotated functions, and the statics that they name, are listed
+//! from the start. Any other policy, and any limiter, takes one call of [`register`].
+//!
+//! ```
+//! use nresilience::{BreakerState, Policy, health};
+//!
+//! static SEARCH: Policy = Policy::http().name("search").build();
+//!
+//! health::register(&SEARCH);
+//! health::isolate("search")?;
+//!
+//! let report = health::report();
+//! assert_eq!(report.policy("search").unwrap().breaker, Some(BreakerState::Isolated));
+//! # Ok::<(), health::Error>(())
+//! ```
+
+mod explain;
+pub(crate) mod registry;
+mod report;
+mod timeline;
+
+pub use explain::Explanation;
+pub use registry::Register;
+pub use report::{Health, Keys, Latency, LimiterHealth, PolicyHealth, TroubledKey};
+
+use crate::Policy;
+
+/// Lists a policy or a limiter, for health, gauges and configuration.
+///
+/// Registering twice changes nothing. An `Arc` is not kept alive, and leaves the
+/// list when it is dropped. A policy takes the overrides that are in force for its name.
+///
+/// ```
+/// use nresilience::{Limiter, Policy, health};
+/// use std::sync::Arc;
+///
+/// static EXPORTS: Limiter = Limiter::concurrency(4).name("exports");
+/// health::register(&EXPORTS);
+///
+/// let shard = Arc::new(Policy::database().build().with_name(format!("shard-{}", 7)));
+/// health::register(&shard);
+/// ```
+pub fn register(policy_or_limiter: impl Register) {
+    policy_or_limiter.add();
+}
+
+/// The state of every listed policy and limiter. It reads memory only, and takes no probe.
+pub fn report() -> Health {
+    let policies = registry::policies();
+    Health {
+        policies: policies.iter().map(|held| PolicyHealth::of(held)).collect(),
+        limiters: limiters(),
+    }
+}
+
+pub(crate) fn limiters() -> Vec<LimiterHealth> {
+    let limiters = registry::limiters();
+    limiters
+        .iter()
+        .map(|held| LimiterHealth::of(held))
+        .collect()
+}
+
+/// Brings the gauges of every listed policy and limiter up to date.
+///
+/// Calls do so once a second for their own policy. Call this before a scrape, so
+/// that a policy without traffic is right too.
+#[cfg(feature = "metrics")]
+pub fn record_gauges() {
+    use crate::telemetry::gauges;
+    metrics::with_recorder(|recorder| {
+        gauges::describe(recorder);
+        for policy in registry::policies() {
+            gauges::of_policy(recorder, &policy);
+        }
+        gauges::of_limiters(recorder);
+    });
+}
+
+/// [`Policy::isolate`], for each listed policy of this name.
+///
+/// # Errors
+///
+/// If there is none, or none has a breaker.
+pub fn isolate(name: &str) -> Result<(), Error> {
+    switch(name, Policy::isolate)
+}
+
+/// [`Policy::reset`], for each listed policy of this name.
+///
+/// # Errors
+///
+/// If there is none, or none has a breaker.
+pub fn reset(name: &str) -> Result<(), Error> {
+    switch(name, Policy::reset)
+}
+
+/// [`Policy::explain`], for a listed policy of this name.
+///
+/// # Errors
+///
+/// If there is none.
+pub fn explain(name: &str) -> Result<Explanation, Error> {
+    named(name).map(|policies| policies[0].explain())
+}
+
+/// At least one policy.
+fn named(name: &str) -> Result<Vec<registry::Held<Policy>>, Error> {
+    let mut policies = registry::policies();
+    policies.retain(|policy| policy.name() == name);
+    if policies.is_empty() {
+        return Err(Error::UnknownPolicy { name: name.into() });
+    }
+    Ok(policies)
+}
+
+fn switch(name: &str, action: fn(&Policy) -> bool) -> Result<(), Error> {
+    let switched = named(name)?.iter().filter(|policy| action(policy)).count();
+    match switched {
+        0 => Err(Error::NoBreaker { name: name.into() }),
+        _ => Ok(()),
+    }
+}
+
+/// Why nothing was done to a policy that was asked for by name.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No listed policy has the name.
+    #[error("no policy named {name:?} is registered")]
+    #[non_exhaustive]
+    UnknownPolicy {
+        /// The name that was asked for.
+        name: String,
+    },
+    /// The policy has no breaker.
+    #[error("the policy {name:?} has no breaker")]
+    #[non_exhaustive]
+    NoBreaker {
+        /// The name that was asked for.
+        name: String,
+    },
+}

@@ -208,6 +208,8 @@ impl PolicyBuilder {
             },
             budget_owner: self.budget_owner,
             breaker_owner: self.breaker_owner,
+            #[cfg(feature = "metrics")]
+            host_labels: false,
             shared: Shared::new(),
         }
     }

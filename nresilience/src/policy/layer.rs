@@ -145,6 +145,8 @@ pub(crate) struct Settings {
     /// Whether a control learns from the successes of a healthy dependency.
     pub(crate) samples_successes: bool,
     pub(crate) layer: Layer,
+    #[cfg(feature = "config")]
+    pub(super) configured: Option<Overrides>,
 }
 
 impl Settings {
@@ -157,6 +159,17 @@ impl Settings {
             ambient_deadline: or_default(layer.ambient_deadline, false),
             measures_latency,
             layer,
+            #[cfg(feature = "config")]
+            configured: None,
         }
+    }
+
+    /// The per-call keys of the applied configuration, which also lie over an attribute's.
+    #[inline]
+    pub(super) fn configured(&self) -> Option<&Overrides> {
+        #[cfg(feature = "config")]
+        return self.configured.as_ref();
+        #[cfg(not(feature = "config"))]
+        None
     }
 }

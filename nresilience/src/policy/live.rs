@@ -1,19 +1,28 @@
 //! What a policy remembers for those who operate it.
 
-use std::sync::atomic::AtomicBool;
-
 pub(crate) struct Live {
-    #[cfg_attr(
-        not(feature = "tracing"),
-        expect(dead_code, reason = "only the log reads it")
-    )]
-    pub(crate) warned_of_nesting: AtomicBool,
+    #[cfg(feature = "config")]
+    pub(super) revisions: super::revision::Revisions,
+    /// The configuration last applied. Only the stand-in for the whole process holds one.
+    #[cfg(feature = "config")]
+    pub(crate) applied: std::sync::Mutex<Option<crate::config::Config>>,
+    #[cfg(feature = "tracing")]
+    pub(crate) warnings: crate::telemetry::tracing::Warnings,
+    #[cfg(feature = "metrics")]
+    pub(crate) series: std::sync::OnceLock<Box<crate::telemetry::metrics::Series>>,
 }
 
 impl Live {
     pub(crate) const fn new() -> Self {
         Self {
-            warned_of_nesting: AtomicBool::new(false),
+            #[cfg(feature = "config")]
+            revisions: super::revision::Revisions::new(),
+            #[cfg(feature = "config")]
+            applied: std::sync::Mutex::new(None),
+            #[cfg(feature = "tracing")]
+            warnings: crate::telemetry::tracing::Warnings::new(),
+            #[cfg(feature = "metrics")]
+            series: std::sync::OnceLock::new(),
         }
     }
 }

@@ -3,10 +3,12 @@
 mod builder;
 pub(crate) mod keyed;
 pub(crate) mod layer;
-mod live;
+pub(crate) mod live;
 mod overrides;
 mod plan;
 mod presets;
+#[cfg(feature = "config")]
+pub(crate) mod revision;
 mod shared;
 mod state;
 mod status;
@@ -58,6 +60,8 @@ pub struct Policy {
     listener: Option<Listener>,
     budget_owner: Option<&'static Policy>,
     breaker_owner: Option<&'static Policy>,
+    #[cfg(feature = "metrics")]
+    pub(crate) host_labels: bool,
     shared: Shared,
 }
 
@@ -96,6 +100,17 @@ impl Policy {
         self
     }
 
+    /// Gives its counters and histograms a `host` label, where it keeps state for each host.
+    ///
+    /// Each host then costs the recorder memory for good, so ask only if the
+    /// hosts are few and are not chosen by your users.
+    #[cfg(feature = "metrics")]
+    #[must_use]
+    pub const fn with_host_labels(mut self) -> Self {
+        self.host_labels = true;
+        self
+    }
+
     /// Whether it was built with a hedge.
     #[doc(hidden)]
     pub const fn __hedges(&self) -> bool {
@@ -105,6 +120,10 @@ impl Policy {
     /// The settings for a call that starts now.
     #[inline]
     pub(crate) fn settings(&self) -> &Settings {
+        #[cfg(feature = "config")]
+        if let Some(revision) = self.revision() {
+            return &revision.settings;
+        }
         &self.written
     }
 

@@ -123,6 +123,17 @@ impl Overrides {
         }
     }
 
+    /// As [`over`](Self::over), for a configuration: it changes the keys that it
+    /// names, so setting one bound does not remove the default of the other.
+    #[cold]
+    pub(super) fn amend(&self, code: &Self) -> Self {
+        let mut code = *code;
+        if code.deadline.is_none() && code.attempt_timeout.is_none() {
+            (code.deadline, code.attempt_timeout) = (Some(DEADLINE), Some(ATTEMPT_TIMEOUT));
+        }
+        self.over(&code)
+    }
+
     const fn times_over(&self, base: &Self) -> (Option<Duration>, Option<Duration>) {
         let inherited = raised(base.deadline, finite(self.attempt_timeout));
         (

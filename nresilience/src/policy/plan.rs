@@ -156,14 +156,25 @@ impl<'p> Plan<'p> {
     pub(crate) fn bounds(&self) -> Bounds {
         match self.overrides {
             None => self.settings.bounds,
-            Some(overrides) => overrides.bounds_over(&self.settings.layer.call),
+            Some(overrides) => match self.settings.configured() {
+                None => overrides.bounds_over(&self.settings.layer.call),
+                Some(configured) => self
+                    .amended(configured, overrides)
+                    .bounds_over(&Overrides::new()),
+            },
         }
+    }
+
+    /// The configuration over the attribute's keys, over the policy's.
+    #[cold]
+    fn amended(&self, configured: &Overrides, overrides: &Overrides) -> Overrides {
+        configured.amend(&overrides.over(&self.policy.written.layer.call))
     }
 
     #[inline]
     fn per_call<T>(&self, get: impl Fn(&Overrides) -> Option<T> + Copy) -> Option<T> {
-        self.overrides
-            .and_then(get)
+        (self.settings.configured().and_then(get))
+            .or_else(|| self.overrides.and_then(get))
             .or_else(|| get(&self.settings.layer.call))
     }
 
@@ -193,7 +204,9 @@ impl<'p> Plan<'p> {
 
     #[inline]
     pub(crate) fn is_repeatable(&self) -> bool {
-        self.per_call(|call| call.repeatable).unwrap_or(true)
+        // A function that must not run twice stays so, whatever its policy is configured to.
+        self.overrides.and_then(|call| call.repeatable) != Some(false)
+            && self.per_call(|call| call.repeatable).unwrap_or(true)
     }
 
     pub(crate) fn retries_nested(&self) -> bool {
@@ -202,8 +215,11 @@ impl<'p> Plan<'p> {
 
     pub(crate) fn backoff(&self) -> Backoff {
         let base = &self.settings.layer.call.backoff;
-        self.overrides
-            .map_or(*base, |overrides| overrides.backoff.over(base))
+        match (self.overrides, self.settings.configured()) {
+            (None, _) => *base,
+            (Some(overrides), None) => overrides.backoff.over(base),
+            (Some(overrides), Some(configured)) => self.amended(configured, overrides).backoff,
+        }
     }
 
     /// Whether work of this level must hold back.

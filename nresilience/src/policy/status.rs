@@ -60,6 +60,11 @@ impl Status {
         self.ceiling
     }
 
+    /// The share of the retry budget that is spent.
+    pub(crate) fn budget_used(&self) -> Option<f64> {
+        Some(1.0 - self.budget_tokens? / self.budget_capacity?)
+    }
+
     pub(crate) fn of(plan: &Plan<'_>) -> Self {
         let now = clock::now();
         let (layer, state) = (&plan.settings.layer, plan.state());
@@ -99,6 +104,16 @@ impl Policy {
         let mut plan = Plan::new(self);
         plan.keyed = Some(self.shared().keyed.get(keyed::hash(key))?);
         Some(Status::of(&plan))
+    }
+
+    /// Visits the state that calls without a key share, and then that of each key.
+    pub(crate) fn each_state(&self, mut visit: impl FnMut(&Plan<'_>)) {
+        let mut plan = Plan::new(self);
+        visit(&plan);
+        for state in self.shared().keyed.values() {
+            plan.keyed = Some(state);
+            visit(&plan);
+        }
     }
 
     /// How many keys it holds state for.

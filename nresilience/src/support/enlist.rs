@@ -9,7 +9,11 @@
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __enlist {
-    ($policy:path) => {};
+    ($policy:path) => {
+        $crate::__private::inventory::submit! { $crate::__private::Enlisted(|| &$policy) }
+    };
 }
 
 pub use __enlist as enlist;
+
+pub use crate::health::registry::Enlisted;

@@ -1,8 +1,14 @@
 //! Telling listeners what happened. Nothing here decides anything.
 
+#[cfg(feature = "metrics")]
+pub(crate) mod gauges;
+#[cfg(feature = "metrics")]
+pub(crate) mod metrics;
+#[cfg(feature = "tracing")]
+mod plain;
 mod redact;
 #[cfg(feature = "tracing")]
-mod tracing;
+pub(crate) mod tracing;
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -20,6 +26,10 @@ pub(crate) fn hears_success(policy: &Policy) -> bool {
     }
     #[cfg(feature = "testing")]
     if crate::testing::World::current().is_some_and(|world| world.is_listening()) {
+        return true;
+    }
+    #[cfg(feature = "metrics")]
+    if metrics::is_recorded() {
         return true;
     }
     policy.listener().is_some()
@@ -44,6 +54,10 @@ pub(crate) fn emit(policy: &Policy, state: &State, kind: EventKind, error: Optio
     }
     #[cfg(feature = "tracing")]
     shielded(|| tracing::record(policy, &event));
+    #[cfg(feature = "metrics")]
+    if metrics::is_recorded() {
+        shielded(|| metrics::record(policy, &event));
+    }
 }
 
 /// The panic hook has already reported a listener's panic. The call goes on.
@@ -59,5 +73,18 @@ impl From<Transition> for EventKind {
             Transition::Recovering(duration) => Self::BreakerRecovering { duration },
             Transition::Closed => Self::BreakerClosed {},
         }
+    }
+}
+
+#[cfg(any(feature = "metrics", feature = "tracing"))]
+fn gate_name(gate: crate::HedgeGate) -> &'static str {
+    use crate::HedgeGate;
+    match gate {
+        HedgeGate::ExclusiveArgument => "exclusive_argument",
+        HedgeGate::NotRepeatable => "not_repeatable",
+        HedgeGate::Draining => "draining",
+        HedgeGate::Breaker => "breaker",
+        HedgeGate::NotWinning => "not_winning",
+        HedgeGate::Budget => "budget",
     }
 }

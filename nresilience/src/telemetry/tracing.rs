@@ -1,44 +1,176 @@
 //! Events as `tracing` records.
 
-use std::sync::atomic::Ordering;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use tracing::field::display;
+use tracing::Level;
 use tracing::level_filters::LevelFilter;
-use tracing::{Level, debug, trace, warn};
 
-use crate::{Event, EventKind, Policy};
+use super::gate_name;
+use super::plain::plain;
+use crate::moment::Moment;
+use crate::sync::lock;
+use crate::{Event, EventKind, Policy, StopReason, clock};
+
+/// The least time between two warnings of one policy with one cause.
+const QUIET: Duration = Duration::from_secs(30);
+
+/// What a policy has warned of.
+pub(crate) struct Warnings {
+    nesting: AtomicBool,
+    unclassified: AtomicBool,
+    latest: Mutex<Vec<Warning>>,
+}
+
+struct Warning {
+    cause: &'static str,
+    given: Moment,
+    left_out: u64,
+}
+
+impl Warnings {
+    pub(crate) const fn new() -> Self {
+        Self {
+            nesting: AtomicBool::new(false),
+            unclassified: AtomicBool::new(false),
+            latest: Mutex::new(Vec::new()),
+        }
+    }
+
+    /// If it is time for a warning of `cause`, how many were left out since the last.
+    fn due(&self, cause: &'static str) -> Option<u64> {
+        let now = clock::now();
+        let fresh = Warning {
+            cause,
+            given: now,
+            left_out: 0,
+        };
+        let mut latest = lock(&self.latest);
+        let Some(last) = latest.iter_mut().find(|last| last.cause == cause) else {
+            latest.push(fresh);
+            return Some(0);
+        };
+        if now.since(last.given) < QUIET && !last.given.is_from_other_clock(now) {
+            last.left_out += 1;
+            return None;
+        }
+        Some(std::mem::replace(last, fresh).left_out)
+    }
+}
+
+fn is_first(warned: &AtomicBool) -> bool {
+    !warned.load(Ordering::Relaxed) && !warned.swap(true, Ordering::Relaxed)
+}
 
 #[inline]
 pub(super) fn hears_success() -> bool {
-    Level::TRACE <= LevelFilter::current() && tracing::enabled!(target: "nresilience", Level::TRACE)
+    Level::TRACE <= LevelFilter::current()
+        && tracing::event_enabled!(target: "nresilience", Level::TRACE)
 }
 
-pub(super) fn record(source: &Policy, event: &Event<'_>) {
-    let (policy, error) = (event.policy(), event.error().map(display));
+pub(super) fn record(policy: &Policy, event: &Event<'_>) {
+    // The fields are evaluated only if somebody takes the record.
+    macro_rules! log {
+        ($level:ident, $message:expr $(, $($fields:tt)+)?) => {
+            tracing::event!(
+                target: "nresilience",
+                Level::$level,
+                policy = event.policy(),
+                host = event.key(),
+                $($($fields)+,)?
+                error = event.error().map(plain),
+                $message
+            )
+        };
+    }
+    macro_rules! log_verdict {
+        ($level:ident, $message:expr, $attempt:ident, $verdict:ident, $time:ident) => {
+            log!(
+                $level,
+                $message,
+                $attempt,
+                verdict = $verdict.kind().as_str(),
+                self_imposed = $verdict.is_self_imposed(),
+                ?$time
+            )
+        };
+    }
+    let warnings = &policy.shared().live.warnings;
+    macro_rules! warn_seldom {
+        ($cause:expr, $message:expr $(, $($fields:tt)+)?) => {
+            match warnings.due($cause) {
+                Some(left_out) => log!(WARN, $message, $($($fields)+,)? left_out),
+                None => log!(DEBUG, $message $(, $($fields)+)?),
+            }
+        };
+    }
+
     match event.kind() {
+        EventKind::Attempt {
+            attempt,
+            verdict,
+            duration,
+        } => {
+            log_verdict!(TRACE, "attempt ended", attempt, verdict, duration);
+            if verdict.is_unclassified() && is_first(&warnings.unclassified) {
+                log!(
+                    WARN,
+                    "not retried, because nothing in this error says whether a retry can help; \
+                     derive `Classify` for its type, or give the call `classify`",
+                    attempt
+                );
+            }
+        }
         EventKind::Retrying {
             attempt,
             verdict,
             delay,
+        } => log_verdict!(DEBUG, "retrying", attempt, verdict, delay),
+        EventKind::Rejected { reason, pause } => {
+            let reason = reason.as_str();
+            warn_seldom!(reason, "call rejected", reason, ?pause);
+        }
+        EventKind::BreakerOpened {
+            duration: Duration::MAX,
+        } => warn_seldom!("isolated", "breaker isolated"),
+        EventKind::BreakerOpened { duration } => {
+            warn_seldom!("opened", "breaker opened", ?duration);
+        }
+        EventKind::BreakerHalfOpened {} => log!(DEBUG, "breaker half open"),
+        EventKind::BreakerRecovering { duration } => log!(DEBUG, "breaker recovering", ?duration),
+        EventKind::BreakerClosed {} => log!(INFO, "breaker closed"),
+        EventKind::HedgeStarted { attempt } => log!(DEBUG, "hedge started", attempt),
+        EventKind::HedgeWon { attempt } => log!(DEBUG, "hedge won", attempt),
+        EventKind::HedgeDiscarded { attempt } => log!(TRACE, "copy discarded", attempt),
+        EventKind::HedgeSuppressed { gate } => {
+            log!(TRACE, "hedge suppressed", gate = gate_name(gate));
+        }
+        EventKind::NestedRetry { attempt } if is_first(&warnings.nesting) => log!(
+            WARN,
+            "not retried, because a call inside it had already retried, been rejected or \
+             declined to repeat its work; set `retry_nested` to allow it",
+            attempt
+        ),
+        EventKind::NestedRetry { attempt } => {
+            log!(DEBUG, "not retried, because of a call inside it", attempt);
+        }
+        // The limiter has logged these, since it may have no policy.
+        EventKind::LimiterFellBack { .. } | EventKind::LimiterRejoined { .. } => {}
+        EventKind::Finished {
+            reason,
+            attempts,
+            duration,
         } => {
-            debug!(target: "nresilience", policy, attempt, %verdict, ?delay, error, "retrying");
+            let succeeded = reason == StopReason::Succeeded;
+            let reason = reason.as_str();
+            match succeeded {
+                true => log!(TRACE, "call succeeded", attempts, ?duration),
+                false => log!(DEBUG, "call failed", reason, attempts, ?duration),
+            }
         }
-        EventKind::NestedRetry { attempt }
-            if !source
-                .shared()
-                .live
-                .warned_of_nesting
-                .swap(true, Ordering::Relaxed) =>
-        {
-            warn!(
-                target: "nresilience",
-                policy,
-                attempt,
-                error,
-                "not retried, because a call inside it had already retried, been rejected or \
-                 declined to repeat its work; set `retry_nested` to allow it"
-            );
+        EventKind::Dropped { attempts, duration } => {
+            log!(DEBUG, "call dropped", attempts, ?duration);
         }
-        kind => trace!(target: "nresilience", policy, ?kind, error),
     }
 }

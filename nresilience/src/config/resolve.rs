@@ -1,0 +1,248 @@
+//! From a tree to checked settings for each policy that it names.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::error::quoted;
+use super::tree::{Entry, Value};
+use super::{Config, Problem, keys, suggest};
+use crate::Policy;
+use crate::control::field::{Field, Fields};
+use crate::invalid::Problems;
+use crate::policy::layer::Layer;
+
+/// How many policies a message lists.
+const LISTED: usize = 10;
+
+/// What a configuration changes in one policy.
+pub(super) struct Change {
+    pub(super) layer: Layer,
+    /// Each `key = value` in one spelling, sorted.
+    pub(super) entries: Vec<String>,
+}
+
+impl Change {
+    pub(super) const NONE: Self = Self {
+        layer: Layer::EMPTY,
+        entries: Vec::new(),
+    };
+}
+
+/// The entry of each policy that `config` names.
+pub(super) fn sections<'c>(config: &'c Config, problems: &mut Vec<Problem>) -> Vec<&'c Entry> {
+    let mut sections = Vec::new();
+    for entry in config.0.iter() {
+        let message = match (&entry.value, suggest::key(&entry.key) == "policy") {
+            (Value::Null, true) => continue,
+            (Value::Table(entries), true) => {
+                sections.extend(entries);
+                continue;
+            }
+            (_, true) => "`policy` holds a table for each name, as in [policy.payments]".into(),
+            (_, false) => format!(
+                "unknown key {}: settings go under the name of their policy, as in [policy.payments]",
+                quoted(&entry.key)
+            ),
+        };
+        problems.push(Problem::new(entry.line, message));
+    }
+    sections
+}
+
+/// The section for each of `names` that has one. A name that is spelt exactly
+/// wins over one that only looks the same.
+pub(super) fn assign<'c, 'n>(
+    sections: &[&'c Entry],
+    names: &[&'n str],
+    problems: &mut Vec<Problem>,
+) -> BTreeMap<&'n str, &'c Entry> {
+    let mut by_folded = BTreeMap::<_, Vec<_>>::new();
+    for &name in names {
+        let alike = by_folded.entry(suggest::folded(name)).or_default();
+        alike.push(name);
+    }
+    let mut assigned = BTreeMap::new();
+    for &section in sections {
+        let alike = by_folded.get(&suggest::folded(&section.key));
+        let name = alike.and_then(|alike| match alike[..] {
+            [only] => Some(only),
+            _ => alike.iter().copied().find(|&name| name == section.key),
+        });
+        let message = match name {
+            Some(name) if assigned.insert(name, section).is_none() => continue,
+            Some(name) => format!("policy {name:?} is set twice: keep one"),
+            None => {
+                // Its keys may be wrong too.
+                Reader::new(section, problems).read(section);
+                unknown_policy(&section.key, names, problems.len())
+            }
+        };
+        problems.push(Problem::new(section.line, message));
+    }
+    assigned
+}
+
+fn unknown_policy(written: &str, names: &[&str], earlier_problems: usize) -> String {
+    // Nobody reads that far, and each search reads every name.
+    let nearest = (earlier_problems < 1000).then(|| suggest::nearest(written, names));
+    let advice = match nearest.flatten() {
+        Some(name) => format!("did you mean {name:?}?"),
+        None => {
+            let listed: Vec<_> = names.iter().take(LISTED).map(|name| quoted(name)).collect();
+            let known = match names.len() {
+                0 => "none is registered".into(),
+                1..=LISTED => format!("there are {}", listed.join(", ")),
+                all => format!("there are {} and {} more", listed.join(", "), all - LISTED),
+            };
+            format!("{known}; one that no attribute names needs `health::register` first")
+        }
+    };
+    format!("no policy is named {}: {advice}", quoted(written))
+}
+
+/// What `section` changes in `policy`.
+pub(super) fn change(section: &Entry, policy: &Policy, problems: &mut Vec<Problem>) -> Change {
+    let mut reader = Reader::new(section, problems);
+    let mut layer = reader.read(section);
+    if reader.lines.contains_key("backoff") && layer.call.backoff.custom.is_none() {
+        reader.turn_on_backoff(&mut layer, policy);
+    }
+    reader.validate(&layer, policy);
+    reader.entries.sort();
+    Change {
+        layer,
+        entries: reader.entries,
+    }
+}
+
+/// Reads the section of one policy.
+struct Reader<'a> {
+    title: String,
+    line: Option<usize>,
+    problems: &'a mut Vec<Problem>,
+    /// The line of each key that was met, as in `breaker.probes`.
+    lines: BTreeMap<String, Option<usize>>,
+    entries: Vec<String>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(section: &Entry, problems: &'a mut Vec<Problem>) -> Self {
+        Self {
+            title: format!("policy {}", quoted(&section.key)),
+            line: section.line,
+            problems,
+            lines: BTreeMap::new(),
+            entries: Vec::new(),
+        }
+    }
+
+    fn report(&mut self, line: Option<usize>, message: impl std::fmt::Display) {
+        let message = format!("{}: {message}", self.title);
+        self.problems.push(Problem::new(line, message));
+    }
+
+    fn read(&mut self, section: &Entry) -> Layer {
+        let mut layer = Layer::EMPTY;
+        match &section.value {
+            Value::Null => {}
+            Value::Table(entries) => self.read_table("", entries, keys::of(&mut layer)),
+            _ => self.report(section.line, "it must be a table of settings"),
+        }
+        layer
+    }
+
+    fn read_table(&mut self, prefix: &str, entries: &[Entry], mut fields: Fields<'_>) {
+        for entry in entries {
+            let key = suggest::key(&entry.key);
+            let Some((_, field)) = fields.iter_mut().find(|(name, _)| *name == key) else {
+                self.report(entry.line, unknown_key(prefix, &entry.key, &fields));
+                continue;
+            };
+            let path = format!("{prefix}{key}");
+            if matches!(entry.value, Value::Null) {
+                continue;
+            } else if self.lines.insert(path.clone(), entry.line).is_some() {
+                self.report(entry.line, format!("`{path}` is set twice: keep one"));
+                continue;
+            }
+            match self.write(&path, &entry.value, field) {
+                Ok(Some(value)) => self.entries.push(format!("{path} = {value}")),
+                Ok(None) => {}
+                Err(advice) => self.report(entry.line, format!("`{path}`: {advice}")),
+            }
+        }
+    }
+
+    /// Sets `field`, and gives the value in one spelling, unless it is a table of others.
+    fn write(
+        &mut self,
+        path: &str,
+        value: &Value,
+        field: &mut Field<'_>,
+    ) -> Result<Option<String>, &'static str> {
+        Ok(Some(match field {
+            Field::Count(place) => place.insert(value.count()?).to_string(),
+            Field::Float(place) => place.insert(value.float()?).to_string(),
+            Field::Flag(place) => place.insert(value.flag()?).to_string(),
+            Field::Duration(place) => match *place.insert(value.duration()?) {
+                Duration::MAX => "none".into(),
+                duration => format!("{duration:?}"),
+            },
+            Field::Jitter(place) => format!("{:?}", place.insert(value.jitter()?)).to_lowercase(),
+            Field::Code => return Err("only the code can set this"),
+            Field::Group(group) => {
+                if let Value::Table(entries) = value {
+                    let before = self.entries.len();
+                    self.read_table(&format!("{path}."), entries, group.turn_on());
+                    return Ok((self.entries.len() == before).then(|| true.to_string()));
+                }
+                let on = (value.flag()).map_err(|_| "write true, false or a table of its keys")?;
+                match on {
+                    true => drop(group.turn_on()),
+                    false => group.turn_off(),
+                }
+                on.to_string()
+            }
+        }))
+    }
+
+    /// Where the code has no backoff, or a function for it, `backoff = true` asks for the usual curve.
+    fn turn_on_backoff(&self, layer: &mut Layer, policy: &Policy) {
+        let bare = self.entries.iter().any(|entry| entry == "backoff = true");
+        if bare && policy.written().call.backoff.custom.is_some() {
+            layer.call.backoff = layer.call.backoff.factor(2.0);
+        }
+    }
+
+    /// Applies the rules that the builder applies.
+    fn validate(&mut self, layer: &Layer, policy: &Policy) {
+        let mut broken = Problems::new();
+        layer.check(policy.written(), &mut broken);
+        for problem in broken.into_result().err().iter().flat_map(|e| e.problems()) {
+            let line = self.lines.get(problem.key()).copied();
+            self.report(line.unwrap_or(self.line), problem);
+        }
+        for control in ["breaker", "budget"] {
+            let prefix = format!("{control}.");
+            let is_tuned = self.lines.keys().any(|path| path.starts_with(&prefix));
+            if let Some(owner) = policy.lender(control).filter(|_| is_tuned) {
+                let owner = owner.name();
+                let message = format!("it shares the {control} of {owner:?}: set the keys there");
+                self.report(self.lines[control], message);
+            }
+        }
+    }
+}
+
+fn unknown_key(prefix: &str, written: &str, fields: &Fields<'_>) -> String {
+    let known: Vec<_> = (fields.iter())
+        .filter(|(_, field)| !matches!(field, Field::Code))
+        .map(|(name, _)| *name)
+        .collect();
+    let advice = match suggest::nearest(written, &known) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("use one of `{}`", known.join("`, `")),
+    };
+    let key = quoted(&format!("{prefix}{written}"));
+    format!("unknown key {key}: {advice}")
+}
