@@ -17,7 +17,8 @@ static POLICIES: List<Policy> = List(Mutex::new(Vec::new()));
 static LIMITERS: List<Limiter> = List(Mutex::new(Vec::new()));
 
 /// What [`register`](super::register) takes: a [`Policy`] or a [`Limiter`], by
-/// reference to a `static`, to a `static LazyLock` or to an [`Arc`].
+/// reference to a `static`, to a `static LazyLock` or to an [`Arc`]. A reference
+/// to an `http::Resilience` stands for its policy.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be registered",
     note = "pass a reference to a `static` policy or limiter, or to an `Arc` of one"
@@ -70,6 +71,14 @@ impl Sealed for &'static Limiter {
 impl<T: Listed> Sealed for &Arc<T> {
     fn add(self) {
         T::list().add(self, Entry::Shared(Arc::<T>::downgrade(self)));
+    }
+}
+
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+impl Sealed for &crate::http::Resilience {
+    fn add(self) {
+        let entry = Entry::Shared(Arc::downgrade(&self.policy));
+        POLICIES.add((*self.policy).borrow(), entry);
     }
 }
 

@@ -41,7 +41,7 @@ use crate::{Limiter, Policy};
 #[derive(Clone)]
 #[must_use]
 pub struct Resilience {
-    pub(super) policy: Shared<Policy>,
+    pub(crate) policy: Shared<Policy>,
     pub(super) limiters: LimiterSet,
     pub(super) guard: Guard,
     pub(super) buffer: Option<usize>,
