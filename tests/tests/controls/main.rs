@@ -5,6 +5,8 @@ mod breaker;
 mod breaker_trips;
 mod budget;
 mod ceiling;
+#[cfg(feature = "testing")]
+mod drain;
 mod hedge;
 mod keys;
 mod limiter;
