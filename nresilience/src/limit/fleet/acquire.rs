@@ -55,18 +55,19 @@ async fn take_rest<'a>(
         if waited_for == Some(index) {
             continue;
         }
-        let (limiter, queued) = (claim.limiter, claim.limiter.gate().queued());
-        if waited_for.is_none() && queued > 0 {
+        let limiter = claim.limiter;
+        if waited_for.is_none() && limiter.gate().queued() > 0 {
             return Ok(Some((index, None)));
         }
-        let spread = queued >= limiter.queue;
+        let spread = limiter.queue == 0;
         let taken = match &limiter.fleet {
             Some(fleet) => in_time(claim, take_shared(claim, fleet, spread)).await?,
             None => take_here(limiter, limiter.rule, claim.permits(), spread).map(Held::from),
         };
         match taken {
             Ok(permits) => held.push(permits),
-            Err(wait) => return Ok(Some((index, wait))),
+            // Behind a full queue nobody knows when there will be a permit.
+            Err(wait) => return Ok(Some((index, wait.filter(|_| spread)))),
         }
     }
     Ok(None)
