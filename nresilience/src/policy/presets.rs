@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::layer::{Layer, Switch};
-use super::{Policy, PolicyBuilder};
-use crate::{Breaker, Budget};
+use super::{Overrides, Policy, PolicyBuilder};
+use crate::{Backoff, Breaker, Budget};
 
 const DEFAULT: Layer = Layer {
     budget: Switch::On(Budget::new()),
@@ -18,7 +18,17 @@ const HTTP: Layer = Layer {
     ..DEFAULT
 };
 
-const DATABASE: Layer = DEFAULT;
+/// Under contention most retries conflict again, so they are many and close
+/// together. A longer delay starves a transaction: those that just won keep going.
+const DATABASE: Layer = Layer {
+    call: Overrides::new().attempts(60).backoff(
+        Backoff::new()
+            .transient_base(Duration::from_millis(25))
+            .max_delay(Duration::from_millis(500)),
+    ),
+    budget: Switch::On(Budget::new().fraction(1.0).min_per_second(100.0)),
+    ..DEFAULT
+};
 
 impl Policy {
     /// The `"default"` preset: 3 attempts, 10 s for each and 30 s in all, and a retry budget.
@@ -33,6 +43,10 @@ impl Policy {
     }
 
     /// The `"database"` preset, for a function that holds a whole transaction.
+    ///
+    /// It lets contended serializable transactions commit: 60 attempts, with delays
+    /// from 25 ms up to 500 ms, and a budget of one retry for each success plus
+    /// 100 a second. The time bounds are the default's, and there is no breaker.
     pub const fn database() -> PolicyBuilder {
         PolicyBuilder::new("database", &DATABASE)
     }
