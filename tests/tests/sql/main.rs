@@ -1,0 +1,16 @@
+//! The sqlx integration and the `"database"` preset, against real databases.
+
+#![cfg(feature = "sql")]
+
+mod codes;
+mod commit;
+mod sqlite;
+
+#[cfg(unix)]
+mod mariadb;
+#[cfg(unix)]
+mod postgres;
+#[cfg(unix)]
+mod server;
+#[cfg(unix)]
+mod transfers;
