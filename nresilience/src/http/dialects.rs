@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use sfv::{BareItem, Dictionary, FieldType, Item, List, ListEntry, Parser};
 
 use super::time::{self, LONGEST_VALUE};
@@ -45,48 +45,48 @@ const VENDORS: &[Dialect] = &[
 
 /// The windows in the most standard dialect that `headers` hold.
 pub(super) fn read(headers: &HeaderMap) -> Vec<Reading> {
-    if !headers.keys().any(|name| may_be_quota(name.as_str())) {
-        return Vec::new();
+    // One pass over the names costs less than a look-up for each dialect.
+    let (mut structured, mut early, mut vendors) = (false, None, Vec::new());
+    for name in headers.keys().map(HeaderName::as_str) {
+        if name == "ratelimit" {
+            structured = true;
+        } else if name == EARLY_DRAFTS.remaining {
+            early = EARLY_DRAFTS.read(headers);
+        } else if let Some(vendor) = VENDORS.iter().find(|vendor| vendor.remaining == name) {
+            vendors.extend(vendor.read(headers));
+        }
     }
-    let standard = named_windows(headers)
-        .filter(|windows| !windows.is_empty())
-        .or_else(|| {
-            Some(vec![
-                draft_07(headers).or_else(|| EARLY_DRAFTS.read(headers))?,
-            ])
-        });
-    standard.unwrap_or_else(|| {
-        let read = |vendor: &Dialect| vendor.read(headers);
-        VENDORS.iter().filter_map(read).collect()
-    })
-}
-
-/// Spares a response without a quota the look-ups of every dialect.
-fn may_be_quota(name: &str) -> bool {
-    name.starts_with("ratelimit")
-        || name.starts_with("x-rate")
-        || name.starts_with("anthropic-ratelimit")
+    if structured && let Some(named) = named_windows(headers).filter(|named| !named.is_empty()) {
+        return named;
+    }
+    let single = structured.then(|| draft_07(headers)).flatten().or(early);
+    single.map_or(vendors, |single| vec![single])
 }
 
 impl Dialect {
     fn read(&self, headers: &HeaderMap) -> Option<Reading> {
-        // `100, 100;w=10` gives the window in force first, and then every policy.
-        let first = |name| Some(time::text(headers, name)?.split([',', ';']).next()?.trim());
-        let amount = |name| first(name).and_then(time::number).map(whole);
+        let amount = |text| time::number(first(text)).map(whole);
+        let remaining = amount(time::text(headers, self.remaining)?)?;
+        let limits = time::text(headers, self.limit).unwrap_or_default();
+        let limit = amount(limits);
         let reset = |&name| {
             // A date has a comma of its own.
-            let all = time::reset(time::text(headers, name)?, headers);
-            all.or_else(|| time::reset(first(name)?, headers))
+            let text = time::text(headers, name)?;
+            time::reset(text, headers).or_else(|| time::reset(first(text), headers))
         };
-        let (remaining, limit) = (amount(self.remaining)?, amount(self.limit));
         Some(Reading {
             window: keyed::hash(self.remaining),
             remaining,
             limit,
             reset: self.resets.iter().find_map(reset),
-            period: period_of(limit, headers, self.limit),
+            period: period_of(limit.filter(|_| limits.contains(';')), headers, self.limit),
         })
     }
+}
+
+/// `100, 100;w=10` gives the window in force first, and then every policy.
+fn first(list: &str) -> &str {
+    list.split([',', ';']).next().unwrap_or(list).trim()
 }
 
 /// `RateLimit: "burst";r=50;t=30` with `RateLimit-Policy: "burst";q=100;w=60`.

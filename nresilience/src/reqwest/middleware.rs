@@ -11,7 +11,6 @@ use super::redirect::Lookout;
 use crate::failure::Fault;
 use crate::http::client::{Host, Outgoing, Sent, Transport};
 use crate::http::{RequestOptions, Resilience};
-use crate::policy::keyed;
 use crate::sync::lock;
 
 #[async_trait::async_trait]
@@ -53,7 +52,12 @@ impl Transport<Request> for Rest<'_, '_> {
         Ok(())
     }
 
-    async fn send(self, mut request: Request, repeatable: bool) -> Sent<reqwest::Body, Error> {
+    async fn send(
+        self,
+        mut request: Request,
+        repeatable: bool,
+        is_ours: impl Fn(Host<'_>) -> bool + Send,
+    ) -> Sent<reqwest::Body, Error> {
         let mut extensions = lock(self.extensions).clone();
         let lookout = (!repeatable).then(|| Lookout::post(&mut request));
         let sending = self.next.run(request, &mut extensions);
@@ -67,7 +71,7 @@ impl Transport<Request> for Rest<'_, '_> {
             .ok()
             .and_then(|response| host(response.url()));
         Sent {
-            answered_by: host.map(|host| keyed::hash(&host)),
+            foreign: !host.is_some_and(is_ours),
             result: result.map(open),
             redirected,
         }

@@ -120,11 +120,16 @@ where
         future::poll_fn(|cx| self.0.poll_ready(cx).map_err(TransportError::new))
     }
 
-    async fn send(mut self, request: R, _: bool) -> Sent<Out, TransportError> {
+    async fn send(
+        mut self,
+        request: R,
+        _: bool,
+        _: impl Fn(Host<'_>) -> bool + Send,
+    ) -> Sent<Out, TransportError> {
         Sent {
             result: self.0.call(request).await.map_err(TransportError::new),
             redirected: false,
-            answered_by: None,
+            foreign: false,
         }
     }
 

@@ -221,3 +221,50 @@ async fn a_later_middleware_runs_for_each_attempt_and_keeps_its_extensions() {
     );
     assert_eq!(extensions.get(), Some(&13_u32));
 }
+
+/// Answers in place of the network.
+struct Canned;
+
+#[async_trait::async_trait]
+impl Middleware for Canned {
+    async fn handle(
+        &self,
+        _: reqwest::Request,
+        _: &mut Extensions,
+        _: Next<'_>,
+    ) -> reqwest_middleware::Result<reqwest::Response> {
+        Ok(http::Response::new("12 bolts").into())
+    }
+}
+
+#[test]
+fn a_request_that_succeeds_at_once_allocates_little() {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    let allocations = |builder: ClientBuilder| {
+        let client = builder.with(Canned).build();
+        let fetch = || {
+            let body = async {
+                client
+                    .get("http://api.test/")
+                    .send()
+                    .await
+                    .unwrap()
+                    .bytes()
+                    .await
+            };
+            assert_eq!(runtime.block_on(body).unwrap(), "12 bolts");
+        };
+        fetch();
+        allocation_counter::measure(fetch)
+    };
+    let without = allocations(ClientBuilder::new(bare()));
+    let with = allocations(ClientBuilder::new(bare()).with(Resilience::new()));
+    let added = (
+        with.count_total - without.count_total,
+        with.bytes_total - without.bytes_total,
+    );
+    assert!(added.0 <= 13 && added.1 <= 4096, "{added:?}");
+}

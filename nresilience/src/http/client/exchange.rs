@@ -10,7 +10,7 @@ use http::{HeaderValue, Response, StatusCode};
 
 use super::guard::Account;
 use super::options::has_idempotency_key;
-use super::{Body, Outgoing, RequestOptions, Resilience, Transport};
+use super::{Body, Host, Outgoing, RequestOptions, Resilience, Transport};
 use crate::ambient::{self, Marks};
 use crate::call::{Execution, Outcome, step};
 use crate::http::response::AttemptCount;
@@ -129,7 +129,7 @@ impl<R: Outgoing> Exchange<'_, R> {
         step::running();
         let is_copy = self.sent.swap(true, Ordering::Relaxed);
         let sending = match self.request() {
-            Some(request) => transport.send(request, self.repeatable),
+            Some(request) => transport.send(request, self.repeatable, |host| self.is_ours(host)),
             None => return Outcome::library(Error::refused("a body that was sent already", None)),
         };
         let sent = sending.await;
@@ -138,7 +138,7 @@ impl<R: Outgoing> Exchange<'_, R> {
         let mut result = sent.result.map(|response| {
             verdict = response.verdict();
             if let Some(draft) = draft
-                && sent.answered_by.is_none_or(|host| host == self.host)
+                && !sent.foreign
             {
                 draft.settle(response.headers(), verdict);
             }
@@ -160,6 +160,13 @@ impl<R: Outgoing> Exchange<'_, R> {
         permits.finish(outcome.verdict());
         self.rule_on_repeating(outcome.verdict(), sent.redirected);
         outcome
+    }
+
+    fn is_ours(&self, host: Host<'_>) -> bool {
+        match lock(&self.request).as_ref() {
+            Some(request) => request.host() == Some(host),
+            None => keyed::hash(&host) == self.host,
+        }
     }
 
     /// The request for an attempt that is about to send it.

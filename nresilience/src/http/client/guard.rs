@@ -13,7 +13,7 @@ use crate::http::{dialects, time};
 use crate::moment::Moment;
 use crate::policy::keyed::{self, Evict, Keyed, Worth};
 use crate::sync::lock;
-use crate::{Error, Verdict, VerdictKind, clock};
+use crate::{Error, Verdict, VerdictKind, ambient, clock};
 
 /// How many quotas a client keeps. Tenants multiply hosts, so it is more than a policy's keys.
 const ROOM: u32 = 4096;
@@ -89,10 +89,12 @@ impl Account {
     /// Counts a request as in flight, or refuses it. Where that depends on the
     /// answer to another, it waits.
     pub(super) async fn draw(&self, reserve: f64) -> Result<Draft<'_>, Error> {
+        // It is the first thing that an attempt does, so the clock has just been read.
+        let mut now = ambient::frame().started;
         loop {
             let (landed, until) = {
                 let mut quota = lock(&self.quota);
-                match quota.admit(reserve, clock::now()) {
+                match quota.admit(reserve, now) {
                     Admission::Granted(ticket) => {
                         return Ok(Draft {
                             account: self,
@@ -112,6 +114,7 @@ impl Account {
             };
             // Boxed, to keep a timer out of the future of every request.
             drop(Box::pin(timeout_at(clock::instant(until), landed)).await);
+            now = clock::now();
         }
     }
 }

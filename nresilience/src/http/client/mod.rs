@@ -11,7 +11,6 @@ mod options;
 mod settings;
 
 use std::hash::{Hash, Hasher};
-use std::io::{Cursor, Write};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Response};
@@ -48,10 +47,12 @@ pub(crate) trait Transport<R>: Clone + Send {
     fn ready(&mut self) -> impl Future<Output = Result<(), Self::Error>> + Send;
 
     /// Sends `request`. Unless it is `repeatable`, watches for a redirect.
+    /// `is_ours` says whether a host is the request's.
     fn send(
         self,
         request: R,
         repeatable: bool,
+        is_ours: impl Fn(Host<'_>) -> bool + Send,
     ) -> impl Future<Output = Sent<Self::Body, Self::Error>> + Send;
 
     fn body_error(error: <Self::Body as http_body::Body>::Error) -> Self::Error;
@@ -62,13 +63,12 @@ pub(crate) struct Sent<B, E> {
     pub(crate) result: Result<Response<B>, E>,
     /// Whether the result may be that of a later request, after ours was served.
     pub(crate) redirected: bool,
-    /// The [hash](crate::policy::keyed::hash) of the host that answered, if it
-    /// may be another than the one that was asked.
-    pub(crate) answered_by: Option<u64>,
+    /// Whether it came from another host than the one that was asked.
+    pub(crate) foreign: bool,
 }
 
 /// Whose breaker, budget and quota a request uses.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Host<'a> {
     pub(crate) name: &'a str,
     pub(crate) port: u16,
@@ -78,20 +78,30 @@ impl Host<'_> {
     fn label(self) -> Box<str> {
         format!("{}:{}", self.name.to_ascii_lowercase(), self.port).into()
     }
+
+    /// The label, if it fits. Every request needs it, so it does without `fmt`.
+    fn write_label(self, buffer: &mut [u8]) -> Option<&str> {
+        let digits = self.port.checked_ilog10().unwrap_or(0) as usize + 1;
+        let label = buffer.get_mut(..self.name.len() + 1 + digits)?;
+        let (name, rest) = label.split_at_mut(self.name.len());
+        name.copy_from_slice(self.name.as_bytes());
+        name.make_ascii_lowercase();
+        rest[0] = b':';
+        let mut port = self.port;
+        for digit in rest[1..].iter_mut().rev() {
+            (*digit, port) = (b'0' + (port % 10) as u8, port / 10);
+        }
+        str::from_utf8(label).ok()
+    }
 }
 
 /// As its label does, so that `Policy::status_of` finds it, but without allocating.
 impl Hash for Host<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let mut cursor = Cursor::new([0; 128]);
-        let fits = write!(cursor, "{}:{}", self.name, self.port).is_ok();
-        let length = cursor.position() as usize;
-        match str::from_utf8_mut(&mut cursor.get_mut()[..length]) {
-            Ok(label) if fits => {
-                label.make_ascii_lowercase();
-                label.hash(state);
-            }
-            _ => self.label().hash(state),
+        let mut buffer = [0; 96];
+        match self.write_label(&mut buffer) {
+            Some(label) => label.hash(state),
+            None => self.label().hash(state),
         }
     }
 }
