@@ -16,21 +16,31 @@ use tokio::time::{Instant, sleep, sleep_until};
 const QUOTA: u32 = 50;
 const DOWN: std::ops::Range<u64> = 9..11;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Phase {
     Healthy,
     Brownout,
     Throttling,
     Down,
+    Recovered,
 }
 
 impl Phase {
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Healthy,
+        Self::Brownout,
+        Self::Throttling,
+        Self::Down,
+        Self::Recovered,
+    ];
+
     pub(crate) fn at(second: u64) -> Self {
         match second {
+            0 => Self::Healthy,
             1..=4 => Self::Brownout,
-            5..=8 => Self::Throttling,
-            _ if DOWN.contains(&second) => Self::Down,
-            _ => Self::Healthy,
+            _ if second < DOWN.start => Self::Throttling,
+            _ if second < DOWN.end => Self::Down,
+            _ => Self::Recovered,
         }
     }
 
@@ -40,6 +50,7 @@ impl Phase {
             Self::Brownout => "25% get 503",
             Self::Throttling => "429 above 50/s",
             Self::Down => "down",
+            Self::Recovered => "recovered",
         }
     }
 }
