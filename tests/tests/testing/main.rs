@@ -2,8 +2,10 @@
 #![cfg(feature = "testing")]
 
 mod faults;
+mod rehearse;
 mod sandbox;
 mod script;
+mod simulator;
 
 use std::time::Duration;
 

@@ -20,7 +20,7 @@
 //! let simulation = outage.run(&PAYMENTS)?;
 //! println!("{simulation}");
 //! assert!(simulation.load() < 1.0);
-//! assert!(simulation.time_to_recover().is_some_and(|time| time <= secs(9)));
+//! assert!(simulation.time_to_recover().is_some_and(|time| time <= secs(3)));
 //! # Ok::<_, nresilience::testing::simulator::InvalidScenario>(())
 //! ```
 

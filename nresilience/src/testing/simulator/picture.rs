@@ -233,7 +233,7 @@ impl<'a> Picture<'a> {
             .into_iter()
             .try_for_each(|level| {
                 let points = self.points(simulation, |steps, _| availability(steps, Some(level)));
-                plot.draw(&PathElement::new(points, colour_of(level).stroke_width(1)))
+                plot.draw(&PathElement::new(points, colour_of(level).stroke_width(2)))
             })
     }
 

@@ -12,6 +12,7 @@ use crate::{Criticality, StopReason};
 const MOST_STEPS: u64 = 3600;
 
 // What counts as recovered.
+const LASTING: Duration = Duration::from_secs(30);
 const SLOW_MULTIPLE: u32 = 2;
 const JUDGED_CALLS: u64 = 100;
 const TOLERATED_SHARE: f64 = 0.05;
@@ -117,8 +118,8 @@ impl Simulation {
     }
 
     /// The time from the end of the last incident or surge until calls fare as
-    /// they did before the first, for good. `None` if they still do not when the
-    /// scenario ends; zero if it has neither.
+    /// they did before the first, and go on so for 30 s or to the end. `None` if
+    /// they never do; zero if the scenario has neither.
     ///
     /// A call fares badly if it fails, or takes over twice the earlier p99. Each
     /// step is judged, with as many after it as make 100 calls: the share that
@@ -151,12 +152,11 @@ impl Simulation {
             (is_full || (start == 0 && sum.0 > 0)).then_some(sum)
         };
         let verdicts: Vec<_> = (0..counts.len()).map_while(window).map(is_well).collect();
-        if verdicts.last() != Some(&true) {
-            return None;
-        }
-        Some(match verdicts.iter().rposition(|well| !well) {
-            Some(last_bad) => (self.step * (first + last_bad + 1) as u32) - disturbed.end,
-            None => Duration::ZERO,
+        let lasting = LASTING.div_duration_f64(self.step).ceil() as usize;
+        let stays_well = |&start: &usize| verdicts[start..].iter().take(lasting).all(|&well| well);
+        Some(match (0..verdicts.len()).find(stays_well)? {
+            0 => Duration::ZERO,
+            start => self.step * (first + start) as u32 - disturbed.end,
         })
     }
 

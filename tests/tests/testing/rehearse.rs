@@ -1,0 +1,90 @@
+//! The targets of the `rehearse` example, with its clients: on scenarios cut
+//! down to suit a debug build, and on its own in an ignored test.
+
+#[path = "../../../examples/examples/rehearse/cases.rs"]
+mod cases;
+
+use cases::{Policies, cases, misses};
+use nresilience::testing::simulator::{Dependency, Incident, Load, Scenario, Simulation};
+use nresilience::{Criticality, StopReason};
+
+use crate::secs;
+
+const PLAIN: usize = 1;
+const PRESET: usize = 2;
+const SHEDDING: usize = 3;
+
+fn run(case: &str, client: usize, scenario: &Scenario) -> Simulation {
+    let case = cases().into_iter().find(|held| held.name == case).unwrap();
+    let policies = Policies::new(&case);
+    scenario.run(policies.clients()[client].clone()).unwrap()
+}
+
+fn scenario(seconds: u64, rate: f64) -> Scenario {
+    Scenario::new("", secs(seconds)).load(Load::per_second(rate))
+}
+
+#[test]
+#[ignore = "takes minutes unless built with --release"]
+fn the_five_scenarios_meet_every_target() {
+    for case in cases().iter().filter(|case| case.name != "patient-stall") {
+        for seed in 1..=2 {
+            let (scenario, policies) = (case.scenario.clone().seed(seed), Policies::new(case));
+            let comparison = scenario.compare(policies.clients()).unwrap();
+            let missed = misses(case, comparison.simulations());
+            assert!(missed.is_empty(), "{missed:?}\n{comparison}");
+        }
+    }
+}
+
+#[test]
+fn random_errors_are_retried_within_the_budget() {
+    let errors = scenario(30, 500.0).dependency(Dependency::default().error_rate(0.1));
+    let run = run("errors", PRESET, &errors);
+    assert!(run.availability() >= 0.99 && run.load() <= 1.15, "{run}");
+}
+
+#[test]
+fn the_adaptive_limit_refuses_little_when_a_dependency_is_merely_slow() {
+    let slow = scenario(25, 500.0).incident(secs(15)..secs(25), Incident::slow(8.0));
+    let run = run("slow", SHEDDING, &slow);
+    // One point of five minutes at this rate.
+    let failed = run.calls() - run.stopped(StopReason::Succeeded);
+    assert!(failed <= 1500, "{run:?}");
+    assert_eq!(run.availability_during(secs(21)..secs(25)), Some(1.0));
+}
+
+#[test]
+fn calls_succeed_again_within_two_seconds_of_an_outage() {
+    let outage = scenario(40, 30.0).incident(secs(2)..secs(32), Incident::outage());
+    for seed in 1..=5 {
+        let run = run("outage", PRESET, &outage.clone().seed(seed));
+        assert_eq!(run.availability_during(secs(34)..secs(40)), Some(1.0));
+        assert!(run.load() < 0.5, "{run}");
+    }
+}
+
+#[test]
+fn plain_retries_keep_a_stalled_server_down_and_the_preset_does_not() {
+    let server = Dependency::default().workers(2);
+    let stall = scenario(90, 0.8 * server.capacity().unwrap())
+        .dependency(server)
+        .incident(secs(10)..secs(20), Incident::stall());
+    let plain = run("stall", PLAIN, &stall);
+    assert_eq!(plain.availability_during(secs(20)..secs(90)), Some(0.0));
+    let preset = run("stall", PRESET, &stall);
+    assert!(preset.time_to_recover().unwrap() <= secs(15), "{preset}");
+    assert!(preset.load() <= 1.15, "{preset}");
+}
+
+#[test]
+fn checkouts_survive_a_backfill_only_if_it_is_shed() {
+    let backfill = Load::per_second(750.0).criticality(Criticality::Sheddable);
+    let overload = scenario(12, 250.0)
+        .dependency(Dependency::default().workers(16).queue(600))
+        .load(backfill.during(secs(4)..secs(12)));
+    let [unshed, shed] = [PRESET, SHEDDING].map(|client| run("backfill", client, &overload));
+    assert!(unshed.availability_of(Criticality::Critical) < Some(0.9));
+    assert!(shed.availability_of(Criticality::Critical) >= Some(0.99));
+    assert!(unshed.load() <= 1.15 && shed.load() <= 1.15);
+}
