@@ -24,7 +24,7 @@ pub(super) fn read(path: &Path) -> Result<String, Error> {
         ));
     }
     let text = decode(bytes)?;
-    match text.trim_end_matches('\0').find('\0') {
+    match text.find('\0') {
         None => Ok(text),
         Some(at) => Err(not_text(&text[..at])),
     }

@@ -42,7 +42,7 @@ pub(super) fn parse(text: &str) -> Result<(Config, Vec<Problem>), Error> {
 
 /// Removes what editors and the clipboard add, and nobody sees. Lines keep their numbers.
 fn tidy(text: &str) -> String {
-    let text = text.trim_end_matches(['\0', '\u{1a}']);
+    let text = text.trim_end_matches('\u{1a}');
     let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
     let visible = |character| match character {
         '\u{feff}' | '\u{200b}' => None,
@@ -70,6 +70,8 @@ fn explain(line: &str, message: &str) -> String {
     };
     let advice = if message.contains("duplicate") {
         "this is set twice: keep one"
+    } else if code.starts_with("```") {
+        "remove the Markdown fence"
     } else if code.contains([
         '“', '”', '„', '‘', '’', '\u{91}', '\u{92}', '\u{93}', '\u{94}',
     ]) {

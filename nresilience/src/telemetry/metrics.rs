@@ -41,7 +41,7 @@ pub(crate) fn is_recorded() -> bool {
     })
 }
 
-/// The keys of a policy that a successful call needs, so that it allocates nothing.
+/// The keys of a policy that a successful call needs, so that it builds none.
 pub(crate) struct Series {
     policy: SharedString,
     succeeded: Key,
@@ -54,7 +54,7 @@ pub(crate) struct Series {
 impl Series {
     fn new(policy: &Policy) -> Box<Self> {
         let policy = SharedString::from_shared(Arc::from(policy.name()));
-        let key = |name, labels: &[_]| key(name, &policy, None, labels);
+        let key = |name, labels: &[_]| key(name, &policy, None, labels).to_retained();
         Box::new(Self {
             succeeded: key(CALLS, &[("outcome", StopReason::Succeeded.as_str())]),
             ok: key(ATTEMPTS, &verdict_labels(Verdict::OK)),
