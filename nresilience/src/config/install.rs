@@ -1,8 +1,10 @@
 //! Putting a configuration in force.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, MutexGuard};
 
 use super::resolve::{self, Change};
+use super::tree::Entry;
 use super::{Config, Error, Problem};
 use crate::control::breaker::Transition;
 use crate::health::registry;
@@ -10,11 +12,18 @@ use crate::policy::State;
 use crate::sync::lock;
 use crate::{Policy, telemetry};
 
+/// The section of a configuration for each name, as the code spells it.
+pub(crate) struct Applied(BTreeMap<String, Entry>);
+
+impl Applied {
+    pub(crate) const NOTHING: Self = Self(BTreeMap::new());
+}
+
 /// The configuration in force, whose lock lets one at a time be applied.
 ///
 /// It is the state of a policy that stands for the process, so that a test that
 /// has state of its own has a configuration of its own.
-fn applied() -> MutexGuard<'static, Option<Config>> {
+fn applied() -> MutexGuard<'static, Applied> {
     static PROCESS: Policy = Policy::builder().build();
     lock(&PROCESS.shared().live.applied)
 }
@@ -43,7 +52,9 @@ pub(super) fn install(config: &Config, mut problems: Vec<Problem>) -> Result<(),
     let news: Vec<_> = (policies.iter().zip(changes))
         .filter_map(|(policy, change)| revise(policy, change))
         .collect();
-    *in_force = Some(config.clone());
+    in_force.0 = (sections.into_iter())
+        .map(|(name, section)| (name.into(), section.clone()))
+        .collect();
     drop(in_force);
     news.into_iter().for_each(News::announce);
     Ok(())
@@ -52,14 +63,7 @@ pub(super) fn install(config: &Config, mut problems: Vec<Problem>) -> Result<(),
 /// Gives a policy that has just been registered the overrides for its name.
 pub(crate) fn catch_up(policy: &Policy) {
     let in_force = applied();
-    let Some(config) = &*in_force else {
-        return;
-    };
-    let sections = resolve::sections(config, &mut Vec::new());
-    let folded = super::suggest::folded(policy.name());
-    let exact = sections.iter().find(|section| section.key == policy.name());
-    let alike = || (sections.iter()).find(|section| super::suggest::folded(&section.key) == folded);
-    let Some(section) = exact.or_else(alike) else {
+    let Some(section) = in_force.0.get(policy.name()) else {
         return;
     };
     let mut problems = Vec::new();

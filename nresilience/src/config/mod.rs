@@ -41,7 +41,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use error::{Error, Problem};
-pub(crate) use install::catch_up;
+pub(crate) use install::{Applied, catch_up};
 use tree::Entry;
 
 /// Overrides as part of an application's own configuration, in any format that

@@ -6,13 +6,13 @@
 //! ```
 //! use nresilience::{BreakerState, Policy, health};
 //!
-//! static SEARCH: Policy = Policy::http().name("search").build();
+//! static CATALOGUE: Policy = Policy::http().name("catalogue").build();
 //!
-//! health::register(&SEARCH);
-//! health::isolate("search")?;
+//! health::register(&CATALOGUE);
+//! health::isolate("catalogue")?;
 //!
 //! let report = health::report();
-//! assert_eq!(report.policy("search").unwrap().breaker, Some(BreakerState::Isolated));
+//! assert_eq!(report.policy("catalogue").unwrap().breaker, Some(BreakerState::Isolated));
 //! # Ok::<(), health::Error>(())
 //! ```
 

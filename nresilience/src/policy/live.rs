@@ -5,7 +5,7 @@ pub(crate) struct Live {
     pub(super) revisions: super::revision::Revisions,
     /// The configuration last applied. Only the stand-in for the whole process holds one.
     #[cfg(feature = "config")]
-    pub(crate) applied: std::sync::Mutex<Option<crate::config::Config>>,
+    pub(crate) applied: std::sync::Mutex<crate::config::Applied>,
     #[cfg(feature = "tracing")]
     pub(crate) warnings: crate::telemetry::tracing::Warnings,
     #[cfg(feature = "metrics")]
@@ -18,7 +18,7 @@ impl Live {
             #[cfg(feature = "config")]
             revisions: super::revision::Revisions::new(),
             #[cfg(feature = "config")]
-            applied: std::sync::Mutex::new(None),
+            applied: std::sync::Mutex::new(crate::config::Applied::NOTHING),
             #[cfg(feature = "tracing")]
             warnings: crate::telemetry::tracing::Warnings::new(),
             #[cfg(feature = "metrics")]

@@ -216,6 +216,19 @@ async fn a_policy_that_is_built_again_takes_the_overrides_in_force() {
     assert_eq!(arrivals(&listed("rebuilt", exact())).await, [0, 100]);
 }
 
+#[tokio::test]
+async fn names_that_differ_only_in_case_stay_apart() {
+    let _turn = turn().await;
+    let lower = listed("twin", exact());
+    apply_toml("policy.twin.attempts = 2").unwrap();
+    let upper = listed("Twin", exact());
+    let attempts = || [&lower, &upper].map(|twin| twin.explain().peak_load());
+    assert_eq!(attempts(), [2, 3]);
+    apply_toml("policy.Twin.attempts = 4").unwrap();
+    assert_eq!(attempts(), [3, 4]);
+    apply_toml("policy.TWIN.attempts = 5").unwrap_err();
+}
+
 #[tokio::test(start_paused = true)]
 async fn applying_from_another_thread_loses_no_call_and_resets_no_breaker() {
     let _turn = turn().await;
