@@ -38,8 +38,8 @@ fn plan(call: &Call<'_>) -> (TokenStream, TokenStream) {
         }
         Policy::Shared(shared) => {
             let bind = shared.bind(&policy, &quote!(Policy), runtime, function);
-            let items = named_static(shared, call);
-            (quote!(#bind #items), overrides(call))
+            let named = named_static(shared, &policy, &bind, call);
+            (named.unwrap_or(bind), overrides(call))
         }
     };
     let lends = function.arguments.first_lent().is_some();
@@ -62,7 +62,7 @@ fn preset(constructor: &Ident, call: &Call<'_>) -> TokenStream {
     let (runtime, support) = (&call.runtime, call.runtime.support());
     let start = quote!(#runtime::Policy::#constructor().__path(__path));
     let policy = call.settings.apply(&start, &quote!(.build()));
-    let enlist = enlist(&quote!(__POLICY), call);
+    let enlist = enlist(&quote!(|| &__POLICY), call);
     quote!({
         fn __path() -> &'static ::core::primitive::str {
             static __PATH: #support::Path = #support::Path::new();
@@ -74,16 +74,23 @@ fn preset(constructor: &Ident, call: &Call<'_>) -> TokenStream {
     })
 }
 
-fn enlist(path: &impl ToTokens, call: &Call<'_>) -> TokenStream {
+fn enlist(getter: &impl ToTokens, call: &Call<'_>) -> TokenStream {
     let support = call.runtime.support();
-    quote!(#support::enlist!(#path);)
+    quote!(#support::enlist!(#getter);)
 }
 
 /// What only a policy with a static's name allows: listing it, and refusing its
-/// hedge at compile time.
-fn named_static(shared: &Shared, call: &Call<'_>) -> Option<TokenStream> {
+/// hedge at compile time. The list and the call reach it through one function,
+/// so that a wrong name is one error.
+fn named_static(
+    shared: &Shared,
+    policy: &Ident,
+    bind: &TokenStream,
+    call: &Call<'_>,
+) -> Option<TokenStream> {
     let path = shared.static_path(call.function)?;
-    let (enlist, support) = (enlist(path, call), call.runtime.support());
+    let (runtime, support) = (&call.runtime, call.runtime.support());
+    let enlist = enlist(&quote!(__named), call);
     let check = hedge_conflict(call.function).map(|message| {
         let message = LitStr::new(&format!("this policy hedges; {message}"), Span::call_site());
         let kind = quote!(#support::Kind::of(|| #support::Probe::of(&#path).__policy_kind()));
@@ -93,7 +100,14 @@ fn named_static(shared: &Shared, call: &Call<'_>) -> Option<TokenStream> {
         let refuse = quote_spanned!(extent.end=> #refuse(#arguments));
         quote!(static __NO_HEDGE: () = #refuse;)
     });
-    Some(quote!({ #check #enlist }))
+    Some(quote! {
+        let #policy = {
+            #[inline]
+            fn __named() -> &'static #runtime::Policy { #bind #policy }
+            #check #enlist
+            __named()
+        };
+    })
 }
 
 fn overrides(call: &Call<'_>) -> Option<TokenStream> {

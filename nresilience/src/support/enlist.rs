@@ -1,16 +1,13 @@
 //! Making the policy of an annotated function known to the rest of the program.
 
-/// Written in item position inside each annotated function, with the path of its
-/// preset's `static Policy`, or of the upper-case name that `policy =` gives.
-///
-/// The attribute cannot see the type of such a name. It is usually `Policy` or
-/// `LazyLock<Policy>`, but may be anything that dereferences to a policy, even a
-/// `const` reference. Several functions may name the same static.
+/// Written in item position inside each annotated function, with a function that
+/// gives its preset's `static Policy`, or the one that `policy =` names. Several
+/// functions may name the same static.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __enlist {
-    ($policy:path) => {
-        $crate::__private::inventory::submit! { $crate::__private::Enlisted(|| &$policy) }
+    ($policy:expr) => {
+        $crate::__private::inventory::submit! { $crate::__private::Enlisted($policy) }
     };
 }
 
