@@ -9,6 +9,10 @@ use crate::sync::lock;
 use crate::{Limiter, Policy};
 
 /// A policy that an annotated function uses, known from link time.
+#[cfg_attr(
+    not(feature = "macros"),
+    expect(unreachable_pub, reason = "only the attribute makes one")
+)]
 pub struct Enlisted(pub fn() -> &'static Policy);
 
 inventory::collect!(Enlisted);

@@ -127,7 +127,7 @@ async fn keys_are_summarised_by_the_worst() {
         .into();
     for tenant in 0..100 {
         let dependency = if tenant < 30 { &down } else { &up };
-        drop(policy.run(|| dependency.request()).key(&tenant).await);
+        drop(policy.run(|| dependency.request()).key(tenant).await);
     }
     sleep(ms(400)).await;
     let health = named("keyed").remove(0);

@@ -200,7 +200,7 @@ async fn keys_add_no_series() {
     let dependency = Dependency::always(Verdict::TRANSIENT);
     for tenant in 0..50 {
         let call = policy.run(|| dependency.request());
-        call.key(&format!("secret-{tenant}")).await.unwrap_err();
+        call.key(format!("secret-{tenant}")).await.unwrap_err();
     }
     assert!(!scraper.handle.render().contains("secret"));
     assert_eq!(
