@@ -130,6 +130,7 @@ async fn attempt<S: Service<R, Error: Classify>, R>(
         return Outcome::unsent(error);
     }
     step::running();
+    step::inject!();
     let outcome = Outcome::classified(service.call(request).await, |_| Verdict::OK);
     permits.finish(outcome.verdict());
     outcome

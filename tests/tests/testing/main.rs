@@ -2,6 +2,8 @@
 #![cfg(feature = "testing")]
 
 mod faults;
+#[cfg(feature = "http")]
+mod layers;
 mod rehearse;
 mod sandbox;
 mod script;

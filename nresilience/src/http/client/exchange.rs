@@ -127,6 +127,7 @@ impl<R: Outgoing> Exchange<'_, R> {
         }
 
         step::running();
+        step::inject!();
         let is_copy = self.sent.swap(true, Ordering::Relaxed);
         let sending = match self.request() {
             Some(request) => transport.send(request, self.repeatable, |host| self.is_ours(host)),
