@@ -13,6 +13,8 @@ use crate::policy::layer::Layer;
 
 /// How many policies a message lists.
 const LISTED: usize = 10;
+/// Problems after this many get no suggestion: nobody reads that far, and each search is slow.
+const ADVISED: usize = 1000;
 
 /// What a configuration changes in one policy.
 pub(super) struct Change {
@@ -83,8 +85,7 @@ pub(super) fn assign<'c, 'n>(
 }
 
 fn unknown_policy(written: &str, names: &[&str], earlier_problems: usize) -> String {
-    // Nobody reads that far, and each search reads every name.
-    let nearest = (earlier_problems < 1000).then(|| suggest::nearest(written, names));
+    let nearest = (earlier_problems < ADVISED).then(|| suggest::nearest(written, names));
     let advice = match nearest.flatten() {
         Some(name) => format!("did you mean {name:?}?"),
         None => {
@@ -155,7 +156,8 @@ impl<'a> Reader<'a> {
         for entry in entries {
             let key = suggest::key(&entry.key);
             let Some((_, field)) = fields.iter_mut().find(|(name, _)| *name == key) else {
-                self.report(entry.line, unknown_key(prefix, &entry.key, &fields));
+                let message = unknown_key(prefix, &entry.key, &fields, self.problems.len());
+                self.report(entry.line, message);
                 continue;
             };
             let path = format!("{prefix}{key}");
@@ -234,7 +236,16 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn unknown_key(prefix: &str, written: &str, fields: &Fields<'_>) -> String {
+fn unknown_key(
+    prefix: &str,
+    written: &str,
+    fields: &Fields<'_>,
+    earlier_problems: usize,
+) -> String {
+    let key = quoted(&format!("{prefix}{written}"));
+    if earlier_problems >= ADVISED {
+        return format!("unknown key {key}");
+    }
     let known: Vec<_> = (fields.iter())
         .filter(|(_, field)| !matches!(field, Field::Code))
         .map(|(name, _)| *name)
@@ -243,6 +254,5 @@ fn unknown_key(prefix: &str, written: &str, fields: &Fields<'_>) -> String {
         Some(name) => format!("did you mean `{name}`?"),
         None => format!("use one of `{}`", known.join("`, `")),
     };
-    let key = quoted(&format!("{prefix}{written}"));
     format!("unknown key {key}: {advice}")
 }
