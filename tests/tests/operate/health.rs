@@ -9,7 +9,7 @@ use nresilience_tests::{Dependency, after, exact, ms, opens_after, secs};
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::listed;
+use crate::{listed, turn};
 
 fn named(name: &str) -> Vec<PolicyHealth> {
     let mut policies = health::report().policies;
@@ -49,8 +49,9 @@ mod never_called {
     }
 }
 
-#[test]
-fn annotated_functions_and_their_statics_are_listed_once_before_any_call() {
+#[tokio::test]
+async fn annotated_functions_and_their_statics_are_listed_once_before_any_call() {
+    let _turn = turn().await;
     health::register(&NAMED_TWICE);
     for name in ["operate::health::never_called::own", "named twice", "lazy"] {
         assert_eq!(named(name).len(), 1, "{name}: {:#?}", health::report());
@@ -62,8 +63,9 @@ fn annotated_functions_and_their_statics_are_listed_once_before_any_call() {
     );
 }
 
-#[test]
-fn any_other_policy_is_listed_from_its_registration_until_it_is_dropped() {
+#[tokio::test]
+async fn any_other_policy_is_listed_from_its_registration_until_it_is_dropped() {
+    let _turn = turn().await;
     static PLAIN: Policy = Policy::builder().name("plain").build();
     static LATER: LazyLock<Policy> = LazyLock::new(|| Policy::builder().name("later").build());
     assert_eq!(named("plain"), []);
@@ -78,12 +80,12 @@ fn any_other_policy_is_listed_from_its_registration_until_it_is_dropped() {
         [1; 3]
     );
     drop(shared);
-    // A report on another thread may still hold it for a moment.
-    assert!((0..100_000).any(|_| named("shared").is_empty()));
+    assert_eq!(named("shared"), []);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_report_serialises_its_readings() {
+    let _turn = turn().await;
     let budget = Budget::new().burst(4).min_per_second(0.0);
     let builder = exact().budget(budget).breaker(opens_after(2));
     let policy = listed("read", builder.ceiling(Ceiling::new()));
@@ -111,6 +113,7 @@ async fn a_report_serialises_its_readings() {
 
 #[tokio::test(start_paused = true)]
 async fn a_report_takes_no_probe() {
+    let _turn = turn().await;
     let policy = listed("probed", exact().attempts(1).breaker(opens_after(1)));
     let dependency = Dependency::new([Verdict::TRANSIENT, Verdict::OK]);
     dependency.calls(&policy, 1).await;
@@ -121,6 +124,7 @@ async fn a_report_takes_no_probe() {
 
 #[tokio::test(start_paused = true)]
 async fn keys_are_summarised_by_the_worst() {
+    let _turn = turn().await;
     let policy = listed("keyed", exact().attempts(1).breaker(opens_after(1)));
     let (up, down) = [Verdict::OK, Verdict::TRANSIENT]
         .map(Dependency::always)
@@ -146,6 +150,7 @@ async fn keys_are_summarised_by_the_worst() {
 
 #[tokio::test(start_paused = true)]
 async fn breakers_are_isolated_and_reset_by_name() {
+    let _turn = turn().await;
     let namesakes = [(); 2].map(|()| listed("switched", Policy::http()));
     let dependency = Dependency::always(Verdict::OK);
     health::isolate("switched").unwrap();
@@ -158,8 +163,9 @@ async fn breakers_are_isolated_and_reset_by_name() {
     }
 }
 
-#[test]
-fn a_name_that_cannot_be_switched_says_why() {
+#[tokio::test]
+async fn a_name_that_cannot_be_switched_says_why() {
+    let _turn = turn().await;
     let _policy = listed("unguarded", exact());
     let error = health::isolate("unguarded").unwrap_err();
     assert_eq!(
@@ -180,6 +186,7 @@ fn a_name_that_cannot_be_switched_says_why() {
 
 #[tokio::test(start_paused = true)]
 async fn limiters_are_listed_too() {
+    let _turn = turn().await;
     static ROWS: Limiter = Limiter::concurrency(10).name("rows");
     health::register(&ROWS);
     let _held = ROWS.weight(7).acquire().await.unwrap();

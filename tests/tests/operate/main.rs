@@ -24,7 +24,8 @@ fn listed(name: &str, builder: PolicyBuilder) -> Arc<Policy> {
     policy
 }
 
-/// The process has one configuration, so tests take turns with it. Each starts with none.
+/// The process has one configuration and one list of policies, which a report reads on
+/// its own test's clock. So tests take turns with them. Each starts with no overrides.
 async fn turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::const_new(());
     let turn = TURN.lock().await;

@@ -9,7 +9,7 @@ use nresilience::{Budget, Hedge, Limiter, Policy, Verdict, health};
 use nresilience_tests::{Dependency, after, exact, hang, ms, opens_after, secs};
 use tokio::time::{sleep, timeout};
 
-use crate::listed;
+use crate::{listed, turn};
 
 /// An exporter for this thread.
 pub(crate) struct Scraper {
@@ -81,6 +81,7 @@ async fn calls_and_attempts_are_counted_and_timed() {
 
 #[tokio::test(start_paused = true)]
 async fn the_breaker_and_the_budget_are_gauges() {
+    let _turn = turn().await;
     let scraper = Scraper::new();
     let budget = Budget::new().burst(4).min_per_second(0.0);
     let policy = listed("g", exact().budget(budget).breaker(opens_after(2)));
@@ -162,6 +163,7 @@ async fn hedges_are_counted_by_outcome() {
 
 #[tokio::test(start_paused = true)]
 async fn a_limiter_shows_its_permits_limit_and_queue() {
+    let _turn = turn().await;
     let scraper = Scraper::new();
     let limiter = Arc::new(Limiter::concurrency(3).queue(1).name("pool"));
     health::register(&limiter);
