@@ -43,7 +43,6 @@ end
 -- grain share an entry and leave with the last, which errs on the side of the quota.
 function count.window()
   local ENTRIES = 128
-  local grain = permits > ENTRIES and period / ENTRIES or 0
   -- Numbered from the clock, so that a receipt never fits an entry of a later log.
   local oldest = tonumber(state[4]) or now
   local newest = tonumber(state[5]) or now - 1
@@ -94,10 +93,10 @@ function count.window()
     if oldest <= newest then
       first, _, granted = read(newest)
     end
-    -- An entry that was given back in full is used again, which bounds the log.
-    if granted == 0 then
-      first = now
-    elseif not first or now - first > grain then
+    -- Grants that were given back leave empty entries, so a small quota's log can grow too.
+    local long = permits > ENTRIES or newest - oldest >= ENTRIES
+    local grain = long and period / ENTRIES or 0
+    if not first or now - first > grain then
       newest, first, granted = newest + 1, now, 0
     end
     write(newest, first, now, granted + weight)

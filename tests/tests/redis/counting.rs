@@ -130,6 +130,21 @@ async fn several_limiters_grant_all_or_none() {
 
 #[tokio::test]
 #[ignore = "needs Redis"]
+async fn permits_that_are_given_back_do_not_grow_the_log() {
+    let redis = Redis::start();
+    let (open, full) = (redis.hourly("open", 100), redis.hourly("full", 1));
+    assert_eq!((granted(&open, 1).await, granted(&full, 1).await), (1, 1));
+    for _ in 0..50 {
+        let calls = (0..10).map(|_| ONCE.run(work).limit([&open, &full]));
+        assert!(join_all(calls).await.iter().all(Result::is_err));
+    }
+    let fields: u32 = redis.command(&["HLEN", "nresilience:window:open"]);
+    assert!(fields < 140, "{fields}");
+    assert_eq!(granted(&open, 120).await, 99);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
 async fn a_caller_that_gives_up_takes_nothing() {
     let mut redis = Redis::start();
     let (shared, slots) = (redis.hourly("k", 5), Limiter::concurrency(1));
