@@ -172,6 +172,7 @@ async fn a_restart_in_the_middle_applies_nothing_twice() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn no_setting_applies_a_transfer_twice() {
+    const QUICK_DETECTION: &str = "deadlocks, `deadlock_timeout` 20 ms";
     let each = env::var("TRANSFERS_EACH").map_or(3, |each| each.parse().unwrap());
     let load = |accounts, ordered| Load {
         accounts,
@@ -186,6 +187,7 @@ async fn no_setting_applies_a_transfer_twice() {
         ("2 accounts", preset, load(2, true)),
         ("32 accounts", preset, load(32, true)),
         ("deadlocks", preset, load(4, false)),
+        (QUICK_DETECTION, preset, load(4, false)),
         ("10 attempts", preset.attempts(10), four),
         ("`max_delay` 50 ms", capped(50), four),
         ("`max_delay` 30 s", capped(30_000), four),
@@ -194,8 +196,11 @@ async fn no_setting_applies_a_transfer_twice() {
     ];
 
     let server = Postgres::start();
-    let pool = server.pool();
     for (name, policy, load) in rows {
+        let pool = server.pool();
+        if name == QUICK_DETECTION {
+            pool.set_connect_options(server.options().options([("deadlock_timeout", "20ms")]));
+        }
         open_accounts(&pool, load).await;
         let began = Instant::now();
         let transfers = make_transfers(pool.clone(), policy.build(), load).await;
@@ -210,5 +215,6 @@ async fn no_setting_applies_a_transfer_twice() {
             .max()
             .unwrap();
         println!("| {name} | {failed} | {mean:.1} | {most} | {slowest:.1?} | {took:.1?} |");
+        pool.close().await;
     }
 }
