@@ -1,0 +1,89 @@
+//! The permits that a rate limiter sets aside, and the count of a queue.
+
+use std::sync::Arc;
+
+use nresilience::Limiter;
+use tokio::sync::oneshot;
+
+use crate::{Task, model, race};
+
+/// Whether it was granted. The permit is returned at once.
+fn take(limiter: Arc<Limiter>, weight: u32) -> Task<bool> {
+    Task::start(async move { limiter.weight(weight).acquire().await.is_ok() })
+}
+
+/// Holds a permit until the sender is dropped and the task is resumed.
+fn hold(limiter: Arc<Limiter>) -> (Task<bool>, oneshot::Sender<()>) {
+    let (release, released) = oneshot::channel();
+    let task = Task::start(async move {
+        let permit = limiter.acquire().await;
+        released.await.unwrap_err();
+        permit.is_ok()
+    });
+    (task, release)
+}
+
+fn granted(limiter: &Arc<Limiter>, weight: u32) -> u32 {
+    let granted = take(limiter.clone(), weight).resume() == Some(&true);
+    weight * u32::from(granted)
+}
+
+#[test]
+fn permits_set_aside_are_granted_once_and_all_counted() {
+    const BURST: u32 = 2048;
+    model(|| {
+        let limiter = Arc::new(Limiter::per_second(1).burst(BURST));
+        // Of the four that remain, two are set aside.
+        assert_eq!(granted(&limiter, BURST - 4), BURST - 4);
+        let (left, right) = race(
+            &limiter,
+            |limiter| granted(&limiter, 1) + granted(&limiter, 1),
+            |limiter| granted(&limiter, 3) + granted(&limiter, 1),
+        );
+        assert!((3..=4).contains(&(left + right)), "{left} and {right}");
+        assert_eq!(limiter.in_use(), BURST - 4 + left + right);
+    });
+}
+
+#[test]
+fn a_permit_that_returns_wakes_a_caller_that_is_just_joining() {
+    model(|| {
+        let limiter = Arc::new(Limiter::concurrency(1).queue(1));
+        let holder = hold(limiter.clone());
+        let returning = std::spawn(move || drop(holder));
+        let mut waiter = take(limiter.clone(), 1);
+        returning.join().unwrap();
+        assert_eq!(waiter.resume(), Some(&true));
+        assert_eq!((limiter.in_use(), limiter.queued()), (0, 0));
+    });
+}
+
+#[test]
+fn the_last_place_in_a_queue_goes_to_one_caller() {
+    model(|| {
+        let limiter = Arc::new(Limiter::concurrency(1).queue(1));
+        let holder = hold(limiter.clone());
+        let join = |limiter| take(limiter, 1);
+        let (mut left, mut right) = race(&limiter, join, join);
+        assert_eq!(limiter.queued(), 1);
+        drop(holder);
+        let mut ends = [left.resume(), right.resume()];
+        ends.sort();
+        assert_eq!(ends, [Some(&false), Some(&true)]);
+    });
+}
+
+#[test]
+fn a_caller_that_leaves_the_queue_does_not_take_the_wake_up_with_it() {
+    model(|| {
+        let limiter = Arc::new(Limiter::concurrency(1).queue(2));
+        let holder = hold(limiter.clone());
+        let (leaver, mut waiter) = (take(limiter.clone(), 1), take(limiter.clone(), 1));
+        let returning = std::spawn(move || drop(holder));
+        drop(leaver);
+        waiter.resume();
+        returning.join().unwrap();
+        assert_eq!(waiter.resume(), Some(&true));
+        assert_eq!((limiter.in_use(), limiter.queued()), (0, 0));
+    });
+}
