@@ -3,6 +3,8 @@
 //! ```sh
 //! cargo run --release --example rehearse -- [--seeds N] [--pictures DIR] [CASE]...
 //! ```
+//!
+//! It fails if the preset misses a target, other than the one that it is known to miss.
 
 mod cases;
 
@@ -19,6 +21,12 @@ use nresilience::Criticality;
 use nresilience::testing::simulator::{Comparison, Simulation};
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
+
+/// A limiter refuses the calls that the baselines leave waiting for ten seconds.
+const KNOWN_MISS: (&str, &str) = (
+    "patient-stall",
+    "preset, limiter, criticality: over 1 point below the better baseline",
+);
 
 fn main() -> ExitCode {
     match rehearse() {
@@ -55,11 +63,12 @@ fn rehearse() -> Outcome<()> {
     let unwritable = |error| format!("cannot write to {}: {error}", pictures.display());
     fs::create_dir_all(&pictures).map_err(unwritable)?;
 
+    let mut as_expected = true;
     for case in chosen {
         let policies = Policies::new(case);
         let with_seed = |seed| case.scenario.clone().seed(seed);
         let runs = (1..=seeds).map(|seed| with_seed(seed).compare(policies.clients()));
-        report(case, &runs.collect::<Result<Vec<_>, _>>()?);
+        as_expected &= report(case, &runs.collect::<Result<Vec<_>, _>>()?);
 
         // Three columns fit a page. The fourth matters where there is work to shed.
         let columns = if case.name == "backfill" { 4 } else { 3 };
@@ -68,11 +77,15 @@ fn rehearse() -> Outcome<()> {
         fs::write(&path, drawn.svg()).map_err(unwritable)?;
         println!("Seed 1 is drawn in {}\n", path.display());
     }
-    Ok(())
+    match as_expected {
+        true => Ok(()),
+        false => Err("a target was missed".into()),
+    }
 }
 
 /// A `Comparison` prints one seed by itself. This table sums up several.
-fn report(case: &Case, seeds: &[Comparison]) {
+/// Says whether the targets were met, but for the known miss.
+fn report(case: &Case, seeds: &[Comparison]) -> bool {
     println!("{}: {}\n", case.name, case.scenario.title());
     println!(
         "| {:28} | succeed | worst seed | critical |  load |      p99 | recovery |",
@@ -110,7 +123,10 @@ fn report(case: &Case, seeds: &[Comparison]) {
     if missed.is_empty() {
         println!("Every target is met, with each of {} seeds.", seeds.len());
     }
-    for (miss, count) in missed {
+    for (miss, count) in &missed {
         println!("Missed with {count} of {} seeds: {miss}", seeds.len());
     }
+    missed
+        .keys()
+        .all(|miss| (case.name, miss.as_str()) == KNOWN_MISS)
 }

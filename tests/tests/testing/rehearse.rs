@@ -1,10 +1,11 @@
-//! The targets of the `rehearse` example, with its clients: on scenarios cut
-//! down to suit a debug build, and on its own in an ignored test.
+//! The targets of the `rehearse` example, with its clients, on scenarios cut
+//! down to suit a debug build. The example checks them at full size.
 
+#[expect(dead_code, reason = "only its clients are used here")]
 #[path = "../../../examples/examples/rehearse/cases.rs"]
 mod cases;
 
-use cases::{Policies, cases, misses};
+use cases::{Policies, cases};
 use nresilience::testing::simulator::{Dependency, Incident, Load, Scenario, Simulation};
 use nresilience::{Criticality, StopReason};
 
@@ -22,19 +23,6 @@ fn run(case: &str, client: usize, scenario: &Scenario) -> Simulation {
 
 fn scenario(seconds: u64, rate: f64) -> Scenario {
     Scenario::new("", secs(seconds)).load(Load::per_second(rate))
-}
-
-#[test]
-#[ignore = "takes minutes unless built with --release"]
-fn the_five_scenarios_meet_every_target() {
-    for case in cases().iter().filter(|case| case.name != "patient-stall") {
-        for seed in 1..=2 {
-            let (scenario, policies) = (case.scenario.clone().seed(seed), Policies::new(case));
-            let comparison = scenario.compare(policies.clients()).unwrap();
-            let missed = misses(case, comparison.simulations());
-            assert!(missed.is_empty(), "{missed:?}\n{comparison}");
-        }
-    }
 }
 
 #[test]
