@@ -128,6 +128,7 @@ fn what_outlives_a_sandbox_goes_back_where_it_came_from() {
     static LIMITER: Limiter = Limiter::concurrency(2);
     static POLICY: Policy = Policy::builder().breaker(TOUCHY).attempts(1).build();
     runtime().block_on(async {
+        #[expect(clippy::async_yields_async, reason = "the probe is kept in flight")]
         let start_probe = async || {
             let script = down();
             POLICY.run(|| script.play()).await.unwrap_err();
