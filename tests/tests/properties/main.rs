@@ -1,0 +1,90 @@
+//! What must hold for any policy, whatever its calls meet. Each seed makes two random
+//! policies and a crowd of calls; `SEEDS=from..to` picks others than the usual ones.
+#![cfg(feature = "testing")]
+
+mod aftermath;
+mod rules;
+mod settings;
+mod world;
+
+use std::panic::{catch_unwind, resume_unwind};
+
+use fastrand::Rng;
+use nresilience::testing::Sandbox;
+use tokio::runtime::Builder;
+
+use world::World;
+
+/// Runs `check` for each seed, in a runtime and a sandbox of its own.
+fn for_each_seed(mut check: impl AsyncFnMut(Rng)) {
+    let range = std::env::var("SEEDS").unwrap_or("0..200".into());
+    let (from, to) = range.split_once("..").expect("SEEDS is a range");
+    for seed in from.parse().unwrap()..to.parse().unwrap() {
+        let runtime = Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build();
+        let case = async {
+            Sandbox::start().seed(seed);
+            check(Rng::with_seed(seed)).await;
+        };
+        let run = std::panic::AssertUnwindSafe(|| runtime.unwrap().block_on(case));
+        if let Err(panic) = catch_unwind(run) {
+            eprintln!("to see it again: SEEDS={seed}..{}", seed + 1);
+            resume_unwind(panic);
+        }
+    }
+}
+
+#[test]
+fn every_call_keeps_the_rules() {
+    let mut missed = EXPECTED.to_vec();
+    for_each_seed(async |mut rng| {
+        let world = World::new(&mut rng);
+        world.crowd(&mut rng).await;
+        for call in world.calls().iter() {
+            let site = &world.sites[call.site];
+            rules::ends_with_one_terminal_event(call);
+            rules::makes_no_more_attempts_than_allowed(call, site);
+            rules::ends_by_its_deadline(call, site);
+            rules::gives_back_its_own_result(call);
+            if !missed.is_empty() {
+                let story = format!("{:?} {:?}", call.events, call.end);
+                missed.retain(|word| !story.contains(word));
+            }
+        }
+        rules::retries_stay_within_the_budget(&world);
+        aftermath::every_permit_has_returned(&world);
+        aftermath::every_probe_slot_has_returned(&world).await;
+    });
+    if std::env::var("SEEDS").is_err() {
+        assert!(missed.is_empty(), "no seed reaches {missed:?}");
+    }
+}
+
+/// The events and ends that the seeds must reach, or the rules above prove little.
+const EXPECTED: [&str; 18] = [
+    "AttemptsExhausted",
+    "BreakerClosed",
+    "BreakerHalfOpened",
+    "BreakerOpened",
+    "BreakerRecovering",
+    "BudgetExhausted",
+    "Cancelled",
+    "DeadlineExceeded",
+    "DependencyUnavailable",
+    "Draining",
+    "Finished",
+    "HedgeDiscarded",
+    "HedgeStarted",
+    "HedgeSuppressed",
+    "HedgeWon",
+    "NestedRetry",
+    "Panicked",
+    "Retrying",
+];
+
+#[test]
+fn refusals_change_neither_breaker_nor_budget() {
+    for_each_seed(aftermath::refusals_leave_no_trace);
+}
