@@ -44,7 +44,6 @@ pub(crate) struct Call {
     pub(crate) inherited: Duration,
     /// The time that a drain leaves it.
     pub(crate) grace: Option<Duration>,
-    pub(crate) began: Instant,
     pub(crate) took: Duration,
     pub(crate) events: Vec<(Instant, EventKind)>,
     /// The number of each attempt whose body started.
@@ -212,7 +211,6 @@ impl World {
                 key,
                 inherited: Deadline::current().map_or(Duration::MAX, |end| end.time_left()),
                 grace: self.grace_ends.lock().unwrap().map(|end| end - began),
-                began,
                 took: Duration::ZERO,
                 events: Vec::new(),
                 bodies: Vec::new(),
