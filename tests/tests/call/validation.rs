@@ -43,6 +43,14 @@ fn each_mistake_is_one_problem_at_its_key() {
             new.backoff(backoff.custom(|_, _| ms(1)).factor(3.0)),
             "backoff.custom",
         ),
+        (
+            new.backoff(backoff.custom(|_, _| ms(1)).transient_base(ms(1))),
+            "backoff.custom",
+        ),
+        (
+            new.backoff(backoff.custom(|_, _| ms(1)).throttled_base(ms(1))),
+            "backoff.custom",
+        ),
         (new.budget(budget.fraction(0.0)), "budget.fraction"),
         (new.budget(budget.fraction(1.1)), "budget.fraction"),
         (
@@ -165,4 +173,21 @@ fn a_limiter_that_admits_nothing_is_refused() {
         assert_eq!(limiter.unwrap_err().problems()[0].key(), key);
     }
     assert_eq!(Limiter::try_concurrency(3).unwrap().limit(), 3);
+}
+
+#[test]
+fn a_limiter_with_impossible_bounds_panics_with_the_cause() {
+    let cause = |make: fn() -> Limiter| {
+        let panic = std::panic::catch_unwind(make).unwrap_err();
+        *panic.downcast::<String>().unwrap()
+    };
+    assert!(cause(|| Limiter::per_second(1).burst(0)).contains("`burst` must be at least 1"));
+    for make in [
+        || Limiter::adaptive_between(0, 5),
+        || Limiter::adaptive_between(6, 5),
+    ] {
+        assert!(cause(make).contains("an adaptive limit needs"));
+    }
+    // The burst that follows from a rate of zero is not a second mistake.
+    assert_eq!(Limiter::try_per_second(0).unwrap_err().problems().len(), 1);
 }

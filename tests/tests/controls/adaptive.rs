@@ -142,3 +142,39 @@ async fn it_follows_a_capacity_that_drops_and_comes_back() {
     );
     assert_eq!(timeline.take_only("breaker"), [""; 0]);
 }
+
+/// A limiter back at its most, 10, which learned 160 ms ago that calls now take 80 ms.
+async fn slowed() -> Limiter {
+    let limiter = Limiter::adaptive_between(4, 10);
+    rounds(&limiter, 50, |_| 10).await;
+    rounds(&limiter, 9, |_| 80).await;
+    limiter
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slower_pace_is_normal_from_half_of_it_to_double() {
+    for (millis, limit) in [(39, 9), (40, 10), (160, 10), (161, 9)] {
+        let dependency = Dependency::always(after(millis, Verdict::OK));
+        assert_eq!(round(&slowed().await, &dependency).await, limit, "{millis}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slower_pace_is_forgotten_after_five_minutes() {
+    for (age, limit) in [(300_000, 9), (300_001, 10)] {
+        let limiter = slowed().await;
+        sleep(ms(age - 160 - 200)).await;
+        assert_eq!(rounds(&limiter, 1, |_| 200).await, [limit], "{age}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_round_shows_the_pace_only_if_most_of_it_was_answered() {
+    for (timeouts, limit) in [(2, 10), (3, 6)] {
+        let limiter = Limiter::adaptive_between(6, 10);
+        rounds(&limiter, 50, |_| 10).await;
+        assert_eq!(rounds(&limiter, 4, |_| 80).await, [9, 8, 7, 6]);
+        let script = [vec![hang(); timeouts], vec![after(80, Verdict::OK)]].concat();
+        assert_eq!(round(&limiter, &Dependency::new(script)).await, limit);
+    }
+}

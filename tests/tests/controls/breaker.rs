@@ -35,7 +35,7 @@ pub(crate) async fn calls_to_open(
     None
 }
 
-async fn open_and_wait_out(policy: &Policy) {
+pub(crate) async fn open_and_wait_out(policy: &Policy) {
     calls_to_open(policy, &Dependency::always(Verdict::TRANSIENT), 99)
         .await
         .unwrap();
@@ -219,7 +219,7 @@ async fn only_so_many_probes_run_at_once() {
     );
 }
 
-fn paused_runtime() -> tokio::runtime::Runtime {
+pub(crate) fn paused_runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .start_paused(true)

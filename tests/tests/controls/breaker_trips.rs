@@ -162,3 +162,13 @@ async fn slowness_is_compared_with_the_median_and_a_lasting_change_is_learned() 
     slower.calls(&policy, 1200).await;
     assert_eq!(slower.calls(&policy, 500).await, 500);
 }
+
+#[tokio::test(start_paused = true)]
+async fn quick_failures_do_not_lower_the_median() {
+    let policy = policy(BREAKER.consecutive_failures(99).slow_above(3.0));
+    Dependency::always(after(1, Verdict::TRANSIENT))
+        .calls(&policy, 50)
+        .await;
+    let usual = Dependency::always(after(100, Verdict::OK));
+    assert_eq!(calls_to_open(&policy, &usual, 200).await, None);
+}

@@ -1,7 +1,7 @@
 //! The retry budget.
 
 use futures_util::future::join_all;
-use nresilience::{Budget, Policy, StopReason, Verdict};
+use nresilience::{Budget, Criticality, Policy, StopReason, Verdict};
 use nresilience_tests::{Dependency, exact, ms, secs};
 use tokio::time::sleep;
 
@@ -88,4 +88,19 @@ async fn policies_can_share_one() {
     assert_eq!(retries_left(&SHARERS_SHARER).await, 4);
     Dependency::always(Verdict::OK).calls(&SHARER, 10).await;
     assert_eq!(retries_left(&OWNER).await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn sheddable_work_is_told_when_there_will_be_a_token_above_half() {
+    // A token takes two seconds, of which the pause of the rejection is part.
+    for (burst, retry_after) in [(4, Some(ms(1900))), (2, Some(ms(1900))), (1, None)] {
+        let budget = Budget::new().min_per_second(0.5).burst(burst);
+        let builder = exact().attempts(9).no_backoff().ambient_criticality(true);
+        let (policy, failing) = (
+            builder.budget(budget).build(),
+            Dependency::always(Verdict::TRANSIENT),
+        );
+        let result = Criticality::Sheddable.scope(failing.call(&policy)).await;
+        assert_eq!(result.unwrap_err().retry_after(), retry_after, "{burst}");
+    }
 }

@@ -1,5 +1,7 @@
 //! The attempt timeout that follows the measured latency.
 
+use std::time::Duration;
+
 use nresilience::{BreakerState, Budget, Ceiling, PolicyBuilder, Verdict};
 use nresilience_tests::{Dependency, after, exact, hang, ms, opens_after, timed};
 
@@ -63,4 +65,18 @@ async fn it_leaves_unrepeatable_work_alone() {
     );
     let slow = Dependency::always(after(900, Verdict::OK));
     assert_eq!(outer.run(|| slow.call(&inner)).await.unwrap(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn latency_beyond_what_can_be_measured_cuts_nothing() {
+    let policy = exact()
+        .deadline(Duration::MAX)
+        .ceiling(Ceiling::new().window(Duration::MAX))
+        .build();
+    let ten_hours = Dependency::always(after(36_000_000, Verdict::OK));
+    assert_eq!(ten_hours.calls(&policy, 21).await, 21);
+    assert_eq!(
+        (ten_hours.requests(), policy.status().ceiling()),
+        (21, Some(Duration::MAX))
+    );
 }

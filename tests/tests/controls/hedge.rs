@@ -12,10 +12,10 @@ use nresilience_tests::{
 };
 use tokio::time::sleep;
 
-const AT_50_MS: Hedge = Hedge::new().min_delay(ms(50)).window(secs(86_400));
+pub(crate) const AT_50_MS: Hedge = Hedge::new().min_delay(ms(50)).window(secs(86_400));
 const NO_FLOOR: Budget = Budget::new().min_per_second(0.0).burst(10).fraction(0.25);
 
-fn hedged() -> PolicyBuilder {
+pub(crate) fn hedged() -> PolicyBuilder {
     exact().hedge(AT_50_MS).budget(NO_FLOOR)
 }
 
@@ -154,7 +154,7 @@ async fn a_hedge_that_is_refused_costs_nothing_and_disturbs_nothing() {
 }
 
 /// The hedge events of a call whose attempts take 200 ms. It must succeed then.
-async fn events_of_slow_call(policy: &Policy, timeline: &Timeline) -> Vec<String> {
+pub(crate) async fn events_of_slow_call(policy: &Policy, timeline: &Timeline) -> Vec<String> {
     timeline.take();
     let (result, took) = timed(Dependency::always(after(200, Verdict::OK)).call(policy)).await;
     assert_eq!((result.unwrap(), took), (1, ms(200)));

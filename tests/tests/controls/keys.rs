@@ -139,3 +139,44 @@ async fn a_shared_breaker_is_shared_key_by_key() {
         StopReason::Succeeded
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_whose_budget_has_filled_again_goes_before_one_that_is_in_debt() {
+    let budget = Budget::new().min_per_second(0.0).fraction(1.0).burst(5);
+    let policy = exact().attempts(2).budget(budget).max_keys(2).build();
+    call(&policy, "in debt", Verdict::TRANSIENT).await;
+    for key in 0..20 {
+        for verdict in [Verdict::TRANSIENT, Verdict::OK] {
+            call(&policy, key, verdict).await;
+        }
+    }
+    assert_eq!(
+        policy.status_of("in debt").unwrap().budget_tokens(),
+        Some(4.0)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_half_open_key_can_go_five_minutes_after_its_last_probe() {
+    let policy = single(opens_after(1)).max_keys(1).build();
+    call(&policy, "old", Verdict::TRANSIENT).await;
+    sleep(secs(100)).await;
+    call(&policy, "old", Verdict::OK).await;
+    for (wait, old) in [(300, Some(BreakerState::HalfOpen)), (1, None)] {
+        sleep(secs(wait)).await;
+        call(&policy, "new", Verdict::OK).await;
+        assert_eq!(state_of(&policy, "old"), old);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_has_got_over_a_failure_goes_before_one_that_has_not() {
+    let policy = single(opens_after(9)).max_keys(2).build();
+    call(&policy, "shaky", Verdict::TRANSIENT).await;
+    for key in 0..20 {
+        for verdict in [Verdict::TRANSIENT, Verdict::OK] {
+            call(&policy, key, verdict).await;
+        }
+    }
+    assert_eq!(state_of(&policy, "shaky"), Some(Closed));
+}

@@ -7,7 +7,7 @@ use nresilience::{BreakerState, Classify, ErrorKind, Limiter, Policy, StopReason
 use nresilience_tests::{Dependency, after, exact, ms, opens_after, secs, timed};
 use tokio::time::{Instant, sleep};
 
-async fn granted(limiter: &Limiter, tries: usize) -> usize {
+pub(crate) async fn granted(limiter: &Limiter, tries: usize) -> usize {
     join_all((0..tries).map(|_| limiter.acquire()))
         .await
         .iter()
@@ -15,7 +15,7 @@ async fn granted(limiter: &Limiter, tries: usize) -> usize {
         .count()
 }
 
-async fn pushback(limiter: &Limiter, weight: u32) -> Option<Duration> {
+pub(crate) async fn pushback(limiter: &Limiter, weight: u32) -> Option<Duration> {
     limiter
         .weight(weight)
         .acquire()
@@ -268,7 +268,7 @@ async fn no_interval_ever_admits_more_than_its_quota() {
                 "case {case}"
             );
         }
-        tight += usize::from(rate.iter().any(|grant| grant.1 == burst.into()));
+        tight += usize::from(rate.iter().any(|grant| grant.1 == u64::from(burst)));
 
         let window = grants(
             &Limiter::per_window(quota, ms(period)),

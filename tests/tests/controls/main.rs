@@ -2,12 +2,15 @@
 
 mod adaptive;
 mod breaker;
+mod breaker_states;
 mod breaker_trips;
 mod budget;
 mod ceiling;
 #[cfg(feature = "testing")]
 mod drain;
 mod hedge;
+mod hedge_gates;
 mod keys;
 mod limiter;
+mod pushback;
 mod queue;

@@ -10,6 +10,7 @@ mod middleware;
 mod nested;
 mod nginx;
 mod quota;
+mod quota_windows;
 mod repeating;
 mod support;
 #[cfg(feature = "tls")]

@@ -1,5 +1,6 @@
 //! Keeping within the quota that a server publishes.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -11,24 +12,24 @@ use tokio::time::{advance, sleep};
 
 use crate::support::*;
 
-fn reading(limit: u64, remaining: u64, reset: u64) -> Response<String> {
+pub(crate) fn reading(limit: u64, remaining: u64, reset: u64) -> Response<String> {
     let quota = format!("limit={limit}, remaining={remaining}, reset={reset}");
     response(200, &[("ratelimit", &quota)])
 }
 
-fn once() -> Resilience {
+pub(crate) fn once() -> Resilience {
     under(quick().attempts(1))
 }
 
 /// The pushback of the next call, if it is refused.
-async fn refusal(fake: &Fake) -> Option<Duration> {
+pub(crate) async fn refusal(fake: &Fake) -> Option<Duration> {
     fake.get()
         .await
         .err()
         .map(|failure| failure.retry_after().unwrap())
 }
 
-async fn sent_of(calls: usize, fake: &Fake) -> usize {
+pub(crate) async fn sent_of(calls: usize, fake: &Fake) -> usize {
     let results = join_all((0..calls).map(|_| fake.get())).await;
     results.iter().filter(|result| result.is_ok()).count()
 }
@@ -346,16 +347,46 @@ async fn the_key_can_be_a_route() {
     fake.send(again).await.unwrap_err();
 }
 
+/// One call for each tenant. Gives how many were sent.
+async fn sent_for(tenants: Range<u32>, fake: &Fake) -> usize {
+    let mut sent = 0;
+    for tenant in tenants {
+        let request = get("http://api.test/").header("x-api-key", tenant);
+        sent += usize::from(fake.send(request).await.is_ok());
+    }
+    sent
+}
+
+// Which accounts go depends on a random hash, so the next two watch fifty.
+
 #[tokio::test(start_paused = true)]
 async fn a_flood_of_credentials_does_not_lift_a_block() {
-    let fake = Fake::new(once(), |index| reading(5, index.min(4) as u64, 60));
-    fake.get().await.unwrap();
-    for tenant in 0..6000 {
-        fake.send(get("http://api.test/").header("x-api-key", tenant))
-            .await
-            .unwrap();
-    }
-    assert_eq!(refusal(&fake).await, Some(secs(60)));
+    let fake = Fake::new(once(), |index| reading(5, (index >= 50).into(), 60));
+    assert_eq!(sent_for(0..6000, &fake).await, 6000);
+    assert_eq!(sent_for(0..50, &fake).await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn credentials_without_a_quota_are_forgotten_first() {
+    let fake = Fake::slow(once(), |index, _| match index {
+        ..50 => (ms(0), reading(5, 1, 60)),
+        50..6000 => (ms(0), response(200, &[])),
+        _ => (ms(1), response(200, &[])),
+    });
+    assert_eq!(sent_for(0..6000, &fake).await, 6000);
+    let twice_each = (0..50)
+        .chain(0..50)
+        .map(|tenant| sent_for(tenant..tenant + 1, &fake));
+    assert_eq!(join_all(twice_each).await.iter().sum::<usize>(), 50);
+}
+
+#[tokio::test(start_paused = true)]
+async fn while_every_account_is_spent_a_new_credential_has_none() {
+    let fake = Fake::new(once(), |_| reading(5, 0, 60));
+    sent_for(0..4096, &fake).await;
+    assert_eq!(sent_of(2, &fake).await, 2);
+    advance(secs(60)).await;
+    assert_eq!(sent_of(2, &fake).await, 1);
 }
 
 #[tokio::test]
