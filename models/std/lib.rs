@@ -34,13 +34,13 @@ macro_rules! thread_local {
     };
 }
 
-/// Runs `body` under each schedule, with at most `LOOM_MAX_PREEMPTIONS` preemptions, or 2.
+/// Runs `body` under each schedule, with at most `LOOM_MAX_PREEMPTIONS` preemptions, or 3.
 pub fn model(body: fn()) {
     // Statics are shared by all the models of a process.
     static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let mut checker = loom::model::Builder::new();
-    checker.preemption_bound.get_or_insert(2);
+    checker.preemption_bound.get_or_insert(3);
     checker.max_branches = 10_000;
     let first = stock::execution();
     checker.check(move || {
@@ -55,5 +55,10 @@ pub fn spawn<T: Send + 'static>(
     body: impl FnOnce() -> T + Send + 'static,
 ) -> loom::thread::JoinHandle<T> {
     let thread = loom::thread::Builder::new().stack_size(1 << 16);
-    thread.spawn(body).unwrap()
+    let handle = thread.spawn(|| {
+        stock::step();
+        body()
+    });
+    stock::step();
+    handle.unwrap()
 }
