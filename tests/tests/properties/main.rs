@@ -48,6 +48,9 @@ fn every_call_keeps_the_rules() {
             rules::makes_no_more_attempts_than_allowed(call, site);
             rules::ends_by_its_deadline(call, site);
             rules::gives_back_its_own_result(call);
+            if let Some(&(drained, _)) = world.drain.get() {
+                rules::is_not_retried_after_a_drain(call, drained);
+            }
             if !missed.is_empty() {
                 let story = format!("{:?} {:?}", call.events, call.end);
                 missed.retain(|word| !story.contains(word));

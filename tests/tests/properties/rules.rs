@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nresilience::{EventKind, StopReason, VerdictKind};
 use nresilience_tests::{Said, ms};
+use tokio::time::Instant;
 
 use crate::settings::KEYS;
 use crate::world::{Call, End, Site, World};
@@ -53,11 +54,11 @@ pub(crate) fn ends_with_one_terminal_event(call: &Call) {
         }
     };
     assert_eq!(terminal, [expected], "{call:#?}");
-    assert_eq!(
-        matches!(call.end, End::Panicked),
-        call.panicked,
-        "{call:#?}"
-    );
+    match call.end {
+        End::Returned(_) => assert!(!call.panicked && !call.dropped_badly, "{call:#?}"),
+        End::Cancelled => assert!(!call.panicked, "{call:#?}"),
+        End::Panicked => assert!(call.panicked || call.dropped_badly, "{call:#?}"),
+    }
     assert_eq!(call.running, 0, "an attempt outlives {call:#?}");
 }
 
@@ -87,6 +88,18 @@ pub(crate) fn makes_no_more_attempts_than_allowed(call: &Call, site: &Site) {
             !ends_the_call || only_hedges_follow,
             "{settings:?} {call:#?}"
         );
+    }
+}
+
+pub(crate) fn is_not_retried_after_a_drain(call: &Call, drained: Instant) {
+    for &(at, kind) in &call.events {
+        match kind {
+            EventKind::Retrying { attempt, delay, .. } if at + delay > drained => {
+                assert!(at <= drained && attempt == call.attempts(), "{call:#?}");
+            }
+            EventKind::HedgeStarted { .. } => assert!(at <= drained, "{call:#?}"),
+            _ => {}
+        }
     }
 }
 

@@ -96,7 +96,8 @@ pub(crate) fn policy(rng: &mut Rng) -> (PolicyBuilder, Settings) {
         ),
         None => policy.no_budget(),
     };
-    policy = match one_in(rng, 4) {
+    // Without a deadline, only the backoff's cap keeps the wait after a refusal short.
+    policy = match one_in(rng, 3) && deadline != never {
         true => policy.no_backoff(),
         false => policy.backoff(backoff(rng)),
     };

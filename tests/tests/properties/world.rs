@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::future::{pending, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -26,7 +26,8 @@ pub(crate) struct World {
     pub(crate) began: Instant,
     calls: Arc<Mutex<Vec<Call>>>,
     rng: Mutex<Rng>,
-    grace_ends: Mutex<Option<Instant>>,
+    /// When a drain began, and when its grace ends.
+    pub(crate) drain: OnceLock<(Instant, Instant)>,
 }
 
 #[derive(Debug)]
@@ -55,6 +56,8 @@ pub(crate) struct Call {
     /// Whether `before_attempt` took any time.
     pub(crate) prepared: bool,
     pub(crate) panicked: bool,
+    /// Whether a destructor panicked, which it may do as the call is polled or dropped.
+    pub(crate) dropped_badly: bool,
     pub(crate) end: End,
 }
 
@@ -137,12 +140,13 @@ impl World {
             began: Instant::now(),
             calls,
             rng: Mutex::new(rng.fork()),
-            grace_ends: Mutex::default(),
+            drain: OnceLock::new(),
         })
     }
 
     pub(crate) fn calls(&self) -> MutexGuard<'_, Vec<Call>> {
-        self.calls.lock().unwrap()
+        // A failed assertion must not become a second panic in a destructor.
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn rng(&self) -> Rng {
@@ -161,7 +165,8 @@ impl World {
             }
             if drain_at == Some(index) {
                 let grace = time(rng, 500);
-                *self.grace_ends.lock().unwrap() = Some(Instant::now() + grace);
+                self.drain
+                    .get_or_init(|| (Instant::now(), Instant::now() + grace));
                 drain(grace);
             }
             let key = (keyed && !calm && rng.bool()).then(|| rng.u8(..KEYS));
@@ -173,7 +178,11 @@ impl World {
             }
         }
         for task in tasks {
-            let end = timeout(secs(40), task).await.expect("a call hangs");
+            let Ok(end) = timeout(secs(40), task).await else {
+                let calls = self.calls();
+                let unfinished = calls.iter().rfind(|call| call.took == Duration::MAX);
+                panic!("{:?} hangs: {unfinished:#?}", self.sites);
+            };
             if let Err(error) = end {
                 assert!(error.into_panic().is::<Planned>());
             }
@@ -210,8 +219,8 @@ impl World {
                 site,
                 key,
                 inherited: Deadline::current().map_or(Duration::MAX, |end| end.time_left()),
-                grace: self.grace_ends.lock().unwrap().map(|end| end - began),
-                took: Duration::ZERO,
+                grace: self.drain.get().map(|&(_, end)| end - began),
+                took: Duration::MAX,
                 events: Vec::new(),
                 bodies: Vec::new(),
                 running: 0,
@@ -219,6 +228,7 @@ impl World {
                 results: Vec::new(),
                 prepared: false,
                 panicked: false,
+                dropped_badly: false,
                 end: End::Cancelled,
             });
             let _timing = OnDrop(|| self.calls()[id].took = began.elapsed());
@@ -323,7 +333,14 @@ impl World {
             call.running += 1;
             call.most_running = call.most_running.max(call.running);
         }
-        let _running = OnDrop(|| self.calls()[id].running -= 1);
+        let fragile = !mood.calm && one_in(&mut rng, 40);
+        let _running = OnDrop(|| {
+            self.calls()[id].running -= 1;
+            if fragile && !std::thread::panicking() {
+                self.calls()[id].dropped_badly = true;
+                blow_up();
+            }
+        });
         match rng.u8(if mood.calm { 0..10 } else { 0..20 }) {
             0..3 => {}
             3 => tokio::task::yield_now().await,
@@ -337,6 +354,7 @@ impl World {
             let _passed_on = OnDrop(|| {
                 let mut calls = self.calls();
                 calls[id].panicked |= calls[inner].panicked;
+                calls[id].dropped_badly |= calls[inner].dropped_badly;
             });
             if let Err(failure) = self.call(1, None, mood).await {
                 return self.give(id, nresilience::Classify::verdict(&failure));
