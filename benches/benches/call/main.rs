@@ -1,8 +1,10 @@
 //! The time that a policy adds to a successful call, beside its peers, and how
-//! that scales to two threads.
+//! that scales to two threads. With `--chart PATH` it also draws the times.
 
+mod chart;
 mod stacks;
 
+use std::error::Error;
 use std::sync::{Arc, Barrier};
 use std::time::Instant;
 
@@ -12,12 +14,24 @@ use nresilience_benches::{Subject, medians, runtime, time};
 use tokio::runtime::Runtime;
 
 const CALLS: u32 = 10_000;
+/// Each has a deadline, retries and an attempt timeout, and all but the last a breaker or a budget.
 const PEERS: [&str; 4] = ["tower", "backon", "seatbelt", "tower-resilience"];
 
-fn main() {
-    added_time("a ready future", false);
-    added_time("a future that suspends once", true);
+fn main() -> Result<(), Box<dyn Error>> {
+    let ready = added_time("a ready future", false);
+    let suspending = added_time("a future that suspends once", true);
+    failing();
     two_threads();
+    match std::env::args()
+        .skip_while(|argument| argument != "--chart")
+        .nth(1)
+    {
+        Some(path) => chart::draw(
+            &path,
+            [("Ready at once", &ready), ("Suspends once", &suspending)],
+        ),
+        None => Ok(()),
+    }
 }
 
 /// Times each batch as a task, where real calls run.
@@ -35,11 +49,12 @@ where
     )
 }
 
-fn added_time(title: &str, suspends: bool) {
+fn added_time(title: &str, suspends: bool) -> Vec<(&'static str, f64)> {
     let runtime = &runtime();
     let (tower, tower_resilience) = (stacks::tower(), stacks::tower_resilience());
     let breaker = recloser::AsyncRecloser::from(recloser::Recloser::default());
     let seatbelt = Arc::new(runtime.block_on(async { stacks::seatbelt() }));
+    let breakerless = Arc::new(runtime.block_on(async { stacks::seatbelt_without_breaker() }));
     let times = medians(vec![
         subject(runtime, "nothing", || {
             time(CALLS, move || stacks::work(suspends))
@@ -67,21 +82,47 @@ fn added_time(title: &str, suspends: bool) {
             let service = seatbelt.clone();
             async move { time(CALLS, || service.execute(suspends)).await }
         }),
+        subject(runtime, "  without breaker", || {
+            let service = breakerless.clone();
+            async move { time(CALLS, || service.execute(suspends)).await }
+        }),
         subject(runtime, PEERS[3], || {
             stacks::time_service(tower_resilience.clone(), suspends, CALLS)
         }),
     ]);
     let bare = times[0].1;
-    let peers = times.iter().filter(|(name, _)| PEERS.contains(name));
-    let best = peers
-        .map(|(_, time)| time - bare)
-        .fold(f64::INFINITY, f64::min);
+    let added: Vec<_> = times[1..]
+        .iter()
+        .map(|&(name, time)| (name, time - bare))
+        .collect();
+    let peers = added.iter().filter(|(name, _)| PEERS.contains(name));
+    let best = peers.map(|&(_, time)| time).fold(f64::INFINITY, f64::min);
     println!("\nAdded to {title}, which takes {bare:.0} ns alone:");
-    for (name, time) in &times[1..] {
+    for (name, time) in &added {
         println!(
-            "{name:<20}{:>6.0} ns  {:>5.2} of the best peer",
-            time - bare,
-            (time - bare) / best
+            "{name:<20}{time:>6.0} ns  {:>5.2} of the best peer",
+            time / best
+        );
+    }
+    added
+}
+
+fn failing() {
+    let runtime = &runtime();
+    let times = medians(vec![
+        subject(runtime, "succeeds", || {
+            time(CALLS, || stacks::annotated(false))
+        }),
+        subject(runtime, "fails for good", || {
+            time(CALLS, stacks::fails_for_good)
+        }),
+        subject(runtime, "retries once", || time(CALLS, stacks::fails_once)),
+    ]);
+    println!("\nA call to a ready future that:");
+    for (name, time) in &times {
+        println!(
+            "{name:<20}{time:>6.0} ns  {:>5.1} times a success",
+            time / times[0].1
         );
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use nresilience::{Verdict, resilient};
+use nresilience::{Attempt, Verdict, resilient};
 use tokio::time::timeout;
 use tower::retry::budget::{Budget, TpsBudget};
 use tower::{Service, ServiceBuilder, ServiceExt};
@@ -79,6 +79,7 @@ pub(crate) fn tower()
         .service_fn(work)
 }
 
+/// Without its breaker, as it is the slowest already.
 pub(crate) fn tower_resilience()
 -> impl Service<bool, Response = u64, Future: Send, Error: Send> + Clone + Send {
     use tower_resilience::retry::RetryLayer;
@@ -129,31 +130,52 @@ pub(crate) async fn backon(breaker: &recloser::AsyncRecloser, suspends: bool) ->
     )
 }
 
-/// It must be made inside the runtime.
-pub(crate) fn seatbelt() -> impl layered::Service<bool, Out = io::Result<u64>> {
-    use layered::{Execute, Stack};
-    use seatbelt::{RecoveryInfo, ResilienceContext, retry::Retry, timeout::Timeout};
-    let context = ResilienceContext::new(tick::Clock::new_tokio());
-    let limit = |name, duration| {
-        Timeout::layer(name, &context)
-            .timeout_error(|_| io::ErrorKind::TimedOut.into())
-            .timeout(duration)
+/// With or without its breaker. It must be made inside the runtime.
+macro_rules! seatbelt {
+    ($name:ident $(, $breaker:ident)?) => {
+        pub(crate) fn $name() -> impl layered::Service<bool, Out = io::Result<u64>> {
+            use layered::{Execute, Stack};
+            use seatbelt::{RecoveryInfo, ResilienceContext, retry::Retry, timeout::Timeout};
+            let context = ResilienceContext::new(tick::Clock::new_tokio());
+            let limit = |name, duration| {
+                Timeout::layer(name, &context)
+                    .timeout_error(|_| io::ErrorKind::TimedOut.into())
+                    .timeout(duration)
+            };
+            let recovery = |result: &io::Result<u64>| match result {
+                Ok(_) => RecoveryInfo::never(),
+                Err(_) => RecoveryInfo::retry(),
+            };
+            let stack = (
+                limit("deadline", DEADLINE),
+                Retry::layer("retry", &context)
+                    .clone_input()
+                    .max_retry_attempts(2)
+                    .recovery_with(move |result, _| recovery(result)),
+                $(seatbelt::breaker::$breaker::layer("breaker", &context)
+                    .recovery_with(move |result, _| recovery(result))
+                    .rejected_input_error(|_, _| io::ErrorKind::ResourceBusy.into()),)?
+                limit("attempt", ATTEMPT),
+                Execute::new(work),
+            );
+            stack.into_service()
+        }
     };
-    let retry = Retry::layer("retry", &context)
-        .clone_input()
-        .max_retry_attempts(2)
-        .recovery_with(|result: &io::Result<u64>, _| {
-            if result.is_ok() {
-                RecoveryInfo::never()
-            } else {
-                RecoveryInfo::retry()
-            }
-        });
-    (
-        limit("deadline", DEADLINE),
-        retry,
-        limit("attempt", ATTEMPT),
-        Execute::new(work),
-    )
-        .into_service()
+}
+
+seatbelt!(seatbelt, Breaker);
+seatbelt!(seatbelt_without_breaker);
+
+#[resilient(policy = "http")]
+pub(crate) async fn fails_for_good() -> io::Result<u64> {
+    black_box(Err(io::ErrorKind::NotFound.into()))
+}
+
+/// With a budget that each success refills.
+#[resilient(policy = "http", backoff = false, budget(fraction = 1))]
+pub(crate) async fn fails_once() -> io::Result<u64> {
+    match Attempt::current().map(|attempt| attempt.number()) {
+        Some(1) => Err(io::ErrorKind::Interrupted.into()),
+        _ => Ok(1),
+    }
 }
