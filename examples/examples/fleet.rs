@@ -21,7 +21,7 @@ use nresilience::{Event, EventKind, Limiter, resilient};
 const APPETITES: [u32; 4] = [1000, 20, 20, 20];
 
 fn tell(event: &Event<'_>) {
-    match (event.kind(), event.error()) {
+    match (event.kind(), event.error_text()) {
         (EventKind::LimiterFellBack { limiter, .. }, Some(error)) => {
             println!("`{limiter}` falls back: {error}");
         }

@@ -48,7 +48,7 @@ impl<'a> Event<'a> {
 
     /// The text of the error that the event is about, where there is one.
     /// A URL in it is cut down to its scheme, host and port.
-    pub fn error(&self) -> Option<&'a dyn fmt::Display> {
+    pub fn error_text(&self) -> Option<&'a dyn fmt::Display> {
         self.error
     }
 }
@@ -167,7 +167,7 @@ pub enum EventKind {
         /// Why it made no further attempt.
         reason: StopReason,
         /// How many attempts started.
-        attempts: u32,
+        attempt_count: u32,
         /// The time from its first poll.
         duration: Duration,
     },
@@ -175,7 +175,7 @@ pub enum EventKind {
     #[non_exhaustive]
     Dropped {
         /// How many attempts started.
-        attempts: u32,
+        attempt_count: u32,
         /// The time from its first poll.
         duration: Duration,
     },

@@ -137,14 +137,20 @@ impl<E> Failure<E> {
         }
     }
 
-    /// The call's own error, or the library's converted into that type.
+    /// The call's own error, or the library's converted into that type. It is the
+    /// way to `?` in a function that returns `E`: `.await.map_err(Failure::flatten)?`.
     pub fn flatten(self) -> E
     where
         E: From<Error>,
     {
+        self.flatten_with(E::from)
+    }
+
+    /// As [`flatten`](Self::flatten), for an error type that has no `From<Error>`.
+    pub fn flatten_with(self, convert: impl FnOnce(Error) -> E) -> E {
         match self.into_fault() {
             Fault::Own(error) => error,
-            Fault::Library(error) => error.into(),
+            Fault::Library(error) => convert(error),
         }
     }
 

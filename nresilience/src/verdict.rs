@@ -46,7 +46,7 @@ pub struct Verdict(NonZeroU64);
 const KIND: u64 = 0b111;
 const SELF_IMPOSED: u64 = 1 << 3;
 const NOT_CARRIED_OUT: u64 = 1 << 4;
-/// Marks `UNCLASSIFIED` among permanent verdicts, and `OUT_OF_TIME` among transient ones.
+/// Marks `UNCLASSIFIED`, `OUT_OF_TIME` and `OVERLOADED` among the verdicts of their kinds.
 const SPECIAL: u64 = 1 << 5;
 const PUSHBACK_SHIFT: u32 = 6;
 const PUSHBACK_SATURATED: u64 = u64::MAX >> PUSHBACK_SHIFT;
@@ -63,6 +63,9 @@ impl Verdict {
     /// Transient because the time that the dependency was given ran out.
     #[cfg(feature = "http")]
     pub(crate) const OUT_OF_TIME: Self = Self::from_bits(2 | SPECIAL);
+    /// Throttled by something that may have passed the request on first, such as a proxy.
+    #[cfg(feature = "http")]
+    pub(crate) const OVERLOADED: Self = Self::from_bits(3 | SPECIAL);
 
     /// The dependency asked for less traffic, as with a 429.
     pub const fn throttled() -> Self {
@@ -128,9 +131,11 @@ impl Verdict {
         }
     }
 
-    /// Notes that the work is known not to have been done, as after a failed
-    /// connect, so that even work that must not happen twice can be retried.
-    pub(crate) const fn not_carried_out(self) -> Self {
+    /// Says that the work is known not to have been done, as after a failed
+    /// connect, so that even a call with `repeatable = false` is retried.
+    ///
+    /// A throttle and a refusal say so already. Comparing verdicts ignores it.
+    pub const fn not_carried_out(self) -> Self {
         Self::from_bits(self.0.get() | NOT_CARRIED_OUT)
     }
 
@@ -138,6 +143,12 @@ impl Verdict {
         self.0.get() & NOT_CARRIED_OUT != 0
     }
 
+    /// Whether even work that must not happen twice can be done again after this.
+    pub(crate) const fn proves_not_done(self) -> bool {
+        self.is_not_carried_out() || self.0.get() & (KIND | SPECIAL) == 3
+    }
+
+    #[cfg(feature = "tracing")]
     pub(crate) const fn is_unclassified(self) -> bool {
         self.0.get() & (KIND | SPECIAL) == 4 | SPECIAL
     }

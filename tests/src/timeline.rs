@@ -58,9 +58,11 @@ fn describe(kind: EventKind) -> String {
         EventKind::HedgeSuppressed { gate, .. } => format!("hedge suppressed {gate:?}"),
         EventKind::NestedRetry { attempt, .. } => format!("nested {attempt}"),
         EventKind::Finished {
-            reason, attempts, ..
-        } => format!("finished {reason} after {attempts}"),
-        EventKind::Dropped { attempts, .. } => format!("dropped after {attempts}"),
+            reason,
+            attempt_count,
+            ..
+        } => format!("finished {reason} after {attempt_count}"),
+        EventKind::Dropped { attempt_count, .. } => format!("dropped after {attempt_count}"),
         other => format!("{other:?}"),
     }
 }

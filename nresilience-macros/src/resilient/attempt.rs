@@ -104,23 +104,35 @@ fn acquire(call: &Call<'_>) -> TokenStream {
 fn judge(call: &Call<'_>) -> TokenStream {
     let (function, runtime) = (call.function, &call.runtime);
     let (result, support) = (local("result"), runtime.support());
-    let Some(classify) = &call.classify else {
-        let (value, extent) = (local("value"), function.returns.error_extent());
-        let classifier = extent.call(runtime, "Classified::classifier", &TokenStream::new());
-        return quote! {
-            #support::classified(#result, #classifier, |#value| #support::Probe::of(#value).__verdict(#value))
-        };
+    let (probe, error) = (local("probe"), local("error"));
+    let outcome = match &call.classify {
+        None => {
+            let (value, extent) = (local("value"), function.returns.error_extent());
+            let classifier = extent.call(runtime, "Classified::classifier", &TokenStream::new());
+            quote! {
+                #support::classified(
+                    #result,
+                    #classifier,
+                    (#probe.__source_refuser(), #probe.__displayer()),
+                    |#value| #support::Probe::of(#value).__verdict(#value),
+                )
+            }
+        }
+        Some(classify) => {
+            let output = classify.extent().place(quote!(#runtime::Verdict));
+            let verdict = function.inside(classify.call(&[quote!(#result)], &output, runtime));
+            quote! {
+                #support::Outcome::judged(
+                    #result,
+                    |#error| #probe.__refuser()(#error).or_else(|| #probe.__source_refuser()(#error)),
+                    |#result| -> #runtime::Verdict { #verdict },
+                    ::core::option::Option::Some(#probe.__displayer()),
+                )
+            }
+        }
     };
-    let output = classify.extent().place(quote!(#runtime::Verdict));
-    let verdict = classify.call(&[quote!(#result)], &output, runtime);
-    let (verdict, probe) = (function.inside(verdict), local("probe"));
     quote!({
         let #probe = #support::Probe::of_error(&#result);
-        #support::Outcome::judged(
-            #result,
-            #probe.__refuser(),
-            |#result| -> #runtime::Verdict { #verdict },
-            ::core::option::Option::Some(#probe.__displayer()),
-        )
+        #outcome
     })
 }

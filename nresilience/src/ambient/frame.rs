@@ -20,7 +20,7 @@ pub(crate) enum Phase {
 
 /// A set of facts about an attempt.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
-pub(crate) struct Marks(u8);
+pub(crate) struct Marks(u16);
 
 impl Marks {
     pub(crate) const NONE: Self = Self(0);
@@ -43,6 +43,15 @@ impl Marks {
     pub(crate) const SHORTENED: Self = Self(1 << 6);
     /// It is being dropped for a timeout that counts against what it waits for.
     pub(crate) const TIMED_OUT: Self = Self(1 << 7);
+    /// A call inside it, not only the last, failed after work that it would not
+    /// repeat may have been done. `retry_nested` overrules it.
+    pub(crate) const DECLINED: Self = Self(1 << 8);
+
+    /// An attempt with any of these is not retried, unless `retry_nested` allows it.
+    pub(crate) const NESTED: Self = Self::SPENT.with(Self::DECLINED);
+    /// An attempt with any of these is neither hedged nor cut early.
+    pub(crate) const LEAVE_ALONE: Self =
+        Self::NESTED.with(Self::UNREPEATABLE).with(Self::ENTANGLED);
 
     #[inline]
     pub(crate) const fn with(self, other: Self) -> Self {
@@ -57,7 +66,7 @@ impl Marks {
     /// Those that hold for every enclosing attempt too, however the call ends.
     #[inline]
     pub(crate) const fn lasting(self) -> Self {
-        Self(self.0 & Self::UNREPEATABLE.0)
+        Self(self.0 & Self::UNREPEATABLE.with(Self::DECLINED).0)
     }
 
     /// Whether any of `other` is set.

@@ -83,7 +83,7 @@ pub(crate) fn mark(marks: Marks) {
 }
 
 /// Takes back what [`mark`] said.
-#[cfg(any(feature = "reqwest", feature = "tower", feature = "sqlx"))]
+#[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) fn unmark(marks: Marks) {
     change_marks(marks, Marks::NONE);
 }

@@ -300,19 +300,14 @@ impl<'p> Course<'p> {
         }
     }
 
-    /// Whether running this call a second time would multiply its attempts or
-    /// repeat work that must not be repeated.
+    /// Whether a second copy of this call would multiply its attempts or repeat
+    /// work that must not be repeated.
     #[inline]
-    pub(super) fn is_entangled(&self) -> bool {
-        let inside = Marks::SPENT
-            .with(Marks::UNREPEATABLE)
-            .with(Marks::ENTANGLED);
+    fn is_entangled(&self) -> bool {
         self.attempts > 1
             || self.stage != Stage::Flying
             || !self.plan.is_repeatable()
-            || self
-                .first
-                .is_some_and(|flight| flight.frame.marks.has(inside))
+            || (self.first).is_some_and(|flight| flight.frame.marks.has(Marks::LEAVE_ALONE))
     }
 
     /// The call is about to return `Pending`.

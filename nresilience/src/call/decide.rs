@@ -61,8 +61,8 @@ impl Stop {
 impl Round {
     /// Whether doing the work again is safe.
     pub(super) fn may_repeat(&self, repeatable: bool) -> bool {
-        let not_done =
-            self.verdict.kind() == VerdictKind::Throttled || self.verdict.is_not_carried_out();
+        // The verdict speaks only of the step that failed, not of calls before it.
+        let not_done = self.verdict.proves_not_done() && !self.marks.has(Marks::RAN);
         !self.marks.has(Marks::UNREPEATABLE) && (repeatable || not_done)
     }
 }
@@ -84,7 +84,7 @@ pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: M
     if course.attempts >= plan.attempts() || !round.may_repeat(plan.is_repeatable()) {
         return stop(StopReason::AttemptsExhausted);
     }
-    if round.marks.has(Marks::SPENT) && !plan.retries_nested() {
+    if round.marks.has(Marks::NESTED) && !plan.retries_nested() {
         return Decision::Stop(Stop {
             nested: true,
             ..Stop::because(StopReason::AttemptsExhausted)

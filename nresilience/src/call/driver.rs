@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use tokio::sync::futures::Notified;
 
-use super::course::{Course, Denial, Flight, Origin, Stage};
+use super::course::{Course, Denial, Flight, Stage};
 use super::decide::{Decision, REJECTION_PAUSE, Round, Stop, decide};
+use super::nesting;
 use super::race::{Alarms, Race};
 use super::timer::Timer;
-use crate::ambient::{self, Marks};
+use crate::ambient;
 use crate::failure::Summary;
 use crate::log::Log;
 use crate::moment::Moment;
@@ -59,7 +60,7 @@ pub(super) struct Progress {
     /// Whether the retry that is being waited for cost a token.
     pub(super) paid: bool,
     next_drain: Option<Pin<Box<Notified<'static>>>>,
-    stop: Stop,
+    pub(super) stop: Stop,
 }
 
 impl Progress {
@@ -288,36 +289,14 @@ impl Driver<'_, '_> {
             retry_after,
             may_have_run: progress.may_have_run,
         };
-        ambient::call_finished(self.marks_for_enclosing_attempt());
+        ambient::call_finished(nesting::finished(self.course, self.progress));
         let duration = now.since(self.course.began);
         self.emit(EventKind::Finished {
             reason,
-            attempts: self.course.attempts,
+            attempt_count: self.course.attempts,
             duration,
         });
         (summary, self.progress.error.take())
-    }
-
-    fn marks_for_enclosing_attempt(&self) -> Marks {
-        let (
-            course,
-            Progress {
-                stop,
-                round,
-                may_have_run,
-                ..
-            },
-        ) = (&*self.course, &*self.progress);
-        let inside = round.map_or(Marks::NONE, |round| round.marks);
-        let ran = Marks::RAN.when(*may_have_run).with(inside.lasting());
-        if stop.reason == StopReason::Succeeded {
-            return ran;
-        }
-        let declined = round.is_some_and(|round| !round.may_repeat(course.plan.is_repeatable()));
-        let spent = course.attempts > 1 || stop.rejected || declined || inside.has(Marks::SPENT);
-        let expired = stop.reason == StopReason::DeadlineExceeded && course.origin == Origin::Scope;
-        ran.with(Marks::SPENT.when(spent))
-            .with(Marks::EXPIRED.when(expired || inside.has(Marks::EXPIRED)))
     }
 
     /// Emits an event about the error that the call holds.

@@ -14,6 +14,7 @@ mod driver;
 mod execution;
 mod hook;
 mod land;
+mod nesting;
 mod outcome;
 mod places;
 mod race;

@@ -5,11 +5,22 @@ use std::time::Duration;
 use super::hook::Reply;
 use super::{Outcome, Text};
 use crate::classify::erased;
-use crate::{Attempt, Classify, Verdict};
+use crate::{Attempt, Classify, Verdict, Weighted};
 
 /// A hook that was not given.
 #[derive(Clone, Copy, Debug)]
 pub struct Absent;
+
+/// A place in which nothing has been put yet.
+#[diagnostic::on_unimplemented(
+    message = "this call already has that hook, and a second would replace it",
+    note = "join the two in one closure; for several limiters, give `limit` an array"
+)]
+pub trait Vacant {}
+
+impl Vacant for Absent {}
+impl Vacant for ByError {}
+impl Vacant for [Weighted<'_>; 0] {}
 
 /// A hook that was given, with the way to call it.
 pub struct Given<'p, H, E> {

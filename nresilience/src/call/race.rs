@@ -10,11 +10,6 @@ use crate::moment::Moment;
 use crate::policy::Overlap;
 use crate::{AttemptRecord, Criticality, Error, EventKind, HedgeGate, Verdict, clock, drain};
 
-/// An attempt with these marks is neither hedged nor cut early.
-const LEAVE_ALONE: Marks = Marks::SPENT
-    .with(Marks::UNREPEATABLE)
-    .with(Marks::ENTANGLED);
-
 /// The hedges beside the current attempt.
 pub(super) struct Race {
     /// `None` once a hedge has ended.
@@ -127,7 +122,7 @@ impl Driver<'_, '_> {
             HedgeGate::ExclusiveArgument,
         )?;
         pass(
-            first.is_some_and(|frame| !frame.marks.has(LEAVE_ALONE)),
+            first.is_some_and(|frame| !frame.marks.has(Marks::LEAVE_ALONE)),
             HedgeGate::NotRepeatable,
         )?;
         pass(!drain::is_draining(), HedgeGate::Draining)?;
@@ -179,9 +174,14 @@ impl Driver<'_, '_> {
             return;
         };
         let breaker = self.course.plan.breaker();
-        if frame.marks.has(LEAVE_ALONE)
+        if frame.marks.has(Marks::LEAVE_ALONE)
             || breaker.is_some_and(|(_, state)| !state.breaker_is_closed())
         {
+            return;
+        }
+        let ran = now.since(frame.started);
+        if self.course.deadline.since(now) <= ran.saturating_mul(2) {
+            // A retry that is just as slow would not fit.
             return;
         }
         let round = Round {
@@ -190,7 +190,7 @@ impl Driver<'_, '_> {
         };
         if let retry @ Decision::Retry { .. } = decide(self.course, round, true, now) {
             // The attempt might still have succeeded, so it is no evidence.
-            let error = Error::new(Cause::Ceiling(now.since(frame.started)));
+            let error = Error::new(Cause::Ceiling(ran));
             self.cut(
                 0,
                 error,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use pin_project_lite::pin_project;
 
-use super::places::{Absent, ByError, ByFunction, ByValue, Given, Judge, OnRetry, Slot};
+use super::places::{Absent, ByError, ByFunction, ByValue, Given, Judge, OnRetry, Slot, Vacant};
 use super::recipe::{Hooks, Recipe, Steps};
 use super::{Execution, Hook};
 use crate::failure::Summary;
@@ -22,6 +22,8 @@ impl Policy {
     /// The closure is cloned for each attempt: what it borrows is shared between
     /// attempts, and what it moves is copied. Its error must be
     /// [`Classify`](trait@Classify), unless [`classify`](Run::classify) is given.
+    /// It cannot borrow mutably: use the attribute, which can, or lend the value
+    /// through a `tokio::sync::Mutex`.
     ///
     /// ```
     /// use nresilience::{Criticality, Failure, Policy, Verdict};
@@ -73,9 +75,12 @@ impl Policy {
 pin_project! {
     /// A call made by [`Policy::run`]: a future of `Result<T, Failure<E>>`.
     ///
-    /// Each hook has one place, so they may be given in any order. An attempt
-    /// runs `before_attempt`, `admit`, `limit` and the body, in that order.
-    /// Dropping the future cancels the call at once.
+    /// Each hook may be given once, in any order. An attempt runs
+    /// `before_attempt`, `admit`, `limit` and the body, in that order. Dropping
+    /// the future cancels the call at once.
+    ///
+    /// The type parameters after `E` record the hooks. They cannot be named, and
+    /// more may follow: return a call as `impl Future`.
     #[must_use = "futures do nothing unless awaited"]
     pub struct Run<'p, F, Fut, T, E, B = Absent, A = Absent, L: Claims = [Weighted<'p>; 0], C = ByError, R = Absent> {
         #[pin]
@@ -92,7 +97,10 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     pub fn before_attempt<H: Hook<'p, (), E, M>, M>(
         self,
         hook: H,
-    ) -> Run<'p, F, Fut, T, E, Given<'p, H, E>, A, L, C, R> {
+    ) -> Run<'p, F, Fut, T, E, Given<'p, H, E>, A, L, C, R>
+    where
+        B: Vacant,
+    {
         let before = Given { hook, ask: H::ask };
         self.with_hooks(
             |Hooks {
@@ -114,11 +122,15 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     /// It takes nothing or `&Attempt`, may be async, and gives a [`Verdict`] or
     /// `Result<Verdict, G>` where `E: From<G>`. Any verdict but Ok, and any error,
     /// skips the body and is treated as if the body had produced it. A
-    /// synchronous hook allocates nothing.
+    /// synchronous hook allocates nothing. A closure must write the type of its
+    /// argument: `|attempt: &Attempt| ..`.
     pub fn admit<H: Hook<'p, Verdict, E, M>, M>(
         self,
         hook: H,
-    ) -> Run<'p, F, Fut, T, E, B, Given<'p, H, E>, L, C, R> {
+    ) -> Run<'p, F, Fut, T, E, B, Given<'p, H, E>, L, C, R>
+    where
+        A: Vacant,
+    {
         let admit = Given { hook, ask: H::ask };
         self.with_hooks(
             |Hooks {
@@ -140,7 +152,10 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     pub fn limit<const N: usize>(
         self,
         limits: impl Limits<'p, N>,
-    ) -> Run<'p, F, Fut, T, E, B, A, [Weighted<'p>; N], C, R> {
+    ) -> Run<'p, F, Fut, T, E, B, A, [Weighted<'p>; N], C, R>
+    where
+        L: Vacant,
+    {
         let claims = limits.into_claims();
         self.with_hooks(
             |Hooks {
@@ -168,6 +183,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     where
         G: Fn(&Result<T, E>) -> Verdict + Clone,
         E: 'static,
+        C: Vacant,
     {
         self.with_judge(ByFunction(classify))
     }
@@ -177,6 +193,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     pub fn classify_ok(self) -> Run<'p, F, Fut, T, E, B, A, L, ByValue, R>
     where
         T: Classify,
+        C: Vacant,
     {
         self.with_judge(ByValue)
     }
@@ -186,6 +203,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     pub fn on_retry<G>(self, on_retry: G) -> Run<'p, F, Fut, T, E, B, A, L, C, G>
     where
         G: FnMut(Option<&E>, Duration),
+        R: Vacant,
     {
         Run {
             execution: self.execution.map(|Recipe { body, hooks, .. }| Recipe {

@@ -6,9 +6,10 @@ use std::task::{Context, Poll};
 
 use super::course::{Course, Denial, Stage};
 use super::driver::{Driver, Landing, Progress, Slots};
+use super::nesting;
 use super::race::Alarms;
 use super::timer::Timer;
-use crate::ambient::{self, Entered, Marks, Phase, Saved};
+use crate::ambient::{self, Entered, Marks, Saved};
 use crate::failure::Summary;
 use crate::log::Log;
 use crate::policy::Plan;
@@ -77,7 +78,7 @@ impl<'p> Call<'p> {
         course.emit(
             EventKind::Finished {
                 reason,
-                attempts: 1,
+                attempt_count: 1,
                 duration: now.since(course.began),
             },
             None,
@@ -135,26 +136,17 @@ impl<'p> Call<'p> {
     fn abandon(&mut self) {
         let (course, progress, now) = (&self.course, self.progress.as_deref(), clock::now());
         let hedges = progress.iter().flat_map(|progress| &progress.race.hedges);
-        let mut ran = progress.is_some_and(|progress| progress.may_have_run);
-        let round = progress.and_then(|progress| progress.round);
-        let mut inside = round.map_or(Marks::NONE, |round| round.marks);
-        for flight in course.first.iter().chain(hedges.flatten()) {
-            inside.insert(flight.frame.marks);
-            ran |= flight.frame.phase == Phase::Body;
-            course.abandon(flight, now);
-        }
+        let flights = course.first.iter().chain(hedges.flatten());
+        flights
+            .clone()
+            .for_each(|flight| course.abandon(flight, now));
         if progress.is_some_and(|progress| progress.paid) {
             course.refund();
         }
-        ambient::mark(
-            Marks::RAN
-                .when(ran)
-                .with(inside.lasting())
-                .with(Marks::SPENT.when(course.is_entangled())),
-        );
+        ambient::mark(nesting::dropped(course, progress, flights));
         course.emit(
             EventKind::Dropped {
-                attempts: course.attempts,
+                attempt_count: course.attempts,
                 duration: now.since(course.began),
             },
             None,

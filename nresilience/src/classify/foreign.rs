@@ -63,6 +63,10 @@ macro_rules! classify_through {
                 T::verdict(self)
             }
 
+            fn as_error(&self) -> Option<&(dyn StdError + 'static)> {
+                T::as_error(self)
+            }
+
             fn __refusal(&self) -> Option<Verdict> {
                 T::__refusal(self)
             }

@@ -3,6 +3,7 @@
 pub(crate) mod erased;
 mod foreign;
 
+use std::error::Error;
 use std::fmt;
 
 use crate::Verdict;
@@ -31,6 +32,10 @@ use crate::Verdict;
 ///     fn verdict(&self) -> Verdict {
 ///         if self.0 >= 500 { Verdict::TRANSIENT } else { Verdict::PERMANENT }
 ///     }
+///
+///     fn as_error(&self) -> Option<&(dyn std::error::Error + 'static)> {
+///         Some(self)
+///     }
 /// }
 ///
 /// nresilience::register_error!(Code);
@@ -48,15 +53,27 @@ pub trait Classify {
     /// What this value means for the retry loop, the breaker and the budget.
     fn verdict(&self) -> Verdict;
 
+    /// This value as an error, for a hand-written impl to give as `Some(self)`.
+    ///
+    /// With it, events have the error's text, and a refusal of the library's among
+    /// its sources is a refusal whatever [`verdict`](Self::verdict) says. The derive
+    /// and the attribute do both without it; [`Policy::run`](crate::Policy::run) cannot.
+    fn as_error(&self) -> Option<&(dyn Error + 'static)> {
+        None
+    }
+
     /// The library's own refusal, if this value holds one at any depth.
     #[doc(hidden)]
     fn __refusal(&self) -> Option<Verdict> {
-        None
+        erased::refusal(self.as_error()?.source()?)
     }
 
     /// Writes this value for events: its `Display`, or else the name of its type.
     #[doc(hidden)]
     fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(std::any::type_name::<Self>())
+        match self.as_error() {
+            Some(error) => fmt::Display::fmt(error, f),
+            None => f.write_str(std::any::type_name::<Self>()),
+        }
     }
 }

@@ -34,7 +34,8 @@ fn of_failure(status: StatusCode, headers: &HeaderMap) -> Verdict {
 
     let by_status = match status.as_u16() {
         429 | 529 => Verdict::throttled().not_carried_out(),
-        403 | 503 if pushback.is_some() => Verdict::throttled(),
+        503 if pushback.is_some() => Verdict::OVERLOADED,
+        403 if pushback.is_some() => Verdict::throttled(),
         403 if !used_up.is_empty() => Verdict::throttled(),
         501 | 505 => Verdict::OK,
         504 => Verdict::OUT_OF_TIME,

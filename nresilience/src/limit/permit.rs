@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::LazyLock;
 use std::task::{Context, Poll};
 
@@ -57,6 +58,14 @@ impl<'a> From<&'a Limiter> for Weighted<'a> {
 impl<'a> From<&'a LazyLock<Limiter>> for Weighted<'a> {
     #[inline]
     fn from(limiter: &'a LazyLock<Limiter>) -> Self {
+        Self::new(limiter, 1)
+    }
+}
+
+/// One permit of the limiter.
+impl<'a> From<&'a Arc<Limiter>> for Weighted<'a> {
+    #[inline]
+    fn from(limiter: &'a Arc<Limiter>) -> Self {
         Self::new(limiter, 1)
     }
 }

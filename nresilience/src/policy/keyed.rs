@@ -34,6 +34,19 @@ pub(crate) enum Worth {
 
 pub(crate) trait Evict {
     fn worth(&self, now: Moment) -> Worth;
+
+    /// How many references to it are held by other tables, and not by calls.
+    fn borrowers(&self) -> usize {
+        0
+    }
+
+    /// It has left its table.
+    fn evicted(&self) {}
+
+    /// Whether it must be made anew.
+    fn is_stale(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Keyed<V>(RwLock<Table<V>>);
@@ -63,13 +76,13 @@ impl<V: Evict> Keyed<V> {
     }
 
     /// The value for `key`, made if it is new. `None` if the table holds `room`
-    /// values and each is in use or worth keeping.
+    /// values and each is in use or worth keeping, or if `make` gives none.
     pub(crate) fn get_or_insert(
         &self,
         key: u64,
         room: u32,
         now: impl Fn() -> Moment,
-        make: impl FnOnce() -> V,
+        make: impl FnOnce() -> Option<V>,
     ) -> Option<Arc<V>> {
         if let Some(value) = self.get(key) {
             return Some(value);
@@ -78,11 +91,12 @@ impl<V: Evict> Keyed<V> {
         if let Some(value) = table.get(key) {
             return Some(value);
         }
+        table.evict(key);
         while table.entries.len() >= room as usize {
             let victim = table.victim(now())?;
-            table.entries.remove(&victim);
+            table.evict(victim);
         }
-        let value = Arc::new(make());
+        let value = Arc::new(make()?);
         table.entries.insert(
             key,
             Entry {
@@ -109,11 +123,20 @@ impl<V: Evict> Keyed<V> {
 
 impl<V: Evict> Table<V> {
     fn get(&self, key: u64) -> Option<Arc<V>> {
-        let entry = self.entries.get(&key)?;
+        let entry = self
+            .entries
+            .get(&key)
+            .filter(|entry| !entry.value.is_stale())?;
         if !entry.used.load(Ordering::Relaxed) {
             entry.used.store(true, Ordering::Relaxed);
         }
         Some(entry.value.clone())
+    }
+
+    fn evict(&mut self, key: u64) {
+        if let Some(entry) = self.entries.remove(&key) {
+            entry.value.evicted();
+        }
     }
 
     /// The idle entry that is worth least; of equals, one not used of late.
@@ -125,11 +148,12 @@ impl<V: Evict> Table<V> {
             .chain(self.entries.range(..self.hand));
         for (seen, (&key, entry)) in round.enumerate() {
             self.hand = key.wrapping_add(1);
+            // In this order: a call that is just ending may yet make it worth keeping.
+            let idle = Arc::strong_count(&entry.value) <= 1 + entry.value.borrowers();
             let cost = (
                 entry.value.worth(now),
                 entry.used.swap(false, Ordering::Relaxed),
             );
-            let idle = Arc::strong_count(&entry.value) == 1;
             if idle && cost.0 < Worth::Keeping && best.is_none_or(|(least, _)| cost < least) {
                 best = Some((cost, key));
             }

@@ -149,12 +149,12 @@ impl Policy {
             .max_keys
             .unwrap_or(keyed::DEFAULT_ROOM);
         shared.keyed.get_or_insert(key, room, clock::now, || {
-            let state_in = |owner: Option<&Policy>| owner?.state_for(key, label);
-            shared.unkeyed.child(
-                label(),
-                state_in(self.breaker_owner),
-                state_in(self.budget_owner),
-            )
+            let borrow = |owner: Option<&Policy>| match owner {
+                None => Some(None),
+                Some(owner) => Some(Some(state::Borrowed::new(owner.state_for(key, label)?))),
+            };
+            let (breaker, budget) = (borrow(self.breaker_owner)?, borrow(self.budget_owner)?);
+            Some(shared.unkeyed.child(label(), breaker, budget))
         })
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::layer::Settings;
 use super::overrides::Bounds;
+use super::state::Borrowed;
 use super::{Overrides, Policy, Shared, State};
 #[cfg(feature = "testing")]
 use crate::testing::World;
@@ -101,16 +102,13 @@ impl<'p> Plan<'p> {
     }
 
     #[inline]
-    fn state_in(
-        &self,
-        owner: Option<&'p Policy>,
-        link: fn(&State) -> &Option<Arc<State>>,
-    ) -> &State {
+    fn state_in(&self, owner: Option<&'p Policy>, link: fn(&State) -> &Option<Borrowed>) -> &State {
         match owner {
             None => self.state(),
-            Some(owner) => link(self.state())
-                .as_deref()
-                .unwrap_or_else(|| &self.shared(owner).unkeyed),
+            Some(owner) => match link(self.state()) {
+                Some(borrowed) => &borrowed.0,
+                None => &self.shared(owner).unkeyed,
+            },
         }
     }
 

@@ -11,6 +11,10 @@ pub(crate) struct Shared {
     twins: Twins<Self>,
     pub(crate) unkeyed: State,
     pub(crate) keyed: Keyed<State>,
+    #[cfg_attr(
+        not(any(feature = "config", feature = "metrics", feature = "tracing")),
+        expect(dead_code, reason = "it is empty without these features")
+    )]
     pub(crate) live: Live,
 }
 

@@ -3,7 +3,7 @@
 //! Each control sits behind a mutex. Two atomics mirror the healthy case, so
 //! that a call to a healthy dependency reads them and writes nothing.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -32,8 +32,28 @@ pub(crate) struct State {
     /// The key as text, where it is safe to show.
     pub(crate) label: Option<Box<str>>,
     /// The same key in the policies whose breaker and budget are shared.
-    pub(super) breaker_from: Option<Arc<State>>,
-    pub(super) budget_from: Option<Arc<State>>,
+    pub(super) breaker_from: Option<Borrowed>,
+    pub(super) budget_from: Option<Borrowed>,
+    borrowers: AtomicUsize,
+    evicted: AtomicBool,
+}
+
+/// A hold on another policy's state for a key. It does not keep that policy from
+/// evicting the key, after which the borrower's own state is made anew, unless
+/// that would close its breaker.
+pub(super) struct Borrowed(pub(super) Arc<State>);
+
+impl Borrowed {
+    pub(super) fn new(state: Arc<State>) -> Self {
+        state.borrowers.fetch_add(1, Ordering::Relaxed);
+        Self(state)
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        self.0.borrowers.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 /// What hedging and the ceiling have measured. Each has its own window.
@@ -54,6 +74,8 @@ impl State {
             label: None,
             breaker_from: None,
             budget_from: None,
+            borrowers: AtomicUsize::new(0),
+            evicted: AtomicBool::new(false),
         }
     }
 
@@ -61,8 +83,8 @@ impl State {
     pub(super) fn child(
         &self,
         label: Option<Box<str>>,
-        breaker_from: Option<Arc<Self>>,
-        budget_from: Option<Arc<Self>>,
+        breaker_from: Option<Borrowed>,
+        budget_from: Option<Borrowed>,
     ) -> Self {
         let child = Self {
             label,
@@ -129,15 +151,30 @@ impl State {
 }
 
 impl Evict for State {
+    fn borrowers(&self) -> usize {
+        self.borrowers.load(Ordering::Relaxed)
+    }
+
+    fn evicted(&self) {
+        self.evicted.store(true, Ordering::Relaxed);
+    }
+
+    fn is_stale(&self) -> bool {
+        let mut borrowed = [&self.breaker_from, &self.budget_from]
+            .into_iter()
+            .flatten();
+        borrowed.any(|owner| owner.0.evicted.load(Ordering::Relaxed)) && self.breaker_is_closed()
+    }
+
     fn worth(&self, now: Moment) -> Worth {
-        let mirror = self.circuit_mirror.load(Ordering::Relaxed);
-        if mirror & QUIET != 0 && self.bucket_is_full() {
+        // Not by the mirror, which may lag behind a call that has just opened it.
+        let mut circuit = lock(&self.circuit);
+        if circuit.is_quiet() && self.bucket_is_full() {
             return Worth::Nothing;
         }
-        if mirror & CLOSED != 0 {
+        if circuit.ticket_if_closed().is_some() {
             return Worth::Little;
         }
-        let mut circuit = lock(&self.circuit);
         match circuit.state(now) {
             // An isolated key is isolated again when it comes back.
             BreakerState::Closed | BreakerState::Isolated => Worth::Little,

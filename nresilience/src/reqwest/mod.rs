@@ -18,7 +18,7 @@ mod classify;
 mod middleware;
 mod redirect;
 
-pub use reqwest_middleware::{ClientWithMiddleware, Error};
+pub use reqwest_middleware::{self, ClientWithMiddleware, Error as MiddlewareError};
 
 pub use crate::http::{RequestOptions, Resilience, ResponseExt};
 
@@ -39,17 +39,17 @@ pub fn client_with(client: reqwest::Client, resilience: Resilience) -> ClientWit
 mod sealed {
     pub trait Sealed {}
 
-    impl Sealed for super::Error {}
+    impl Sealed for super::MiddlewareError {}
 }
 
-/// A method of the client's [`Error`].
+/// A method of the client's [`MiddlewareError`].
 pub trait ErrorExt: sealed::Sealed {
     /// The timeout, refusal or rejection, if the last attempt has no error of its
     /// own. The error's own `is_timeout` knows only of reqwest's timeouts.
     fn library_error(&self) -> Option<&crate::Error>;
 }
 
-impl ErrorExt for Error {
+impl ErrorExt for MiddlewareError {
     fn library_error(&self) -> Option<&crate::Error> {
         match self {
             Self::Middleware(error) => error.downcast_ref(),

@@ -81,6 +81,14 @@ impl<T: fmt::Display + ?Sized> Probe<T> {
     }
 }
 
+impl<T: StdError + ?Sized> Probe<T> {
+    /// Finds the refusal among the sources, which a hand-written `Classify` does not.
+    #[inline]
+    pub fn __source_refuser(&self) -> Refuser<T> {
+        self.0.__refuser()
+    }
+}
+
 impl<T: Classify + StdError + 'static> Probe<T> {
     pub fn __downcast<'a>(&self, link: &'a Erased) -> Option<&'a dyn Classify> {
         Some(link.downcast_ref::<T>()?)
@@ -102,6 +110,11 @@ impl<T: ?Sized> Last<T> {
 
     #[inline]
     pub fn __refuser(&self) -> Refuser<T> {
+        |_| None
+    }
+
+    #[inline]
+    pub fn __source_refuser(&self) -> Refuser<T> {
         |_| None
     }
 

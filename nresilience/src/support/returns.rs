@@ -126,7 +126,6 @@ impl<E> FromFailure<E> for Failure<E> {
 pub struct Classifier<E> {
     verdict: fn(&E) -> Verdict,
     refusal: super::Refuser<E>,
-    text: super::Displayer<E>,
 }
 
 /// The error type of a function without `classify`.
@@ -147,7 +146,6 @@ impl<E: Classify> Classified for E {
         Classifier {
             verdict: E::verdict,
             refusal: E::__refusal,
-            text: E::__text,
         }
     }
 }
@@ -157,13 +155,15 @@ impl<E: Classify> Classified for E {
 pub fn classified<T, E>(
     result: Result<T, E>,
     error: Classifier<E>,
+    (in_sources, text): (super::Refuser<E>, super::Displayer<E>),
     ok: impl FnOnce(&T) -> Option<Verdict>,
 ) -> Outcome<T, E> {
     let classify = |result: &Result<T, E>| match result {
         Ok(value) => ok(value).unwrap_or(Verdict::OK),
         Err(own) => (error.verdict)(own),
     };
-    Outcome::judged(result, error.refusal, classify, Some(error.text))
+    let refusal = |own: &E| (error.refusal)(own).or_else(|| in_sources(own));
+    Outcome::judged(result, refusal, classify, Some(text))
 }
 
 /// An `Ok` type called `Response`, under the `"http"` preset.

@@ -36,11 +36,21 @@ impl Filter<'_> {
         let url = self
             .url
             .trim_end_matches([')', '"', '\'', '`', ',', ':', ';', '.']);
-        let authority = url.split(['/', '?', '#']).next().unwrap_or_default();
-        let host = authority.rsplit('@').next().unwrap_or_default();
-        write!(self.out, "{host}{}", &self.url[url.len()..])?;
+        write!(self.out, "{}{}", host(url), &self.url[url.len()..])?;
         self.url.clear();
         Ok(())
+    }
+}
+
+/// The host and port that `url` begins with. None if they might be part of a password
+/// whose `/`, `?` or `#` was not escaped, which is just when a URL shows up in an error.
+fn host(url: &str) -> &str {
+    let (authority, rest) = url.split_at(url.find(['/', '?', '#']).unwrap_or(url.len()));
+    let has_password = (authority.split_once(':'))
+        .is_some_and(|(_, port)| port.parse::<u16>().is_err() && !authority.starts_with('['));
+    match has_password && rest.contains('@') {
+        true => "",
+        false => authority.rsplit('@').next().unwrap_or_default(),
     }
 }
 

@@ -79,7 +79,7 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
                 policy = event.policy(),
                 host = event.key(),
                 $($($fields)+,)?
-                error = event.error().map(plain),
+                error = event.error_text().map(plain),
                 $message
             )
         };
@@ -159,7 +159,7 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
         EventKind::LimiterFellBack { .. } | EventKind::LimiterRejoined { .. } => {}
         EventKind::Finished {
             reason,
-            attempts,
+            attempt_count: attempts,
             duration,
         } => {
             let succeeded = reason == StopReason::Succeeded;
@@ -169,7 +169,10 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
                 false => log!(DEBUG, "call failed", reason, attempts, ?duration),
             }
         }
-        EventKind::Dropped { attempts, duration } => {
+        EventKind::Dropped {
+            attempt_count: attempts,
+            duration,
+        } => {
             log!(DEBUG, "call dropped", attempts, ?duration);
         }
     }

@@ -52,7 +52,7 @@ impl Recorder {
                 policy: event.policy().to_owned(),
                 key: event.key().map(str::to_owned),
                 kind: event.kind(),
-                error: event.error().map(ToString::to_string),
+                error: event.error_text().map(ToString::to_string),
             };
             lock(&log).push(recorded);
         });
@@ -141,7 +141,7 @@ impl Recorded {
     }
 
     /// The text of the error that the event is about, where there is one.
-    pub fn error(&self) -> Option<&str> {
+    pub fn error_text(&self) -> Option<&str> {
         self.error.as_deref()
     }
 }

@@ -51,7 +51,9 @@ fn by_code(status: &Status) -> Verdict {
     match (status.code(), status.source()) {
         (Code::DeadlineExceeded, None) => Verdict::OUT_OF_TIME,
         (Code::DeadlineExceeded, Some(_)) => Verdict::TRANSIENT,
-        (Code::ResourceExhausted, _) => Verdict::throttled(),
+        (Code::ResourceExhausted, None) => Verdict::throttled(),
+        // A reset stream, which can come after the handler has run.
+        (Code::ResourceExhausted, Some(_)) => Verdict::OVERLOADED,
         (Code::Unavailable, source) => source
             .and_then(|source| {
                 erased::chain(source).find_map(<Erased>::downcast_ref::<ConnectError>)

@@ -86,9 +86,11 @@ async fn events_carry_the_name_and_the_error() {
         .build()
         .with_name(format!("shard-{}", 7))
         .with_listener(move |event| {
-            sink.lock()
-                .unwrap()
-                .push(format!("{}: {}", event.policy(), event.error().unwrap()));
+            sink.lock().unwrap().push(format!(
+                "{}: {}",
+                event.policy(),
+                event.error_text().unwrap()
+            ));
         });
     policy
         .run(|| async { Err::<(), _>(io::Error::new(io::ErrorKind::TimedOut, "no answer")) })
@@ -126,4 +128,25 @@ async fn a_listener_may_read_the_state_and_may_panic() {
         *SEEN.lock().unwrap(),
         [Open, HalfOpen, Closed, Closed].map(Some)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_url_in_an_error_shows_no_part_of_a_password() {
+    for (text, expected) in [
+        ("(https://me:pw@host:81/a?b#c)", "(https://host:81)"),
+        ("https://host:81/users/@me", "https://host:81"),
+        ("https://[::1]:81/users/@me", "https://[::1]:81"),
+        ("bad postgres://me:p/w@host/db: no", "bad postgres://: no"),
+        ("redis://:p#w@host", "redis://"),
+        ("mysql://me:p@s?s@host", "mysql://"),
+    ] {
+        let shown = Arc::new(Mutex::new(None));
+        let heard = shown.clone();
+        let policy = exact().build().with_listener(move |event| {
+            *heard.lock().unwrap() = event.error_text().map(ToString::to_string);
+        });
+        let fail = || async { Err::<(), _>(io::Error::other(text)) };
+        policy.run(fail).await.unwrap_err();
+        assert_eq!(shown.lock().unwrap().as_deref(), Some(expected));
+    }
 }

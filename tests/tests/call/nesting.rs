@@ -129,3 +129,52 @@ async fn an_enclosing_timeout_opens_the_nested_breaker() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn equal_timeouts_still_retry_a_hang() {
+    let (outer, inner) = (exact().build(), exact().build());
+    let dependency = Dependency::new([hang(), Verdict::OK.into()]);
+    assert_eq!(outer.run(|| dependency.call(&inner)).await.unwrap(), 2);
+    assert_eq!(
+        (dependency.arrivals(), inner.status().budget_tokens()),
+        (vec![0, 10_100], Some(30.0))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_enclosing_retry_does_not_cut_a_pushback_short() {
+    let dependency = Dependency::always(Verdict::throttled().after(secs(20)));
+    nested(&exact().build(), &exact().build(), &dependency).await;
+    assert_eq!(dependency.requests(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_call_does_not_erase_that_one_declined() {
+    for (retry_nested, writes) in [(false, 1), (true, 3)] {
+        let outer = exact().retry_nested(retry_nested).build();
+        let (once, audit) = (exact().repeatable(false).build(), exact().build());
+        let (write, log) = (
+            Dependency::always(Verdict::TRANSIENT),
+            Dependency::always(Verdict::OK),
+        );
+        let body = || async {
+            let written = write.call(&once).await;
+            log.calls(&audit, 1).await;
+            written
+        };
+        outer.run(body).await.unwrap_err();
+        assert_eq!(write.requests(), writes);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_after_a_nested_write_does_not_repeat_the_write() {
+    let (outer, inner) = (exact().repeatable(false).build(), exact().build());
+    let write = Dependency::always(Verdict::OK);
+    let body = || async {
+        write.calls(&inner, 1).await;
+        Err::<(), _>(Said(0, Verdict::refused()))
+    };
+    assert!(outer.run(body).await.unwrap_err().may_have_run());
+    assert_eq!(write.requests(), 1);
+}

@@ -213,3 +213,57 @@ async fn a_library_error_tells_a_queue_consumer_to_requeue() {
         Verdict::refused().after(ms(900))
     );
 }
+
+/// Calls everything transient, and says what it is if `OPEN`.
+#[derive(Debug, thiserror::Error)]
+#[error("by hand: {0}")]
+struct ByHand<const OPEN: bool>(#[from] Error);
+
+impl<const OPEN: bool> Classify for ByHand<OPEN> {
+    fn verdict(&self) -> Verdict {
+        Verdict::TRANSIENT
+    }
+
+    fn as_error(&self) -> Option<&(dyn StdError + 'static)> {
+        OPEN.then_some(self)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hand_written_impl_keeps_the_refusal_and_the_text() {
+    static SEEN: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+    static POLICY: Policy = Policy::builder().attempts(1).on_event(listen).build();
+    fn listen(event: &nresilience::Event<'_>) {
+        if let nresilience::EventKind::Attempt { verdict, .. } = event.kind() {
+            SEEN.lock()
+                .unwrap()
+                .push(format!("{verdict}, {}", event.error_text().unwrap()));
+        }
+    }
+    async fn body<const OPEN: bool>() -> Result<(), ByHand<OPEN>> {
+        Err(Error::refused("a lock", None))?
+    }
+    #[nresilience::resilient(policy = POLICY)]
+    async fn annotated() -> Result<(), ByHand<false>> {
+        body().await
+    }
+    annotated().await.unwrap_err();
+    POLICY.run(body::<true>).await.unwrap_err();
+    assert_eq!(
+        *SEEN.lock().unwrap(),
+        ["refused, by hand: refused in this process by a lock"; 2]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_was_not_carried_out_is_retried_though_unrepeatable() {
+    let unsent = Dependency::always(Verdict::TRANSIENT.not_carried_out());
+    let failure = unsent
+        .call(&exact().repeatable(false).build())
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (failure.attempt_count(), failure.may_have_run()),
+        (3, false)
+    );
+}

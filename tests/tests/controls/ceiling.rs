@@ -45,6 +45,7 @@ async fn it_never_turns_a_slow_success_into_a_failure() {
         (with_ceiling(), vec![0, 150, 400]),
         (with_ceiling().budget(one_token), vec![0, 150]),
         (with_ceiling().deadline(ms(140)), vec![0]),
+        (with_ceiling().deadline(ms(140)).no_backoff(), vec![0]),
     ] {
         let (policy, _) = warm(builder).await;
         let slow = Dependency::always(after(120, Verdict::OK));

@@ -180,3 +180,27 @@ async fn a_key_that_has_got_over_a_failure_goes_before_one_that_has_not() {
     }
     assert_eq!(state_of(&policy, "shaky"), Some(Closed));
 }
+
+#[tokio::test(start_paused = true)]
+async fn sharing_does_not_pin_the_owners_keys() {
+    static READS: Policy = exact()
+        .attempts(1)
+        .breaker(opens_after(1))
+        .max_keys(4)
+        .build();
+    static WRITES: Policy = exact().attempts(1).breaker_of(&READS).max_keys(4).build();
+    for key in 0..4 {
+        call(&WRITES, key, Verdict::OK).await;
+    }
+    for key in 4..8 {
+        call(&READS, key, Verdict::OK).await;
+        assert_eq!(state_of(&READS, key), Some(Closed));
+    }
+    // The two meet again at a key that only the owner had forgotten.
+    let forgotten = (0..4).find(|key| state_of(&READS, key).is_none()).unwrap();
+    call(&WRITES, forgotten, Verdict::TRANSIENT).await;
+    assert_eq!(
+        (state_of(&READS, forgotten), READS.status().breaker()),
+        (Some(Open), Some(Closed))
+    );
+}

@@ -256,6 +256,8 @@ async fn no_event_shows_the_credentials_path_or_query_of_a_url() {
     policy.run(derived).await.unwrap_err();
     let quoted = || async { Err::<(), _>(anyhow::anyhow!("é {url}, then \"{url}\"")) };
     policy.run(quoted).await.unwrap_err();
+    let unescaped = || async { Err::<(), _>(anyhow::anyhow!("postgres://ann:hush/hush@db/x")) };
+    policy.run(unescaped).await.unwrap_err();
 
     let events = events.lock().unwrap().join("\n");
     assert!(

@@ -4,6 +4,7 @@
 
 mod bodies;
 mod classify;
+mod copies;
 mod dialects;
 mod layers;
 mod middleware;

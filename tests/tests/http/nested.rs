@@ -1,7 +1,7 @@
 //! The middleware inside an annotated function.
 
 use nresilience::http::StatusError;
-use nresilience::reqwest::{ClientWithMiddleware, ResponseExt};
+use nresilience::reqwest::{ClientWithMiddleware, RequestOptions, ResponseExt};
 use nresilience::{Breaker, BreakerState, Classify, Limiter, Policy, Verdict, resilient};
 
 use crate::support::*;
@@ -9,7 +9,7 @@ use crate::support::*;
 #[derive(Debug, thiserror::Error, Classify)]
 enum ApiError {
     #[error(transparent)]
-    Send(#[from] nresilience::reqwest::Error),
+    Send(#[from] nresilience::reqwest::MiddlewareError),
     #[error(transparent)]
     Read(#[from] reqwest::Error),
     #[error(transparent)]
@@ -117,7 +117,7 @@ async fn the_middlewares_refusal_is_found_under_any_mark() {
     #[derive(Debug, thiserror::Error, Classify)]
     #[error("the request failed")]
     #[transient]
-    struct Marked(#[from] nresilience::reqwest::Error);
+    struct Marked(#[from] nresilience::reqwest::MiddlewareError);
 
     static FULL: Limiter = Limiter::concurrency(1);
     let _held = FULL.acquire().await.unwrap();
@@ -144,4 +144,38 @@ async fn the_middlewares_refusal_is_found_under_any_mark() {
         .unwrap_err();
     assert_eq!(failure.attempts()[0].verdict(), Verdict::refused());
     assert_eq!(outer.status().breaker(), Some(BreakerState::Closed));
+}
+
+#[tokio::test]
+async fn a_post_never_goes_out_under_a_second_minted_key() {
+    for reply in [Reply::silence(), Reply::cut_body(), Reply::status(500)] {
+        let server = Server::replying([reply]).await;
+        let outer = quick().attempt_timeout(secs(1)).build();
+        let client = client(under(quick().attempts(1)));
+        let options = RequestOptions::new().mint_idempotency_key();
+        let order = || async {
+            let response = client
+                .post(&server.url)
+                .with_extension(options.clone())
+                .send()
+                .await?;
+            Ok::<_, ApiError>(response.ensure_success()?.text().await?)
+        };
+        outer.run(order).await.unwrap_err();
+        assert_eq!(server.final_count().await, 1);
+    }
+}
+
+#[tokio::test]
+async fn unrepeatable_work_is_retried_after_a_429_but_not_a_503() {
+    for (status, requests) in [(429, 3), (503, 1)] {
+        let server = Server::replying([Reply::with(status, &[("retry-after", "0.001")], "")]).await;
+        let (policy, client) = (quick().repeatable(false).build(), bare());
+        policy
+            .run(|| client.post(&server.url).send())
+            .classify_ok()
+            .await
+            .unwrap();
+        assert_eq!(server.count(), requests);
+    }
 }

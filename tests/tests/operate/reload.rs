@@ -334,3 +334,14 @@ async fn a_sandbox_has_a_configuration_of_its_own() {
         assert_eq!(arrivals(policy).await.len(), 5);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_measure_of_slowness_replaces_the_other() {
+    let _turn = turn().await;
+    let breaker = opens_after(9).slow_call(ms(10));
+    let policy = listed("slowish", exact().breaker(breaker));
+    apply_toml("policy.slowish.breaker.slow_above = 3").unwrap();
+    let steady = Dependency::always(after(100, Verdict::OK));
+    assert_eq!(steady.calls(&policy, 50).await, 50);
+    assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
+}

@@ -18,9 +18,16 @@ impl Call {
     /// How many attempts its last event reports.
     fn attempts(&self) -> u32 {
         match self.kinds().next_back() {
-            Some(EventKind::Finished { attempts, .. } | EventKind::Dropped { attempts, .. }) => {
-                attempts
-            }
+            Some(
+                EventKind::Finished {
+                    attempt_count: attempts,
+                    ..
+                }
+                | EventKind::Dropped {
+                    attempt_count: attempts,
+                    ..
+                },
+            ) => attempts,
             _ => panic!("no terminal event comes last: {self:#?}"),
         }
     }

@@ -26,7 +26,7 @@ impl Caller {
             .with_listener(move |event| {
                 log.lock().unwrap().push(match event.kind() {
                     EventKind::LimiterFellBack { limiter, .. } => {
-                        format!("{limiter} fell back: {}", event.error().unwrap())
+                        format!("{limiter} fell back: {}", event.error_text().unwrap())
                     }
                     EventKind::LimiterRejoined { limiter, .. } => format!("{limiter} rejoined"),
                     _ => return,

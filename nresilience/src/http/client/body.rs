@@ -202,7 +202,7 @@ impl Watch {
     /// of it as of any call that declined to repeat its work.
     fn give_up(&self) {
         if self.unrepeatable {
-            ambient::mark(Marks::SPENT);
+            ambient::mark(Marks::DECLINED);
         }
     }
 }

@@ -30,8 +30,12 @@ struct Exchange<'a, R> {
     replayable: bool,
     has_key: bool,
     attempts: AtomicU32,
-    /// Whether a copy has left.
-    sent: AtomicBool,
+    single_shot: bool,
+    /// How many copies have left.
+    sent: AtomicU32,
+    /// Whether it has yet to succeed under a key that was minted for it. An
+    /// enclosing retry would mint another, which the server takes for new work.
+    key_at_stake: AtomicBool,
     /// Whether an attempt has forbidden its own retry.
     forbade: AtomicBool,
     /// Whether the request could not be replayed, but one made anew could be sent.
@@ -46,7 +50,8 @@ impl Resilience {
         mut request: R,
         options: &RequestOptions,
     ) -> Result<Response<Body<T::Body>>, Failure<T::Error>> {
-        options.prepare(request.headers_mut());
+        let minted = options.prepare(&mut request);
+        ambient::mark(Marks::ENTANGLED.when(minted));
         if let Some(name) = &self.criticality {
             let level = HeaderValue::from_static(Criticality::current().as_str());
             drop(request.headers_mut().try_insert(name, level));
@@ -77,7 +82,9 @@ impl Resilience {
             replayable: replayable && !options.single_shot,
             has_key: has_idempotency_key(request.headers()),
             attempts: AtomicU32::new(0),
-            sent: AtomicBool::new(false),
+            single_shot: options.single_shot,
+            sent: AtomicU32::new(0),
+            key_at_stake: AtomicBool::new(minted),
             forbade: AtomicBool::new(false),
             renewable: AtomicBool::new(false),
             request: Mutex::new(Some(request)),
@@ -86,18 +93,15 @@ impl Resilience {
             exchange.attempts.fetch_add(1, Ordering::Relaxed);
             exchange.attempt(transport.clone())
         }));
-        let (result, was_unrepeatable) = future::poll_fn(|cx| {
-            let was_unrepeatable = ambient::frame().marks.has(Marks::UNREPEATABLE);
-            call.as_mut()
-                .poll(cx)
-                .map(|result| (result, was_unrepeatable))
+        let (result, marks_before) = future::poll_fn(|cx| {
+            let before = ambient::frame().marks;
+            call.as_mut().poll(cx).map(|result| (result, before))
         })
         .await;
         let attempts = exchange.attempts.load(Ordering::Relaxed);
-        exchange.tell_enclosing_attempt(was_unrepeatable, attempts == 1 && !options.single_shot);
-
+        exchange.tell_enclosing_attempt(marks_before, attempts == 1 && !options.single_shot);
         let mut response = result?;
-        response.body_mut().watch(patience, !repeatable);
+        response.body_mut().watch(patience, !repeatable || minted);
         if attempts > 1 {
             response.extensions_mut().insert(AttemptCount(attempts));
         }
@@ -114,13 +118,13 @@ impl<R: Outgoing> Exchange<'_, R> {
         let draft = match &self.account {
             Some(account) => match account.draw(self.client.guard.reserve).await {
                 Ok(draft) => Some(draft),
-                Err(refusal) => return Outcome::library(refusal),
+                Err(refusal) => return self.refused(refusal),
             },
             None => None,
         };
         let permits = match self.client.limiters.acquire().await {
             Ok(permits) => permits,
-            Err(refusal) => return Outcome::library(refusal),
+            Err(refusal) => return self.refused(refusal),
         };
         if let Err(error) = transport.ready().await {
             return Outcome::unsent(error);
@@ -128,7 +132,7 @@ impl<R: Outgoing> Exchange<'_, R> {
 
         step::running();
         step::inject!();
-        let is_copy = self.sent.swap(true, Ordering::Relaxed);
+        self.sent.fetch_add(1, Ordering::Relaxed);
         let sending = match self.request() {
             Some(request) => transport.send(request, self.repeatable, |host| self.is_ours(host)),
             None => return Outcome::library(Error::refused("a body that was sent already", None)),
@@ -143,9 +147,11 @@ impl<R: Outgoing> Exchange<'_, R> {
             {
                 draft.settle(response.headers(), verdict);
             }
+            // With a hedge, even the first copy may be the second to arrive.
+            let is_copy = self.sent.load(Ordering::Relaxed) > 1;
             let conflict = is_copy && self.has_key && response.status() == StatusCode::CONFLICT;
             if conflict && status::advice(response.headers()) != Some(false) {
-                // The server is still at work on an earlier copy.
+                // The server is still at work on another copy.
                 verdict = Verdict::throttled().after_any(time::retry_after(response.headers()));
             }
             response.map(Body::new)
@@ -159,8 +165,24 @@ impl<R: Outgoing> Exchange<'_, R> {
 
         let outcome = Outcome::classified(result, |_| verdict);
         permits.finish(outcome.verdict());
+        if outcome.verdict().is_ok() {
+            self.key_at_stake.store(false, Ordering::Relaxed);
+        }
         self.rule_on_repeating(outcome.verdict(), sent.redirected);
         outcome
+    }
+
+    fn refused<T, E>(&self, refusal: Error) -> Outcome<T, E> {
+        if self.single_shot {
+            // Whatever number of attempts a configuration has given the policy.
+            self.forbid_retry(Marks::NONE);
+        }
+        Outcome::library(refusal)
+    }
+
+    fn forbid_retry(&self, also: Marks) {
+        ambient::mark(Marks::UNREPEATABLE.with(also));
+        self.forbade.store(true, Ordering::Relaxed);
     }
 
     fn is_ours(&self, host: Host<'_>) -> bool {
@@ -193,8 +215,7 @@ impl<R: Outgoing> Exchange<'_, R> {
         let not_done = (verdict.is_not_carried_out() || verdict.is_self_imposed()) && !redirected;
         let safe = self.repeatable || not_done;
         if !(verdict.is_ok() || safe && self.replayable) {
-            ambient::mark(Marks::UNREPEATABLE.with(Marks::RAN.when(!not_done)));
-            self.forbade.store(true, Ordering::Relaxed);
+            self.forbid_retry(Marks::RAN.when(!not_done));
             self.renewable.store(safe, Ordering::Relaxed);
         }
     }
@@ -202,12 +223,21 @@ impl<R: Outgoing> Exchange<'_, R> {
     /// To an enclosing call this is one that declined to repeat its work, which
     /// `retry_nested` can overrule. If only a stream kept it from its first retry it
     /// is not even that, since the enclosing call would make the stream anew.
-    fn tell_enclosing_attempt(&self, was_unrepeatable: bool, unretried: bool) {
-        if self.forbade.load(Ordering::Relaxed) && !was_unrepeatable {
+    fn tell_enclosing_attempt(&self, before: Marks, unretried: bool) {
+        if self.forbade.load(Ordering::Relaxed) && !before.has(Marks::UNREPEATABLE) {
             ambient::unmark(Marks::UNREPEATABLE);
         }
         if unretried && self.renewable.load(Ordering::Relaxed) {
             ambient::call_finished(Marks::NONE);
+            ambient::unmark(Marks::DECLINED.when(!before.has(Marks::DECLINED)));
         }
+    }
+}
+
+impl<R> Drop for Exchange<'_, R> {
+    fn drop(&mut self) {
+        ambient::mark(
+            Marks::DECLINED.when(*self.key_at_stake.get_mut() && *self.sent.get_mut() > 0),
+        );
     }
 }

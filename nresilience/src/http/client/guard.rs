@@ -58,7 +58,7 @@ impl Guard {
             None => credentials(headers),
         };
         // Both are hashes under a secret already.
-        accounts.get_or_insert(host ^ owner, ROOM, clock::now, Account::default)
+        accounts.get_or_insert(host ^ owner, ROOM, clock::now, || Some(Account::default()))
     }
 }
 

@@ -83,15 +83,17 @@ impl RequestOptions {
         self
     }
 
-    /// Adds the key, if one is to be minted.
-    pub(super) fn prepare(&self, headers: &mut HeaderMap) {
-        if self.mints_key
-            && !has_idempotency_key(headers)
-            && let Ok(key) = HeaderValue::try_from(random_uuid())
-        {
-            // A map that is full leaves the request without a key, and so unrepeatable.
-            drop(headers.try_insert(IDEMPOTENCY_KEY, key));
+    /// Adds the key, if one is to be minted. Says whether that alone makes the request repeatable.
+    pub(super) fn prepare(&self, request: &mut impl Outgoing) -> bool {
+        if !self.mints_key || has_idempotency_key(request.headers()) {
+            return false;
         }
+        let unrepeatable = self.repeatability(request) == Some(false);
+        if let Ok(key) = HeaderValue::try_from(random_uuid()) {
+            // A map that is full leaves the request without a key, and so unrepeatable.
+            drop(request.headers_mut().try_insert(IDEMPOTENCY_KEY, key));
+        }
+        unrepeatable
     }
 
     /// Whether `request` may be carried out twice. `None` leaves it to the policy.
