@@ -1,4 +1,65 @@
 //! Calls to a dependency that survive its failures without making them worse.
+//!
+//! One attribute gives an async function retries, deadlines, a retry budget, a
+//! circuit breaker, hedging and admission control that know about each other.
+//! An invalid policy does not compile.
+//!
+//! ```
+//! use nresilience::{Classify, resilient};
+//!
+//! #[derive(Debug, thiserror::Error, Classify)]
+//! enum StockError {
+//!     #[error("the replica is restarting")]
+//!     #[transient]
+//!     Restarting,
+//!
+//!     #[error(transparent)]
+//!     Resilience(#[from] nresilience::Error),
+//! }
+//!
+//! #[resilient(attempts = 4, deadline = "5s")]
+//! async fn stock(tries: &mut u32) -> Result<u32, StockError> {
+//!     *tries += 1;
+//!     if *tries < 3 { Err(StockError::Restarting) } else { Ok(12) }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! assert_eq!(stock(&mut 0).await.unwrap(), 12);
+//! # }
+//! ```
+//!
+//! **The whole body is repeated**, unless `repeatable = false`. By default a call
+//! has 3 attempts, 10 s for each and 30 s in all. It needs a tokio runtime.
+//!
+//! A refusal by this process (a limiter, a lock, a load shedder) is
+//! *self-imposed*. It backs off like throttling, but it is no evidence against
+//! the dependency and costs no retry budget: see [`Verdict`].
+//!
+//! | To | See |
+//! |---|---|
+//! | say which errors are worth a retry | [`Classify`](trait@Classify) |
+//! | share a breaker and a budget, or do without the attribute | [`Policy`], [`Policy::run`] |
+//! | tune a control | [`Backoff`], [`Budget`], [`Breaker`], [`Hedge`], [`Ceiling`] |
+//! | limit rate or concurrency | [`Limiter`] |
+//! | see why a call stopped | [`Failure`], [`Event`], [`health`] |
+//! | pass on importance or a deadline | [`Criticality`], [`Deadline`] |
+//! | shut down | [`drain`] |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `macros` (default) | `#[resilient]` and `#[derive(Classify)]` |
+//! | `tracing` (default), `metrics` | logs and metrics for every policy |
+//! | `anyhow` | verdicts for `anyhow::Error` |
+//! | `http`, `reqwest` | verdicts for responses, and a client that follows published quotas |
+//! | `tower`, `axum`, `tonic` | client and server layers, errors as responses, gRPC |
+//! | `sqlx` | verdicts for SQL, and a safe `commit` |
+//! | `redis` | one rate limit for a fleet |
+//! | `serde`, `config` | health that serialises, and policies that change without a deploy |
+//! | `testing` | sandboxes, scripts, injected faults and a simulator |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Vocabulary.
 mod classify;
@@ -68,6 +129,6 @@ pub use invalid::{InvalidPolicy, Problem};
 pub use limit::{Limiter, Permit, Weighted};
 pub use log::AttemptRecord;
 #[cfg(feature = "macros")]
-pub use nresilience_macros::*;
+pub use nresilience_macros::{Classify, resilient};
 pub use policy::{Policy, PolicyBuilder, Status};
 pub use verdict::{Verdict, VerdictKind};
