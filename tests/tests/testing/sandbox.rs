@@ -221,7 +221,7 @@ async fn the_recorder_hears_every_policy_beside_its_listener() {
     assert_eq!(heard.load(Ordering::Relaxed), 4);
     let first = &events.events()[0];
     assert_eq!((first.at(), first.policy()), (ms(5), "stock"));
-    assert_eq!(first.error(), Some("a scripted failure (transient)"));
+    assert_eq!(first.error_text(), Some("a scripted failure (transient)"));
     of_stock.clear();
     assert_eq!(events.names(), ["Attempt", "Finished"]);
     assert_eq!(events.verdicts(), [Verdict::OK]);
