@@ -76,6 +76,12 @@ impl<T: Bits> Atomic<T> {
             .map_err(|bits| self.decode(bits))
     }
 
+    pub fn fetch_add(&self, more: T, order: Ordering) -> T {
+        self.modify(order, |value| {
+            T::from_bits(value.to_bits().wrapping_add(more.to_bits()))
+        })
+    }
+
     pub fn fetch_sub(&self, less: T, order: Ordering) -> T {
         self.modify(order, |value| {
             T::from_bits(value.to_bits().wrapping_sub(less.to_bits()))

@@ -66,3 +66,21 @@ fn a_key_that_appears_during_a_reset_is_not_left_isolated() {
         assert_eq!(breaker(&policy), Some(BreakerState::Closed));
     });
 }
+
+#[test]
+fn a_borrower_meets_the_owner_again_after_an_eviction_has_raced_its_call() {
+    fn success(policy: Arc<Policy>, key: &'static str) {
+        Task::start(async move { policy.run(succeed).key(key).await.is_ok() });
+    }
+    model(|| {
+        let owner: &Arc<Policy> = Box::leak(Box::new(keyed(1)));
+        let borrower = Arc::new(Policy::builder().attempts(1).breaker_of(owner).build());
+        race(
+            &Arc::new((owner, borrower.clone())),
+            |both| success(both.0.clone(), "new"),
+            |both| success(both.1.clone(), "down"),
+        );
+        failure(borrower);
+        assert_eq!(breaker(owner), Some(BreakerState::Open));
+    });
+}
