@@ -188,7 +188,7 @@ async fn a_post_is_retried_after_a_failed_connect_or_a_429() {
         let closed = Closed::port();
         assert!(post(&closed.url).await.unwrap_err().is_connect());
         let last = events.lock().unwrap().pop().unwrap();
-        assert!(last.contains("attempts: 3"), "{last}");
+        assert!(last.contains("attempt_count: 3"), "{last}");
 
         let server = Server::replying([Reply::status(429), Reply::status(201)]).await;
         let url = format!("{}/orders?a=b#c", server.url);
@@ -223,7 +223,7 @@ async fn a_post_is_not_retried_when_the_connect_after_its_redirect_fails() {
         let (result, _stream) = tokio::join!(post, serve);
         assert!(result.unwrap_err().is_connect());
         let last = events.lock().unwrap().pop().unwrap();
-        assert!(last.contains("attempts: 1"), "{last}");
+        assert!(last.contains("attempt_count: 1"), "{last}");
     }
 }
 
