@@ -35,7 +35,7 @@ thread_local!(static SHOWN: RefCell<Option<String>> = const { RefCell::new(None)
 /// What a listener sees of an error that displays itself in these pieces.
 fn shown(pieces: Vec<String>) -> String {
     fn listen(event: &Event<'_>) {
-        if let Some(error) = event.error() {
+        if let Some(error) = event.error_text() {
             SHOWN.set(Some(error.to_string()));
         }
     }
