@@ -102,19 +102,12 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         B: Vacant,
     {
         let before = Given { hook, ask: H::ask };
-        self.with_hooks(
-            |Hooks {
-                 admit,
-                 claims,
-                 judge,
-                 ..
-             }| Hooks {
-                before,
-                admit,
-                claims,
-                judge,
-            },
-        )
+        self.with_hooks(|old| Hooks {
+            before,
+            admit: old.admit,
+            claims: old.claims,
+            judge: old.judge,
+        })
     }
 
     /// Asks `hook` whether each attempt may run.
@@ -132,19 +125,12 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         A: Vacant,
     {
         let admit = Given { hook, ask: H::ask };
-        self.with_hooks(
-            |Hooks {
-                 before,
-                 claims,
-                 judge,
-                 ..
-             }| Hooks {
-                before,
-                admit,
-                claims,
-                judge,
-            },
-        )
+        self.with_hooks(|old| Hooks {
+            before: old.before,
+            admit,
+            claims: old.claims,
+            judge: old.judge,
+        })
     }
 
     /// Makes each attempt hold a permit of a [`Limiter`](crate::Limiter), or of
@@ -157,19 +143,12 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         L: Vacant,
     {
         let claims = limits.into_claims();
-        self.with_hooks(
-            |Hooks {
-                 before,
-                 admit,
-                 judge,
-                 ..
-             }| Hooks {
-                before,
-                admit,
-                claims,
-                judge,
-            },
-        )
+        self.with_hooks(|old| Hooks {
+            before: old.before,
+            admit: old.admit,
+            claims,
+            judge: old.judge,
+        })
     }
 
     /// Gives each result its verdict, in place of [`Classify`](trait@Classify).
@@ -231,19 +210,12 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     }
 
     fn with_judge<C2>(self, judge: C2) -> Run<'p, F, Fut, T, E, B, A, L, C2, R> {
-        self.with_hooks(
-            |Hooks {
-                 before,
-                 admit,
-                 claims,
-                 ..
-             }| Hooks {
-                before,
-                admit,
-                claims,
-                judge,
-            },
-        )
+        self.with_hooks(|old| Hooks {
+            before: old.before,
+            admit: old.admit,
+            claims: old.claims,
+            judge,
+        })
     }
 
     #[inline]
@@ -251,14 +223,10 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         self,
         change: impl FnOnce(Hooks<B, A, L, C>) -> Hooks<B2, A2, L2, C2>,
     ) -> Run<'p, F, Fut, T, E, B2, A2, L2, C2, R> {
-        let change = |Recipe {
-                          body,
-                          hooks,
-                          on_retry,
-                      }| Recipe {
-            body,
-            hooks: change(hooks),
-            on_retry,
+        let change = |old: Recipe<F, _, R>| Recipe {
+            body: old.body,
+            hooks: change(old.hooks),
+            on_retry: old.on_retry,
         };
         Run {
             execution: self.execution.map(change),
