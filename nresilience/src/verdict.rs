@@ -148,7 +148,7 @@ impl Verdict {
         self.is_not_carried_out() || self.0.get() & (KIND | SPECIAL) == 3
     }
 
-    #[cfg(feature = "tracing")]
+    #[cfg(any(feature = "reqwest", feature = "tower", feature = "tracing"))]
     pub(crate) const fn is_unclassified(self) -> bool {
         self.0.get() & (KIND | SPECIAL) == 4 | SPECIAL
     }
