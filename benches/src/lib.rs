@@ -13,19 +13,30 @@ const ROUNDS: usize = 101;
 /// Something to time. It does a batch of work, and gives the nanoseconds for each unit.
 pub type Subject<'a> = (&'static str, Box<dyn FnMut() -> f64 + 'a>);
 
-/// The median time of each subject, over interleaved rounds.
-pub fn medians(mut subjects: Vec<Subject<'_>>) -> Vec<(&'static str, f64)> {
-    let mut times = vec![Vec::new(); subjects.len()];
+/// The times of each subject, from interleaved rounds.
+pub fn rounds(mut subjects: Vec<Subject<'_>>) -> Vec<(&'static str, Vec<f64>)> {
+    let mut times: Vec<_> = subjects
+        .iter()
+        .map(|(name, _)| (*name, Vec::new()))
+        .collect();
     for _ in 0..ROUNDS {
-        for ((_, run), times) in subjects.iter_mut().zip(&mut times) {
+        for ((_, run), (_, times)) in subjects.iter_mut().zip(&mut times) {
             times.push(run());
         }
     }
-    let median = |mut times: Vec<f64>| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1;
-    subjects
-        .iter()
-        .map(|(name, _)| *name)
-        .zip(times.into_iter().map(median))
+    times
+}
+
+/// The middle of one value for each round.
+pub fn median(mut values: Vec<f64>) -> f64 {
+    *values.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
+}
+
+/// The median time of each subject.
+pub fn medians(subjects: Vec<Subject<'_>>) -> Vec<(&'static str, f64)> {
+    rounds(subjects)
+        .into_iter()
+        .map(|(name, times)| (name, median(times)))
         .collect()
 }
 

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use layered::Service as _;
 use nresilience::Policy;
-use nresilience_benches::{Subject, medians, runtime, time};
+use nresilience_benches::{Subject, median, medians, rounds, runtime, time};
 use tokio::runtime::Runtime;
 
 const CALLS: u32 = 10_000;
@@ -133,6 +133,8 @@ fn on_threads<Fut: Future>(threads: usize, batch: impl Fn(usize, u32) -> Fut + S
     let barrier = Barrier::new(threads);
     let run = |thread| {
         let runtime = runtime();
+        // Untimed, while the kernel moves the new threads to a core each.
+        runtime.block_on(batch(thread, EACH / 2));
         barrier.wait();
         let began = Instant::now();
         runtime.block_on(batch(thread, EACH));
@@ -169,10 +171,12 @@ fn two_threads() {
             Box::new(move || on_threads(threads, budget)),
         ));
     }
-    let times = medians(subjects);
+    let times = rounds(subjects);
     let (one, two) = times.split_at(times.len() / 2);
     println!("\nCalls by two threads, over calls by one:");
     for ((name, one), (_, two)) in one.iter().zip(two) {
-        println!("{name:<20}{:>6.2}", one / two);
+        // Round by round, since a shared machine has slow spells.
+        let ratios = one.iter().zip(two).map(|(one, two)| one / two);
+        println!("{name:<20}{:>6.2}", median(ratios.collect()));
     }
 }
