@@ -33,6 +33,13 @@ pub(super) enum Origin {
     Drain,
 }
 
+impl Origin {
+    /// Whether running into such a deadline is no evidence against the dependency.
+    pub(super) fn is_blameless(self) -> bool {
+        matches!(self, Self::Scope | Self::Drain)
+    }
+}
+
 /// An attempt in flight.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Flight {

@@ -96,18 +96,20 @@ impl Driver<'_, '_> {
             self.progress.error = Some(Error::new(denial.cause));
             self.stop(denial.stop, self.course.began);
         }
+        if self.advance(cx).is_pending() {
+            self.course.suspend();
+            return Poll::Pending;
+        }
+        Poll::Ready(self.finish())
+    }
+
+    /// Goes through the stages. Ready when the last pause has been served.
+    fn advance(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         loop {
-            let (stage, step) = match self.course.stage {
-                Stage::Flying => (Stage::Flying, self.fly(cx)),
-                Stage::Waiting => (Stage::Waiting, self.wait(cx)),
-                stage => (stage, self.serve_delay(cx)),
-            };
-            if step.is_pending() {
-                self.course.suspend();
-                return Poll::Pending;
-            }
-            if !matches!(stage, Stage::Flying | Stage::Waiting) {
-                return Poll::Ready(self.finish());
+            match self.course.stage {
+                Stage::Flying => ready!(self.fly(cx)),
+                Stage::Waiting => ready!(self.wait(cx)),
+                _ => return self.serve_delay(cx),
             }
         }
     }

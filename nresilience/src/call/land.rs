@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::course::Origin;
 use super::decide::Round;
 use super::driver::{Driver, Landing};
 use crate::ambient::{self, Marks, Phase};
@@ -29,7 +28,7 @@ impl Driver<'_, '_> {
         // A dependency that was told the caller's deadline reports it just before the
         // timer here would, and is as little to blame.
         let blameless = landing.verdict.is_out_of_time()
-            && matches!(self.course.origin, Origin::Scope | Origin::Drain)
+            && self.course.origin.is_blameless()
             && self.flight(slot).is_some_and(|flight| {
                 let frame = flight.frame;
                 frame.end() == frame.deadline && frame.deadline.since(now) <= LONGEST_RESERVE
@@ -60,8 +59,7 @@ impl Driver<'_, '_> {
             }
         };
         // One impatient caller, or a slow hook, must not open the breaker for everyone.
-        let blameless = (by_deadline
-            && matches!(self.course.origin, Origin::Scope | Origin::Drain))
+        let blameless = (by_deadline && self.course.origin.is_blameless())
             || frame.phase != Phase::Body
             || frame.marks.has(Marks::SHORTENED);
         self.cut(

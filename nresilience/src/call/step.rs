@@ -51,7 +51,7 @@ pub fn admitted<T, E>(verdict: Verdict) -> Result<(), Outcome<T, E>> {
 /// Asks for the permits of `limit`, all or none.
 #[inline]
 pub fn queueing<const N: usize>(claims: [Weighted<'_>; N]) -> Acquire<'_, [Weighted<'_>; N]> {
-    enter(Phase::Queued);
+    ambient::advance(Phase::Queued);
     Acquire::new(claims)
 }
 
@@ -59,13 +59,13 @@ pub fn queueing<const N: usize>(claims: [Weighted<'_>; N]) -> Acquire<'_, [Weigh
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 #[inline]
 pub(crate) fn waiting() {
-    enter(Phase::Queued);
+    ambient::advance(Phase::Queued);
 }
 
 /// Announces the body.
 #[inline]
 pub fn running() {
-    enter(Phase::Body);
+    ambient::advance(Phase::Body);
 }
 
 /// Draws the faults that a test injects before the body.

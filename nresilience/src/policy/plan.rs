@@ -58,7 +58,7 @@ impl<'p> Plan<'p> {
     /// Uses the breaker, budget and estimates of the key with this hash.
     #[inline]
     pub fn key(mut self, hash: u64) -> Self {
-        self.keyed = self.policy.state_for(hash, &|| None);
+        self.set_key(hash, &|| None);
         self
     }
 
