@@ -31,6 +31,7 @@ pub fn drain(grace: Duration) {
 }
 
 /// Whether [`drain`] has been called.
+#[inline]
 pub fn is_draining() -> bool {
     grace_ends() != Moment::NEVER
 }

@@ -69,6 +69,7 @@ mod error;
 mod event;
 mod failure;
 mod invalid;
+mod lap;
 mod log;
 mod moment;
 mod sync;

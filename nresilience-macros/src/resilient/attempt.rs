@@ -8,8 +8,7 @@ use super::hook::{Argument, Hook, pin_output};
 use super::model::Call;
 use crate::syntax::local;
 
-/// An `async` block that gives an `Outcome`. Without hooks it is the body and
-/// its classification, and nothing else.
+/// A future that gives an `Outcome`.
 pub(super) fn future(call: &Call<'_>) -> TokenStream {
     let (function, runtime) = (call.function, &call.runtime);
     let (support, returns) = (runtime.support(), &function.returns);
@@ -32,6 +31,20 @@ pub(super) fn future(call: &Call<'_>) -> TokenStream {
     let (pin, body) = (pin_output(&returns.ty.to_token_stream()), function.body());
     let (value, result, judge) = (local("value"), local("result"), judge(call));
     let (style, plain) = (returns.style(runtime), returns.unalias(&value, runtime));
+    let judge = quote! {
+        match #opened {
+            ::core::result::Result::Ok(#result) => #judge,
+            ::core::result::Result::Err(#outcome) => #outcome,
+        }
+    };
+    if !has_steps && call.classify.is_none() {
+        return quote! {
+            #support::bare(async { #pin #lease #copy #body }, |#value| {
+                let #opened = #style.open(#plain);
+                #judge
+            })
+        };
+    }
     quote! {
         async {
             #lease #copy #before_attempt #no_permits
@@ -41,10 +54,7 @@ pub(super) fn future(call: &Call<'_>) -> TokenStream {
                 let #value = async { #pin #body }.await;
                 #style.open(#plain)
             };
-            let #outcome = match #opened {
-                ::core::result::Result::Ok(#result) => #judge,
-                ::core::result::Result::Err(#outcome) => #outcome,
-            };
+            let #outcome = #judge;
             #release
             #outcome
         }
@@ -110,11 +120,12 @@ fn judge(call: &Call<'_>) -> TokenStream {
             let (value, extent) = (local("value"), function.returns.error_extent());
             let classifier = extent.call(runtime, "Classified::classifier", &TokenStream::new());
             quote! {
+                let #value = #support::Probe::of_value(&#result).__judge();
                 #support::classified(
                     #result,
                     #classifier,
                     (#probe.__source_refuser(), #probe.__displayer()),
-                    |#value| #support::Probe::of(#value).__verdict(#value),
+                    #value,
                 )
             }
         }

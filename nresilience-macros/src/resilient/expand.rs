@@ -16,11 +16,15 @@ pub(super) fn function(call: &Call<'_>) -> TokenStream {
     let (response, (policy, plan), claims) = (check_response(call), plan(call), claims(call));
     let lend = function.arguments.lend(&call.runtime);
     let (operation, finish) = (operation(call), finish(call));
+    let overlap = match function.arguments.first_lent() {
+        Some(_) => quote!(Forbidden),
+        None => quote!(Allowed),
+    };
     function.with_body(&quote! {
         #response #policy #claims #lend
         let #kept = ::core::marker::PhantomData;
         let #operation_name = #operation;
-        let #result = #support::execute(#plan, #operation_name, #kept).await;
+        let #result = #support::execute(#plan, #support::Overlap::#overlap, #operation_name, #kept).await;
         let #kept = #kept;
         #finish
     })
@@ -42,8 +46,6 @@ fn plan(call: &Call<'_>) -> (TokenStream, TokenStream) {
             (named.unwrap_or(bind), overrides(call))
         }
     };
-    let lends = function.arguments.first_lent().is_some();
-    let exclusive = lends.then(|| quote!(.exclusive()));
     let key = call.key.as_ref().map(|key| {
         let (extent, key) = (Extent::of(key), function.outside(key));
         let key = quote_spanned!(extent.generated()=> &(#key));
@@ -53,7 +55,7 @@ fn plan(call: &Call<'_>) -> (TokenStream, TokenStream) {
     let keyed = key.is_some().then(|| quote!(.key(#hash)));
     (
         quote!(#bind #key),
-        quote!(#support::Plan::new(#policy) #overrides #exclusive #keyed),
+        quote!(#support::Plan::new(#policy) #overrides #keyed),
     )
 }
 

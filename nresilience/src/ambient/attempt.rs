@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::Frame;
-use crate::moment::Moment;
-use crate::{Verdict, clock};
+use super::with;
+use crate::Verdict;
+use crate::clock::Stopwatch;
+use crate::lap::Lap;
 
 /// An attempt of a call. Hooks receive one, and a body can ask for it.
 ///
@@ -28,23 +29,29 @@ use crate::{Verdict, clock};
 pub struct Attempt {
     number: u32,
     previous: Option<Verdict>,
-    end: Moment,
+    watch: Stopwatch,
+    end: Lap,
 }
 
 impl Attempt {
     /// The innermost attempt that this code runs in. `None` outside one, and in
     /// a task spawned from one.
     pub fn current() -> Option<Self> {
-        Some(Self::of(&super::frame())).filter(|attempt| attempt.number > 0)
+        super::is_in_attempt().then(Self::innermost)
     }
 
+    /// For code that is known to run in an attempt.
     #[inline]
-    pub(crate) fn of(frame: &Frame) -> Self {
-        Self {
-            number: frame.number,
-            previous: frame.previous,
-            end: frame.end(),
-        }
+    pub(crate) fn innermost() -> Self {
+        with(|ambient| {
+            let frame = ambient.frame.get();
+            Self {
+                number: frame.number,
+                previous: frame.previous,
+                watch: ambient.watch.get(),
+                end: frame.end(),
+            }
+        })
     }
 
     /// Its number, from 1.
@@ -61,6 +68,6 @@ impl Attempt {
     /// The time until its timeout or the call's deadline, whichever is nearer;
     /// in `before_attempt`, until the deadline. [`Duration::MAX`] without a bound.
     pub fn time_left(&self) -> Duration {
-        self.end.since(clock::now())
+        self.end.since(self.watch.now())
     }
 }

@@ -1,9 +1,7 @@
 //! What an attempt and the code inside it tell each other.
 
-use std::cell::Cell;
-
 use crate::Verdict;
-use crate::moment::{Moment, nanos};
+use crate::lap::Lap;
 
 /// How far an attempt has come.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -79,14 +77,22 @@ impl Marks {
     pub(crate) fn insert(&mut self, other: Self) {
         self.0 |= other.0;
     }
+
+    #[inline]
+    pub(super) fn remove(&mut self, other: Self) {
+        self.0 &= !other.0;
+    }
 }
 
+/// An attempt. Its times are by the stopwatch of its call.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Frame {
     /// When the current phase began, to within the time of phases that never waited.
-    pub(crate) started: Moment,
-    pub(crate) timeout_at: Moment,
-    pub(crate) deadline: Moment,
+    pub(crate) started: Lap,
+    /// Between the two that change, or the compiler would copy them as one, and the
+    /// processor stall on a wide read of what was just written narrowly.
+    pub(crate) deadline: Lap,
+    pub(crate) timeout_at: Lap,
     pub(crate) previous: Option<Verdict>,
     /// From 1.
     pub(crate) number: u32,
@@ -100,9 +106,9 @@ pub(crate) struct Frame {
 impl Frame {
     /// Stands for no attempt at all.
     pub(crate) const OUTSIDE: Self = Self {
-        started: Moment::LONG_AGO,
-        timeout_at: Moment::NEVER,
-        deadline: Moment::NEVER,
+        started: Lap::START,
+        timeout_at: Lap::NEVER,
+        deadline: Lap::NEVER,
         previous: None,
         number: 0,
         phase: Phase::Body,
@@ -113,135 +119,35 @@ impl Frame {
 
     /// When the attempt is cut.
     #[inline]
-    pub(crate) fn end(&self) -> Moment {
+    pub(crate) fn end(&self) -> Lap {
         match self.phase {
             Phase::Preparing => self.deadline,
             _ => self.deadline.min(self.timeout_at),
         }
     }
 
+    /// Takes from a `later` copy what changes while an attempt runs.
+    #[inline(always)]
+    pub(super) fn catch_up(&mut self, later: &Self) {
+        (self.started, self.timeout_at) = (later.started, later.timeout_at);
+        (self.phase, self.marks) = (later.phase, later.marks);
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self, phase: Phase) {
+        // What the hooks' own calls did says nothing about the next phase.
+        self.marks = Marks::SHORTENED.when(self.marks.has(Marks::SHORTENED));
+        self.phase = phase;
+    }
+
     /// Ends a phase that waited.
-    fn restart(&mut self, now: Moment) {
+    pub(super) fn restart(&mut self, now: Lap) {
         let waited = now.since(self.started);
         if self.phase == Phase::Preparing {
-            self.timeout_at = self.timeout_at.plus_nanos(nanos(waited));
+            self.timeout_at = self.timeout_at.plus(waited);
         } else if waited > self.end().since(now) {
             self.marks.insert(Marks::SHORTENED);
         }
         self.started = now;
-    }
-}
-
-/// The innermost frame of a thread.
-///
-/// Each field is a cell of its own, and no two that are neighbours in a
-/// [`Frame`] are neighbours here. Otherwise the compiler copies several at once,
-/// and the processor stalls on each wide read of what was just written narrowly.
-#[repr(C)]
-pub(super) struct FrameCell {
-    started: Cell<Moment>,
-    number: Cell<u32>,
-    timeout_at: Cell<Moment>,
-    phase: Cell<Phase>,
-    deadline: Cell<Moment>,
-    marks: Cell<Marks>,
-    previous: Cell<Option<Verdict>>,
-    #[cfg(feature = "testing")]
-    faults: Cell<Option<std::num::NonZeroU16>>,
-}
-
-impl FrameCell {
-    pub(super) const fn new() -> Self {
-        let outside = Frame::OUTSIDE;
-        Self {
-            started: Cell::new(outside.started),
-            number: Cell::new(outside.number),
-            timeout_at: Cell::new(outside.timeout_at),
-            phase: Cell::new(outside.phase),
-            deadline: Cell::new(outside.deadline),
-            marks: Cell::new(outside.marks),
-            previous: Cell::new(outside.previous),
-            #[cfg(feature = "testing")]
-            faults: Cell::new(outside.faults),
-        }
-    }
-
-    #[inline]
-    pub(super) fn is_in_attempt(&self) -> bool {
-        self.number.get() > 0
-    }
-
-    /// Outside an attempt the other cells are stale, and nothing reads them.
-    #[inline]
-    pub(super) fn leave(&self) {
-        self.number.set(0);
-    }
-
-    #[inline]
-    pub(super) fn get(&self) -> Frame {
-        let mut frame = Frame::OUTSIDE;
-        if self.is_in_attempt() {
-            frame.number = self.number.get();
-            frame.deadline = self.deadline.get();
-            frame.previous = self.previous.get();
-            #[cfg(feature = "testing")]
-            {
-                frame.faults = self.faults.get();
-            }
-            self.get_progress(&mut frame);
-        }
-        frame
-    }
-
-    #[inline]
-    pub(super) fn set(&self, frame: &Frame) {
-        self.number.set(frame.number);
-        self.deadline.set(frame.deadline);
-        self.previous.set(frame.previous);
-        #[cfg(feature = "testing")]
-        self.faults.set(frame.faults);
-        self.set_progress(frame);
-    }
-
-    #[inline]
-    pub(super) fn change_marks(&self, remove: Marks, insert: Marks) {
-        self.marks
-            .set(Marks(self.marks.get().0 & !remove.0).with(insert));
-    }
-
-    /// Moves on to `phase`. The clock is read only if the last phase waited.
-    #[inline]
-    pub(super) fn advance(&self, phase: Phase, now: fn() -> Moment) {
-        if self.marks.get().has(Marks::WAITED) {
-            self.restart(now());
-        }
-        // What the hooks' own calls did says nothing about the next phase.
-        self.marks
-            .set(Marks(self.marks.get().0 & Marks::SHORTENED.0));
-        self.phase.set(phase);
-    }
-
-    #[cold]
-    fn restart(&self, now: Moment) {
-        let mut frame = self.get();
-        frame.restart(now);
-        self.set_progress(&frame);
-    }
-
-    /// Reads the fields that change while an attempt runs.
-    #[inline]
-    pub(super) fn get_progress(&self, frame: &mut Frame) {
-        frame.started = self.started.get();
-        frame.timeout_at = self.timeout_at.get();
-        frame.phase = self.phase.get();
-        frame.marks = self.marks.get();
-    }
-
-    #[inline]
-    fn set_progress(&self, frame: &Frame) {
-        self.started.set(frame.started);
-        self.timeout_at.set(frame.timeout_at);
-        self.phase.set(frame.phase);
-        self.marks.set(frame.marks);
     }
 }

@@ -7,6 +7,7 @@
 
 mod attempt;
 mod deadline;
+mod entry;
 mod frame;
 #[cfg(feature = "redis")]
 pub(crate) mod notice;
@@ -16,12 +17,14 @@ use std::cell::Cell;
 
 pub use attempt::Attempt;
 pub use deadline::Deadline;
-use frame::FrameCell;
+pub(crate) use entry::{Saved, leave_outermost, within};
 pub(crate) use frame::{Frame, Marks, Phase};
 pub use scope::{Scoped, inherit};
 
+use crate::Criticality;
+use crate::clock::Stopwatch;
+use crate::lap::Lap;
 use crate::moment::Moment;
-use crate::{Criticality, clock};
 
 struct Ambient {
     criticality: Cell<Criticality>,
@@ -29,7 +32,9 @@ struct Ambient {
     scope: Cell<Moment>,
     /// The nearest bound of the attempts around the current one.
     enclosing: Cell<Moment>,
-    frame: FrameCell,
+    /// That of the innermost call. It is stopped outside one, and then `frame` is stale.
+    watch: Cell<Stopwatch>,
+    frame: Cell<Frame>,
 }
 
 thread_local! {
@@ -38,9 +43,19 @@ thread_local! {
             criticality: Cell::new(Criticality::Critical),
             scope: Cell::new(Moment::NEVER),
             enclosing: Cell::new(Moment::NEVER),
-            frame: FrameCell::new(),
+            watch: Cell::new(Stopwatch::STOPPED),
+            frame: Cell::new(Frame::OUTSIDE),
         }
     };
+}
+
+/// Not `AMBIENT.with`, which the compiler often fails to inline.
+#[inline]
+fn with<R>(action: impl FnOnce(&Ambient) -> R) -> R {
+    match AMBIENT.try_with(action) {
+        Ok(result) => result,
+        Err(_) => unreachable!("a thread-local without a destructor is never destroyed"),
+    }
 }
 
 /// The deadlines that the current code is under.
@@ -53,27 +68,72 @@ pub(crate) struct Inherited {
 }
 
 pub(crate) fn inherited() -> Inherited {
-    AMBIENT.with(|ambient| Inherited {
+    with(|ambient| Inherited {
         scope: ambient.scope.get(),
-        attempt: ambient.enclosing.get().min(ambient.frame.get().end()),
+        attempt: ambient.enclosing.get().min(moment_of(Frame::end)),
     })
+}
+
+#[inline]
+fn watch() -> Stopwatch {
+    with(|ambient| ambient.watch.get())
+}
+
+#[inline]
+pub(crate) fn is_in_attempt() -> bool {
+    watch().is_running()
 }
 
 /// The innermost attempt, or [`Frame::OUTSIDE`].
 #[inline]
 pub(crate) fn frame() -> Frame {
-    AMBIENT.with(|ambient| ambient.frame.get())
+    match is_in_attempt() {
+        true => with(|ambient| ambient.frame.get()),
+        false => Frame::OUTSIDE,
+    }
 }
 
-/// Moves the innermost attempt on to `phase`.
+/// One of the times of the innermost attempt.
+pub(crate) fn moment_of(time: fn(&Frame) -> Lap) -> Moment {
+    watch().moment(time(&frame()))
+}
+
+/// The marks of the innermost attempt.
+#[inline]
+pub(crate) fn marks() -> Marks {
+    with(|ambient| ambient.frame.get().marks).when(is_in_attempt())
+}
+
+#[inline]
+fn change_frame(change: impl FnOnce(&mut Frame)) {
+    with(|ambient| {
+        let mut frame = ambient.frame.get();
+        change(&mut frame);
+        ambient.frame.set(frame);
+    });
+}
+
+/// Moves the innermost attempt on to `phase`. The clock is read only if the last phase waited.
 #[inline]
 pub(crate) fn advance(phase: Phase) {
-    AMBIENT.with(|ambient| ambient.frame.advance(phase, clock::now));
+    if marks().has(Marks::WAITED) {
+        restart();
+    }
+    change_frame(|frame| frame.advance(phase));
+}
+
+#[cold]
+fn restart() {
+    let now = watch().now();
+    change_frame(|frame| frame.restart(now));
 }
 
 #[inline]
 fn change_marks(remove: Marks, insert: Marks) {
-    AMBIENT.with(|ambient| ambient.frame.change_marks(remove, insert));
+    change_frame(|frame| {
+        frame.marks.remove(remove);
+        frame.marks.insert(insert);
+    });
 }
 
 /// Tells the innermost attempt something.
@@ -98,51 +158,4 @@ pub(crate) fn call_finished(marks: Marks) {
 /// A fallback made good the call that just failed.
 pub fn recovered() {
     call_finished(Marks::NONE);
-}
-
-/// The attempt around the innermost one, and the nearest bound of those around that.
-///
-/// It is the caller's local, not a field of [`Entered`]: moving it costs as much as reading the clock.
-#[derive(Default)]
-pub(crate) struct Saved(Option<(Frame, Moment)>);
-
-/// Makes `frame` the innermost attempt until the guard is dropped, and then
-/// writes back how far it has come.
-#[inline]
-pub(crate) fn enter<'a>(frame: &'a mut Frame, saved: &'a mut Saved) -> Entered<'a> {
-    AMBIENT.with(|ambient| {
-        if ambient.frame.is_in_attempt() {
-            let (outer, enclosing) = (ambient.frame.get(), ambient.enclosing.get());
-            ambient.enclosing.set(enclosing.min(outer.end()));
-            saved.0 = Some((outer, enclosing));
-        }
-        ambient.frame.set(frame);
-    });
-    Entered { frame, saved }
-}
-
-pub(crate) struct Entered<'a> {
-    frame: &'a mut Frame,
-    saved: &'a Saved,
-}
-
-impl Drop for Entered<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        leave(self.frame, self.saved);
-    }
-}
-
-#[inline(never)]
-fn leave(frame: &mut Frame, saved: &Saved) {
-    AMBIENT.with(|ambient| {
-        ambient.frame.get_progress(frame);
-        match &saved.0 {
-            None => ambient.frame.leave(),
-            Some((outer, enclosing)) => {
-                ambient.frame.set(outer);
-                ambient.enclosing.set(*enclosing);
-            }
-        }
-    });
 }

@@ -23,7 +23,7 @@ thread_local! {
 
 /// Gives an event to the listeners of the innermost call, if there is one.
 pub(crate) async fn post(kind: EventKind, error: Option<String>) {
-    if super::frame().number == 0 {
+    if !super::is_in_attempt() {
         return;
     }
     let mut notice = Some(Notice { kind, error });

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use super::{AMBIENT, Inherited};
+use super::{Inherited, with};
 use crate::Criticality;
 use crate::moment::Moment;
 
@@ -13,7 +13,7 @@ impl Criticality {
     /// The level of the innermost scope, or `Critical` outside any.
     #[inline]
     pub fn current() -> Self {
-        AMBIENT.with(|ambient| ambient.criticality.get())
+        with(|ambient| ambient.criticality.get())
     }
 
     /// Runs `future`, and everything that it awaits, at this level. A task that
@@ -106,7 +106,7 @@ struct Outer {
 
 impl Outer {
     fn leave_for(criticality: Option<Criticality>, deadlines: Inherited) -> Self {
-        AMBIENT.with(|ambient| {
+        with(|ambient| {
             let outer = Self {
                 criticality: ambient.criticality.get(),
                 scope: ambient.scope.get(),
@@ -126,7 +126,7 @@ impl Outer {
 
 impl Drop for Outer {
     fn drop(&mut self) {
-        AMBIENT.with(|ambient| {
+        with(|ambient| {
             ambient.criticality.set(self.criticality);
             ambient.scope.set(self.scope);
             ambient.enclosing.set(self.enclosing);

@@ -4,24 +4,26 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use super::decide::Stop;
-use crate::ambient::{self, Frame, Marks, Phase, Saved};
+use crate::ambient::{self, Frame, Marks, Phase};
+use crate::clock::{self, Stopwatch};
 use crate::control::breaker::{Rejection, Sample, Ticket, Transition};
 use crate::error::Cause;
+use crate::lap::Lap;
 use crate::moment::Moment;
 use crate::policy::Plan;
-use crate::{AttemptRecord, EventKind, StopReason, Verdict, VerdictKind, clock, drain, telemetry};
+use crate::{AttemptRecord, EventKind, StopReason, Verdict, VerdictKind, drain, telemetry};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Stage {
     /// Never polled.
     New,
+    Done,
     /// An attempt is in flight, perhaps with hedges.
     Flying,
     /// Between attempts.
     Waiting,
     /// Decided, and serving its pause.
     Ending,
-    Done,
 }
 
 /// Where a call's deadline came from.
@@ -40,6 +42,15 @@ impl Origin {
     }
 }
 
+/// Whether two attempts of a call may run at once.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Overlap {
+    /// They may.
+    Allowed,
+    /// They share a `&mut` argument.
+    Forbidden,
+}
+
 /// An attempt in flight.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Flight {
@@ -55,8 +66,8 @@ pub(super) struct Denial {
 
 pub(super) struct Course<'p> {
     pub(super) plan: Plan<'p>,
-    pub(super) began: Moment,
-    pub(super) deadline: Moment,
+    pub(super) watch: Stopwatch,
+    pub(super) deadline: Lap,
     /// The attempt whose future is held inline. Hedges fly beside it.
     pub(super) first: Option<Flight>,
     /// How many attempts have started.
@@ -65,76 +76,92 @@ pub(super) struct Course<'p> {
     pub(super) stage: Stage,
     /// Whether the runtime has had a turn since the call began or last failed.
     pub(super) yielded: bool,
+    pub(super) overlap: Overlap,
 }
 
 impl<'p> Course<'p> {
     #[inline]
-    pub(super) fn new(plan: Plan<'p>) -> Self {
+    pub(super) fn new(plan: Plan<'p>, overlap: Overlap) -> Self {
         Self {
             plan,
-            began: Moment::NEVER,
-            deadline: Moment::NEVER,
+            watch: Stopwatch::STOPPED,
+            deadline: Lap::NEVER,
             first: None,
             attempts: 0,
             origin: Origin::Policy,
             stage: Stage::New,
             yielded: false,
+            overlap,
         }
     }
 
-    /// Fixes the deadline, and starts the first attempt.
     #[inline]
+    pub(super) fn is_under_way(&self) -> bool {
+        !matches!(self.stage, Stage::New | Stage::Done)
+    }
+
+    pub(super) fn now(&self) -> Lap {
+        self.watch.now()
+    }
+
+    /// `lap` as the state that calls share counts time.
+    pub(super) fn moment(&self, lap: Lap) -> Moment {
+        self.watch.moment(lap)
+    }
+
+    /// Fixes the deadline of a call whose stopwatch has started, and starts the first attempt.
     pub(super) fn begin(&mut self) -> Result<(), Box<Denial>> {
-        let (now, bounds) = (clock::now(), self.plan.bounds());
-        (self.began, self.deadline) = (now, now.plus_nanos(bounds.deadline));
-        if self.plan.settings.ambient_deadline {
-            self.inherit_deadline();
+        self.deadline = self.plan.bounds().deadline;
+        if self.plan.settings().ambient_deadline {
+            // In this order, because an enclosing attempt that obeys a scope has the same end.
+            let inherited = ambient::inherited();
+            self.shorten(inherited.scope, Origin::Scope);
+            self.shorten(inherited.attempt, Origin::EnclosingAttempt);
         }
         self.shorten(drain::grace_ends(), Origin::Drain);
         self.stage = Stage::Flying;
-        self.first = Some(self.take_off_within(bounds.attempt_timeout, None, now)?);
+        self.first = Some(self.take_off(None, Lap::START)?);
         Ok(())
     }
 
-    #[inline(never)]
-    fn inherit_deadline(&mut self) {
-        // In this order, because an enclosing attempt that obeys a scope has the same end.
-        let inherited = ambient::inherited();
-        self.shorten(inherited.scope, Origin::Scope);
-        self.shorten(inherited.attempt, Origin::EnclosingAttempt);
+    /// As [`begin`](Self::begin), where the policy's own bounds hold and its breaker
+    /// is closed. Otherwise it does nothing.
+    #[inline(always)]
+    pub(super) fn begin_plainly(&mut self) -> Option<Flight> {
+        let (bounds, ticket) = self.plan.plain_start()?;
+        if drain::is_draining() {
+            return None;
+        }
+        (self.deadline, self.stage, self.attempts) = (bounds.deadline, Stage::Flying, 1);
+        Some(self.flight(ticket, bounds.attempt_timeout, None, Lap::START))
     }
 
-    #[inline]
     fn shorten(&mut self, deadline: Moment, origin: Origin) {
+        let deadline = self.watch.lap(deadline);
         if deadline < self.deadline {
             (self.deadline, self.origin) = (deadline, origin);
         }
     }
 
-    /// Starts a retry or a hedge, if time and the breaker allow.
+    /// Starts an attempt, if time and the breaker allow.
     pub(super) fn take_off(
         &mut self,
         previous: Option<Verdict>,
-        now: Moment,
-    ) -> Result<Flight, Box<Denial>> {
-        self.take_off_within(self.plan.bounds().attempt_timeout, previous, now)
-    }
-
-    #[inline(always)]
-    fn take_off_within(
-        &mut self,
-        timeout: i64,
-        previous: Option<Verdict>,
-        now: Moment,
+        now: Lap,
     ) -> Result<Flight, Box<Denial>> {
         let ticket = match self.plan.breaker_state().ticket_if_closed() {
             Some(ticket) if now < self.deadline => ticket,
             _ => self.ask_leave(now)?,
         };
         self.attempts += 1;
+        Ok(self.flight(ticket, self.plan.bounds().attempt_timeout, previous, now))
+    }
+
+    #[inline(always)]
+    fn flight(&self, ticket: Ticket, timeout: Lap, previous: Option<Verdict>, now: Lap) -> Flight {
         let frame = Frame {
             started: now,
-            timeout_at: now.plus_nanos(timeout),
+            timeout_at: now.then(timeout),
             deadline: self.deadline,
             previous,
             number: self.attempts,
@@ -143,12 +170,12 @@ impl<'p> Course<'p> {
             #[cfg(feature = "testing")]
             faults: self.plan.faults(),
         };
-        Ok(Flight { frame, ticket })
+        Flight { frame, ticket }
     }
 
     /// The time is up, or the breaker is not closed.
     #[cold]
-    fn ask_leave(&self, now: Moment) -> Result<Ticket, Box<Denial>> {
+    fn ask_leave(&self, now: Lap) -> Result<Ticket, Box<Denial>> {
         let deny = |stop, cause| Err(Box::new(Denial { stop, cause }));
         if now >= self.deadline {
             return deny(
@@ -160,7 +187,7 @@ impl<'p> Course<'p> {
             // A reload has turned it off, so nothing will ask for the ticket.
             return Ok(Ticket(0));
         };
-        match state.circuit(|circuit| circuit.admit(breaker, now)) {
+        match state.circuit(|circuit| circuit.admit(breaker, self.moment(now))) {
             Ok((ticket, transition)) => {
                 if let Some(transition) = transition {
                     self.emit(transition.into(), None);
@@ -183,16 +210,10 @@ impl<'p> Course<'p> {
 
     pub(super) fn deadline_cause(&self) -> Cause {
         match self.origin {
-            Origin::Policy => Cause::Deadline(self.deadline.since(self.began)),
+            Origin::Policy => Cause::Deadline(self.deadline.since(Lap::START)),
             Origin::EnclosingAttempt | Origin::Scope => Cause::InheritedDeadline,
             Origin::Drain => Cause::GraceOver,
         }
-    }
-
-    /// Whether a success would change no state, and nobody is listening.
-    #[inline]
-    pub(super) fn success_goes_unnoticed(&self) -> bool {
-        self.plan.success_changes_nothing() && !telemetry::hears_success(self.plan.policy)
     }
 
     /// Gives the controls what an attempt showed, and tells the listeners.
@@ -203,7 +224,7 @@ impl<'p> Course<'p> {
         record: &AttemptRecord,
         blameless: bool,
         error: Option<&dyn Display>,
-        now: Moment,
+        now: Lap,
     ) {
         let AttemptRecord {
             number,
@@ -229,7 +250,7 @@ impl<'p> Course<'p> {
                 .budget()
                 .filter(|(_, state)| !state.bucket_is_full())
             {
-                state.bucket(|bucket| bucket.deposit(budget, now));
+                state.bucket(|bucket| bucket.deposit(budget, self.moment(now)));
             }
             if !record.hedge {
                 self.measure(duration, now);
@@ -250,9 +271,9 @@ impl<'p> Course<'p> {
 
     /// Ends an attempt that was dropped. It is evidence only if an enclosing
     /// attempt timed out on it, or a hung dependency would never open a nested breaker.
-    pub(super) fn abandon(&self, flight: &Flight, now: Moment) {
+    pub(super) fn abandon(&self, flight: &Flight, now: Lap) {
         let frame = &flight.frame;
-        let hung = ambient::frame().marks.has(Marks::TIMED_OUT)
+        let hung = ambient::marks().has(Marks::TIMED_OUT)
             && frame.phase == Phase::Body
             && !frame.marks.has(Marks::SHORTENED);
         let sample = hung.then(|| Sample {
@@ -268,7 +289,7 @@ impl<'p> Course<'p> {
         &self,
         flight: &Flight,
         sample: Option<Sample>,
-        now: Moment,
+        now: Lap,
     ) -> Option<Transition> {
         let (ticket, (breaker, state)) = (flight.ticket, self.plan.breaker()?);
         if sample.is_none_or(|sample| !sample.failed)
@@ -277,15 +298,16 @@ impl<'p> Course<'p> {
         {
             return None;
         }
+        let now = self.moment(now);
         state.circuit(|circuit| circuit.settle(breaker, ticket, sample, now, clock::random))
     }
 
     /// Adds the latency of an attempt that was not a hedge to the estimates.
-    pub(super) fn measure(&self, latency: Duration, now: Moment) {
-        if !self.plan.settings.measures_latency {
+    pub(super) fn measure(&self, latency: Duration, now: Lap) {
+        if !self.plan.settings().measures_latency {
             return;
         }
-        let layer = &self.plan.settings.layer;
+        let (layer, now) = (&self.plan.settings().layer, self.moment(now));
         self.plan.state().latency(|estimates| {
             if let Some(hedge) = layer.hedge.get() {
                 estimates
@@ -309,7 +331,7 @@ impl<'p> Course<'p> {
 
     /// Whether a second copy of this call would multiply its attempts or repeat
     /// work that must not be repeated.
-    #[inline]
+    #[inline(never)]
     fn is_entangled(&self) -> bool {
         self.attempts > 1
             || self.stage != Stage::Flying
@@ -321,7 +343,7 @@ impl<'p> Course<'p> {
     #[inline]
     pub(super) fn suspend(&mut self) {
         self.yielded = true;
-        if self.is_entangled() {
+        if ambient::is_in_attempt() && self.is_entangled() {
             ambient::mark(Marks::ENTANGLED);
         }
         #[cfg(feature = "redis")]
@@ -334,22 +356,15 @@ impl<'p> Course<'p> {
 }
 
 impl Flight {
-    /// Runs `action` as this attempt.
-    pub(super) fn within<R>(&mut self, action: impl FnOnce() -> R) -> R {
-        let mut saved = Saved::default();
-        let _entered = ambient::enter(&mut self.frame, &mut saved);
-        action()
-    }
-
     /// Its future returned `Pending`.
     #[inline]
     pub(super) fn suspend(&mut self) {
-        self.frame
-            .marks
-            .insert(Marks::WAITED.when(self.frame.phase != Phase::Body));
+        if self.frame.phase != Phase::Body {
+            self.frame.marks.insert(Marks::WAITED);
+        }
     }
 
-    pub(super) fn record(&self, verdict: Verdict, now: Moment) -> AttemptRecord {
+    pub(super) fn record(&self, verdict: Verdict, now: Lap) -> AttemptRecord {
         AttemptRecord {
             number: self.frame.number,
             verdict,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::course::Course;
 use crate::ambient::Marks;
-use crate::moment::Moment;
+use crate::lap::Lap;
 use crate::{Criticality, StopReason, Verdict, VerdictKind, clock, drain};
 
 /// How long a rejection waits before it is reported, so that a caller in a tight
@@ -69,7 +69,7 @@ impl Round {
 
 /// The first rule that applies decides. The budget comes last, so that a token
 /// is spent only on a retry that is going to happen.
-pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: Moment) -> Decision {
+pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: Lap) -> Decision {
     let (plan, verdict) = (&course.plan, round.verdict);
     let stop = |reason| Decision::Stop(Stop::because(reason));
 
@@ -96,7 +96,7 @@ pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: M
 
     let backoff = plan.backoff();
     let delay = backoff.delay(course.attempts, verdict, clock::random());
-    let unbounded = course.deadline == Moment::NEVER;
+    let unbounded = course.deadline == Lap::NEVER;
     if delay >= course.deadline.since(now) || (unbounded && delay > backoff.cap()) {
         let rejected = verdict.is_self_imposed() && !has_waited;
         return Decision::Stop(Stop {
@@ -107,7 +107,8 @@ pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: M
 
     if let Some((_, state)) = plan.breaker()
         && !state.breaker_is_closed()
-        && let Some(open) = state.circuit(|circuit| circuit.rejection_after(delay, now))
+        && let Some(open) =
+            state.circuit(|circuit| circuit.rejection_after(delay, course.moment(now)))
     {
         return Decision::Stop(Stop::rejected(
             StopReason::DependencyUnavailable,
@@ -117,7 +118,7 @@ pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: M
 
     let budget = plan.budget().filter(|_| !verdict.is_self_imposed());
     if let Some((budget, state)) = budget {
-        let holds_back = plan.holds_back(Criticality::current());
+        let (holds_back, now) = (plan.holds_back(Criticality::current()), course.moment(now));
         if let Err(empty) = state.bucket(|bucket| bucket.spend(budget, now, holds_back)) {
             return Decision::Stop(Stop::rejected(
                 StopReason::BudgetExhausted,

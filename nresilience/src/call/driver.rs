@@ -14,9 +14,9 @@ use super::race::{Alarms, Race};
 use super::timer::Timer;
 use crate::ambient;
 use crate::failure::Summary;
+use crate::lap::Lap;
 use crate::log::Log;
-use crate::moment::Moment;
-use crate::{Error, EventKind, StopReason, Verdict, clock, drain};
+use crate::{Error, EventKind, StopReason, Verdict, drain};
 
 /// The typed half of a call: its futures and its results. Slot 0 is the inline
 /// attempt, and the rest are its hedges.
@@ -42,10 +42,8 @@ pub(super) struct Landing {
     pub(super) error: Option<Error>,
 }
 
-/// The state that a call allocates once it fails or hedges.
+/// The state of a call that has failed or hedged.
 pub(super) struct Progress {
-    /// Why the first attempt could not start, until the driver has seen it.
-    pub(super) denial: Option<Box<Denial>>,
     pub(super) log: Log,
     pub(super) race: Race,
     /// How the latest attempt ended, once it or a hedge has.
@@ -56,7 +54,7 @@ pub(super) struct Progress {
     pub(super) has_waited: bool,
     /// The delay before the latest attempt, or the pause before the end.
     pub(super) delay: Duration,
-    delay_began: Moment,
+    delay_began: Lap,
     /// Whether the retry that is being waited for cost a token.
     pub(super) paid: bool,
     next_drain: Option<Pin<Box<Notified<'static>>>>,
@@ -64,9 +62,8 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new() -> Box<Self> {
-        Box::new(Self {
-            denial: None,
+    pub(super) fn new() -> Self {
+        Self {
             log: Log::Empty,
             race: Race::NEW,
             round: None,
@@ -74,11 +71,11 @@ impl Progress {
             may_have_run: false,
             has_waited: false,
             delay: Duration::ZERO,
-            delay_began: Moment::NEVER,
+            delay_began: Lap::NEVER,
             paid: false,
             next_drain: None,
             stop: Stop::because(StopReason::Succeeded),
-        })
+        }
     }
 }
 
@@ -91,10 +88,19 @@ pub(super) struct Driver<'a, 'p> {
 
 impl Driver<'_, '_> {
     /// Ready with the summary, and the library's error if no result is held.
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<(Summary, Option<Error>)> {
-        if let Some(denial) = self.progress.denial.take() {
+    /// The lone flight may just have been denied, or have landed.
+    pub(super) fn poll(
+        &mut self,
+        denial: Option<Box<Denial>>,
+        landed: Option<Landing>,
+        cx: &mut Context<'_>,
+    ) -> Poll<(Summary, Option<Error>)> {
+        if let Some(landing) = landed {
+            self.land(0, landing);
+        }
+        if let Some(denial) = denial {
             self.progress.error = Some(Error::new(denial.cause));
-            self.stop(denial.stop, self.course.began);
+            self.stop(denial.stop, Lap::START);
         }
         if self.advance(cx).is_pending() {
             self.course.suspend();
@@ -132,15 +138,19 @@ impl Driver<'_, '_> {
                 self.poll_slot(slot, cx);
             }
             let Some(alarms) = Alarms::of(self.course, &self.progress.race) else {
-                let (round, now) = (self.progress.round.unwrap_or_default(), clock::now());
+                let (round, now) = (self.progress.round.unwrap_or_default(), self.course.now());
                 self.follow(
                     decide(self.course, round, self.progress.has_waited, now),
                     now,
                 );
                 break;
             };
-            ready!(self.timer.as_mut().poll_until(alarms.first(), cx));
-            self.ring(alarms, clock::now().max(alarms.first()));
+            ready!(
+                self.timer
+                    .as_mut()
+                    .poll_until(self.course.watch, alarms.first(), cx)
+            );
+            self.ring(alarms, self.course.now().max(alarms.first()));
         }
         Poll::Ready(())
     }
@@ -149,7 +159,8 @@ impl Driver<'_, '_> {
         let Some(mut flight) = *self.flight(slot) else {
             return;
         };
-        let polled = flight.within(|| self.slots.poll(slot, cx));
+        let watch = self.course.watch;
+        let polled = ambient::within(watch, &mut flight.frame, || self.slots.poll(slot, cx));
         if polled.is_pending() {
             flight.suspend();
         }
@@ -159,7 +170,7 @@ impl Driver<'_, '_> {
         }
     }
 
-    pub(super) fn follow(&mut self, decision: Decision, now: Moment) {
+    pub(super) fn follow(&mut self, decision: Decision, now: Lap) {
         self.progress.race = Race::NEW;
         let (delay, paid) = match decision {
             Decision::Retry { delay, paid } => (delay, paid),
@@ -186,11 +197,11 @@ impl Driver<'_, '_> {
             .next_drain
             .get_or_insert_with(|| Box::pin(drain::next_drain()));
         if next_drain.as_mut().poll(cx).is_ready() || drain::is_draining() {
-            self.call_off_retry(Stop::because(StopReason::Draining), clock::now());
+            self.call_off_retry(Stop::because(StopReason::Draining), self.course.now());
             return Poll::Ready(());
         }
         ready!(self.serve_delay(cx));
-        let now = clock::now();
+        let now = self.course.now();
         let previous = self.progress.round.map(|round| round.verdict);
         match self.course.take_off(previous, now) {
             Ok(flight) => {
@@ -207,7 +218,7 @@ impl Driver<'_, '_> {
         Poll::Ready(())
     }
 
-    fn call_off_retry(&mut self, stop: Stop, now: Moment) {
+    fn call_off_retry(&mut self, stop: Stop, now: Lap) {
         if std::mem::take(&mut self.progress.paid) {
             self.course.refund();
         }
@@ -218,7 +229,7 @@ impl Driver<'_, '_> {
     fn serve_delay(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if !self.progress.delay.is_zero() && self.course.plan.serves_delays() {
             let end = self.progress.delay_began.plus(self.progress.delay);
-            ready!(self.timer.as_mut().poll_until(end, cx));
+            ready!(self.timer.as_mut().poll_until(self.course.watch, end, cx));
         }
         if !self.course.yielded {
             cx.waker().wake_by_ref();
@@ -227,7 +238,7 @@ impl Driver<'_, '_> {
         Poll::Ready(())
     }
 
-    fn stop(&mut self, mut stop: Stop, now: Moment) {
+    fn stop(&mut self, mut stop: Stop, now: Lap) {
         self.course.stage = Stage::Ending;
         let pushback = self
             .progress
@@ -264,7 +275,7 @@ impl Driver<'_, '_> {
     }
 
     fn finish(&mut self) -> (Summary, Option<Error>) {
-        let now = clock::now();
+        let now = self.course.now();
         self.course.stage = Stage::Done;
         let (course, progress) = (&*self.course, &mut *self.progress);
         let Stop {
@@ -292,7 +303,7 @@ impl Driver<'_, '_> {
             may_have_run: progress.may_have_run,
         };
         ambient::call_finished(nesting::finished(self.course, self.progress));
-        let duration = now.since(self.course.began);
+        let duration = now.since(Lap::START);
         self.emit(EventKind::Finished {
             reason,
             attempt_count: self.course.attempts,

@@ -7,8 +7,8 @@ use super::decide::Round;
 use super::driver::{Driver, Landing};
 use crate::ambient::{self, Marks, Phase};
 use crate::error::Cause;
-use crate::moment::Moment;
-use crate::{Classify, Error, VerdictKind, clock};
+use crate::lap::Lap;
+use crate::{Classify, Error, VerdictKind};
 
 /// How long before a deadline a dependency may give up on it, to leave time for its answer.
 const LONGEST_RESERVE: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ pub(super) struct Cut {
 impl Driver<'_, '_> {
     /// The attempt in `slot` ended by itself.
     pub(super) fn land(&mut self, slot: usize, landing: Landing) {
-        let now = clock::now();
+        let now = self.course.now();
         // A dependency that was told the caller's deadline reports it just before the
         // timer here would, and is as little to blame.
         let blameless = landing.verdict.is_out_of_time()
@@ -41,7 +41,7 @@ impl Driver<'_, '_> {
     }
 
     /// Cuts the attempt in `slot` if its time is up.
-    pub(super) fn time_out(&mut self, slot: usize, now: Moment) {
+    pub(super) fn time_out(&mut self, slot: usize, now: Lap) {
         let Some(frame) = self
             .flight(slot)
             .map(|flight| flight.frame)
@@ -54,8 +54,8 @@ impl Driver<'_, '_> {
             Phase::Queued => Error::refused("the queue of a limiter", None),
             _ if by_deadline => Error::new(self.course.deadline_cause()),
             _ => {
-                let timeout = self.course.plan.bounds().attempt_timeout.unsigned_abs();
-                Error::new(Cause::AttemptTimeout(Duration::from_nanos(timeout)))
+                let timeout = self.course.plan.bounds().attempt_timeout;
+                Error::new(Cause::AttemptTimeout(timeout.since(Lap::START)))
             }
         };
         // One impatient caller, or a slow hook, must not open the breaker for everyone.
@@ -73,7 +73,7 @@ impl Driver<'_, '_> {
         );
     }
 
-    pub(super) fn cut(&mut self, slot: usize, error: Error, cut: Cut, now: Moment) {
+    pub(super) fn cut(&mut self, slot: usize, error: Error, cut: Cut, now: Lap) {
         self.cancel(slot, Marks::TIMED_OUT.when(!cut.blameless));
         self.conclude(
             slot,
@@ -91,12 +91,14 @@ impl Driver<'_, '_> {
     pub(super) fn cancel(&mut self, slot: usize, why: Marks) {
         if let Some(mut flight) = *self.flight(slot) {
             flight.frame.marks.insert(why);
-            flight.within(|| self.slots.cancel(slot));
+            ambient::within(self.course.watch, &mut flight.frame, || {
+                self.slots.cancel(slot)
+            });
             *self.flight(slot) = Some(flight);
         }
     }
 
-    fn conclude(&mut self, slot: usize, landing: Landing, cut: Cut, now: Moment) {
+    fn conclude(&mut self, slot: usize, landing: Landing, cut: Cut, now: Lap) {
         let Some(flight) = self.flight(slot).take() else {
             return;
         };
@@ -115,7 +117,8 @@ impl Driver<'_, '_> {
             self.course.refund();
         }
 
-        let caller_gave_up = marks.has(Marks::EXPIRED) && ambient::inherited().scope <= now;
+        let caller_gave_up =
+            marks.has(Marks::EXPIRED) && ambient::inherited().scope <= self.course.moment(now);
         let library = landing.error.as_ref().map(|error| error as &dyn Display);
         let text = library.or_else(|| self.slots.fresh_text());
         self.course

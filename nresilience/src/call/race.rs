@@ -1,13 +1,12 @@
 //! What happens to an attempt that runs longer than is usual: a hedge, or the ceiling.
 
-use super::course::{Course, Flight};
+use super::course::{Course, Flight, Overlap};
 use super::decide::{Decision, Round, decide};
 use super::driver::Driver;
 use super::land::Cut;
 use crate::ambient::{Marks, Phase};
 use crate::error::Cause;
-use crate::moment::Moment;
-use crate::policy::Overlap;
+use crate::lap::Lap;
 use crate::{AttemptRecord, Criticality, Error, EventKind, HedgeGate, Verdict, clock, drain};
 
 /// The hedges beside the current attempt.
@@ -31,12 +30,14 @@ impl Race {
     }
 }
 
+const NEITHER: (Lap, Lap) = (Lap::NEVER, Lap::NEVER);
+
 /// When the timer next has work.
 #[derive(Clone, Copy)]
 pub(super) struct Alarms {
-    timeout: Moment,
-    hedge: Moment,
-    ceiling: Moment,
+    timeout: Lap,
+    hedge: Lap,
+    ceiling: Lap,
 }
 
 impl Alarms {
@@ -49,58 +50,60 @@ impl Alarms {
 
     /// The alarms of a call whose next attempt to time out does so at `timeout`.
     #[inline]
-    pub(super) fn beside(timeout: Moment, course: &Course<'_>, race: Option<&Race>) -> Self {
-        let mut alarms = Self {
-            timeout,
-            hedge: Moment::NEVER,
-            ceiling: Moment::NEVER,
+    pub(super) fn beside(timeout: Lap, course: &Course<'_>, race: Option<&Race>) -> Self {
+        let (hedge, ceiling) = match course.plan.settings().measures_latency {
+            true => Self::measured(course, race.unwrap_or(const { &Race::NEW })),
+            false => NEITHER,
         };
-        if course.plan.settings.measures_latency {
-            alarms.add_measured(course, race.unwrap_or(const { &Race::NEW }));
+        Self {
+            timeout,
+            hedge,
+            ceiling,
         }
-        alarms
     }
 
+    /// When a hedge is due, and when the ceiling is reached.
     #[inline(never)]
-    fn add_measured(&mut self, course: &Course<'_>, race: &Race) {
+    fn measured(course: &Course<'_>, race: &Race) -> (Lap, Lap) {
         let plan = &course.plan;
         let latest = race.hedges.last().unwrap_or(&course.first);
         let Some(frame) = latest.map(|flight| flight.frame) else {
-            return;
+            return NEITHER;
         };
         if frame.phase != Phase::Body || course.attempts >= plan.attempts() || !plan.is_repeatable()
         {
-            return;
+            return NEITHER;
         }
-        let hedge = plan.settings.layer.hedge.get().filter(|hedge| {
+        let hedge = plan.settings().layer.hedge.get().filter(|hedge| {
             race.may_hedge
                 && race.hedges.len() + 1 < hedge.most_copies() as usize
                 && !plan.holds_back(Criticality::current())
         });
         let ceiling = plan
-            .settings
+            .settings()
             .layer
             .ceiling
             .get()
             .filter(|_| race.may_cut && race.hedges.is_empty());
         let now = clock::now();
-        let due = |after: Option<_>| after.map_or(Moment::NEVER, |after| frame.started.plus(after));
+        let due = |after: Option<_>| after.map_or(Lap::NEVER, |after| frame.started.plus(after));
         plan.state().latency(|latency| {
-            self.hedge = due(hedge.and_then(|hedge| hedge.delay(&mut latency.for_hedge, now)));
-            self.ceiling =
-                due(ceiling.and_then(|ceiling| ceiling.height(&mut latency.for_ceiling, now)));
-        });
+            (
+                due(hedge.and_then(|hedge| hedge.delay(&mut latency.for_hedge, now))),
+                due(ceiling.and_then(|ceiling| ceiling.height(&mut latency.for_ceiling, now))),
+            )
+        })
     }
 
     #[inline]
-    pub(super) fn first(&self) -> Moment {
+    pub(super) fn first(&self) -> Lap {
         self.timeout.min(self.hedge).min(self.ceiling)
     }
 }
 
 impl Driver<'_, '_> {
     /// Does the first thing that is due.
-    pub(super) fn ring(&mut self, alarms: Alarms, now: Moment) {
+    pub(super) fn ring(&mut self, alarms: Alarms, now: Lap) {
         if alarms.timeout <= now {
             self.all_slots().for_each(|slot| self.time_out(slot, now));
         } else if alarms.hedge <= now {
@@ -113,12 +116,12 @@ impl Driver<'_, '_> {
         }
     }
 
-    fn hedge(&mut self, now: Moment) -> Result<(), HedgeGate> {
-        let plan = &self.course.plan;
+    fn hedge(&mut self, now: Lap) -> Result<(), HedgeGate> {
+        let (plan, moment) = (&self.course.plan, self.course.moment(now));
         let first = self.course.first.map(|flight| flight.frame);
         let pass = |open: bool, gate| if open { Ok(()) } else { Err(gate) };
         pass(
-            plan.overlap == Overlap::Allowed,
+            self.course.overlap == Overlap::Allowed,
             HedgeGate::ExclusiveArgument,
         )?;
         pass(
@@ -134,13 +137,13 @@ impl Driver<'_, '_> {
         }
         pass(
             plan.state()
-                .latency(|latency| latency.hedge_rate.admits(now)),
+                .latency(|latency| latency.hedge_rate.admits(moment)),
             HedgeGate::NotWinning,
         )?;
         if let Some((budget, state)) = plan.budget() {
             pass(
                 state
-                    .bucket(|bucket| bucket.spend(budget, now, false))
+                    .bucket(|bucket| bucket.spend(budget, moment, false))
                     .is_ok(),
                 HedgeGate::Budget,
             )?;
@@ -168,7 +171,7 @@ impl Driver<'_, '_> {
     }
 
     /// Cuts the attempt if, and only if, a retry is then decided.
-    fn reach_ceiling(&mut self, now: Moment) {
+    fn reach_ceiling(&mut self, now: Lap) {
         self.progress.race.may_cut = false;
         let Some(frame) = self.course.first.map(|flight| flight.frame) else {
             return;
@@ -205,7 +208,7 @@ impl Driver<'_, '_> {
     }
 
     /// Drops the copies that are still in flight when `winner` has succeeded.
-    pub(super) fn discard_losers(&mut self, winner: &AttemptRecord, now: Moment) {
+    pub(super) fn discard_losers(&mut self, winner: &AttemptRecord, now: Lap) {
         if winner.hedge {
             self.course
                 .plan

@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 
 use super::places::{Absent, ByError, ByFunction, ByValue, Given, Judge, OnRetry, Slot, Vacant};
 use super::recipe::{Hooks, Recipe, Steps};
-use super::{Execution, Hook};
+use super::{Execution, Hook, Overlap};
 use crate::failure::Summary;
 use crate::limit::{Claims, Limits, Weighted};
 use crate::policy::{Plan, keyed};
@@ -62,6 +62,7 @@ impl Policy {
         Run {
             execution: Execution::new(
                 Plan::new(self),
+                Overlap::Allowed,
                 Recipe {
                     body,
                     hooks,

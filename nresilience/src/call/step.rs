@@ -19,7 +19,7 @@ use crate::{Attempt, Verdict};
 #[inline]
 fn enter(phase: Phase) -> Attempt {
     ambient::advance(phase);
-    Attempt::of(&ambient::frame())
+    Attempt::innermost()
 }
 
 /// Announces `before_attempt`, and gives its argument.

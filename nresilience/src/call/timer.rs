@@ -7,13 +7,13 @@ use pin_project_lite::pin_project;
 use tokio::task::coop::{has_budget_remaining, unconstrained};
 use tokio::time::{Sleep, sleep_until};
 
-use crate::clock;
-use crate::moment::Moment;
+use crate::clock::Stopwatch;
+use crate::lap::Lap;
 
 pin_project! {
     /// It is armed only when the call has to wait, for whatever is due first.
     pub(super) struct Timer {
-        set_for: Moment,
+        set_for: Lap,
         #[pin]
         sleep: Option<Sleep>,
     }
@@ -23,7 +23,7 @@ impl Timer {
     #[inline]
     pub(super) const fn new() -> Self {
         Self {
-            set_for: Moment::NEVER,
+            set_for: Lap::NEVER,
             sleep: None,
         }
     }
@@ -31,16 +31,17 @@ impl Timer {
     #[inline]
     pub(super) fn poll_until(
         self: Pin<&mut Self>,
-        moment: Moment,
+        watch: Stopwatch,
+        lap: Lap,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         let mut this = self.project();
-        if *this.set_for != moment {
-            *this.set_for = moment;
+        if *this.set_for != lap {
+            *this.set_for = lap;
             // Emptied first, so that the new one is moved into place only once.
             this.sleep.set(None);
-            if moment != Moment::NEVER {
-                this.sleep.set(Some(sleep_until(clock::instant(moment))));
+            if let Some(instant) = watch.instant(lap) {
+                this.sleep.set(Some(sleep_until(instant)));
             }
         }
         match this.sleep.as_pin_mut() {

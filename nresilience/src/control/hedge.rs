@@ -24,7 +24,8 @@ settings! {
     pub struct Hedge {
         /// Hedge after this quantile of the live latency, in [0.5, 1). Default: 0.95.
         quantile: f64,
-        /// The most copies in flight, the first included; at least 2. Default: 2.
+        /// The most copies in flight, the first included; at least 2. More than 64
+        /// count as 64. Default: 2.
         max_concurrent: u32,
         /// Never hedge sooner than this. Default: 10 ms.
         min_delay: Duration,
@@ -57,7 +58,7 @@ impl Hedge {
     }
 
     pub(crate) fn most_copies(&self) -> u32 {
-        self.max_concurrent.unwrap_or(2)
+        self.max_concurrent.unwrap_or(2).min(64)
     }
 
     pub(crate) fn measured_over(&self) -> Duration {

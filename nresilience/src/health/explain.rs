@@ -38,7 +38,7 @@ impl Policy {
     pub fn explain(&self) -> Explanation {
         let plan = Plan::new(self);
         let limits = Limits::of(&plan);
-        let hedge = (plan.settings.layer.hedge.get()).filter(|_| limits.repeatable);
+        let hedge = (plan.settings().layer.hedge.get()).filter(|_| limits.repeatable);
         Explanation {
             limits,
             worst: limits.worst(),

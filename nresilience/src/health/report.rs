@@ -213,7 +213,7 @@ impl Keys {
 
 impl Latency {
     fn of(plan: &Plan<'_>) -> Option<Self> {
-        let layer = &plan.settings.layer;
+        let layer = &plan.settings().layer;
         let hedge = layer.hedge.get().map(|hedge| hedge.measured_over());
         let window = hedge.or_else(|| Some(layer.ceiling.get()?.measured_over()))?;
         let now = clock::now();

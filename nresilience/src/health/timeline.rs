@@ -52,13 +52,12 @@ pub(super) struct Row {
 
 impl Limits {
     pub(super) fn of(plan: &Plan<'_>) -> Self {
-        let bound = |nanos: i64| (nanos < i64::MAX).then(|| Duration::from_nanos(nanos as u64));
         Self {
             attempts: plan.attempts(),
-            deadline: bound(plan.bounds().deadline),
-            attempt_timeout: bound(plan.bounds().attempt_timeout),
+            deadline: plan.bounds().deadline.duration(),
+            attempt_timeout: plan.bounds().attempt_timeout.duration(),
             repeatable: plan.is_repeatable(),
-            ambient_deadline: plan.settings.ambient_deadline,
+            ambient_deadline: plan.settings().ambient_deadline,
             backoff: plan.backoff(),
         }
     }

@@ -6,10 +6,11 @@ use std::task::{Context, Poll, ready};
 use tokio::time::timeout_at;
 
 use super::{Permits, Weighted};
+use crate::ambient::{self, Frame};
 use crate::control::limiter::Shortage;
 use crate::error::Cause;
 use crate::moment::Moment;
-use crate::{Error, ambient, clock};
+use crate::{Error, clock};
 
 type Waiting<'a> = Pin<Box<dyn Future<Output = Result<(), Error>> + Send + 'a>>;
 
@@ -129,7 +130,7 @@ fn queue_or_refuse<'a>(claims: &[Weighted<'a>], short: Short) -> Result<Waiting<
 /// Waits in one queue at a time and holds nothing meanwhile, so that callers
 /// who name limiters in different orders cannot block each other.
 async fn wait(claims: Vec<Weighted<'_>>, mut short: Short) -> Result<(), Error> {
-    let end = ambient::frame().end();
+    let end = ambient::moment_of(Frame::end);
     loop {
         let claim = &claims[short.index];
         let limiter = claim.limiter;

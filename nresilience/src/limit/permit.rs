@@ -150,7 +150,7 @@ impl<L: Claims> Drop for Permits<L> {
 }
 
 fn end_loan(claim: &Weighted<'_>, granted: Moment, telling: bool) {
-    let timed_out = || ambient::frame().marks.has(Marks::TIMED_OUT);
+    let timed_out = || ambient::marks().has(Marks::TIMED_OUT);
     let measured = granted != Moment::NEVER && (telling || timed_out());
     let timing = measured.then(clock::now).map(|ended| Timing {
         latency: ended.since(granted),

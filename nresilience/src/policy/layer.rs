@@ -155,7 +155,7 @@ impl Settings {
         Self {
             samples_successes: measures_latency
                 || matches!(layer.breaker.get(), Some(breaker) if breaker.measures_shares()),
-            bounds: layer.call.bounds_over(&Overrides::new()),
+            bounds: layer.call.bounds(),
             ambient_deadline: or_default(layer.ambient_deadline, false),
             measures_latency,
             layer,

@@ -18,7 +18,6 @@ use std::sync::Arc;
 
 pub use builder::PolicyBuilder;
 pub use overrides::Overrides;
-pub(crate) use plan::Overlap;
 pub use plan::Plan;
 pub(crate) use shared::Shared;
 pub(crate) use state::State;

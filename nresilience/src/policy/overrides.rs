@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::Backoff;
 use crate::control::{exceeds, is_zero, or, raised};
 use crate::invalid::Problems;
+use crate::lap::Lap;
 use crate::moment::nanos;
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -22,11 +23,11 @@ pub struct Overrides {
     pub(crate) retry_nested: Option<bool>,
 }
 
-/// The time bounds in nanoseconds, where `i64::MAX` is none.
+/// When the call and its first attempt must end.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Bounds {
-    pub(crate) deadline: i64,
-    pub(crate) attempt_timeout: i64,
+    pub(crate) deadline: Lap,
+    pub(crate) attempt_timeout: Lap,
 }
 
 /// Defines the setters of the per-call settings, which live at `self.$path`.
@@ -111,12 +112,14 @@ impl Overrides {
         problems.refuse(Some(key));
     }
 
+    /// Inlined, so that a call which reads one key of the result works out only that.
+    #[inline(always)]
     pub(crate) const fn over(&self, base: &Self) -> Self {
-        let (deadline, attempt_timeout) = self.times_over(base);
+        let inherited = raised(base.deadline, finite(self.attempt_timeout));
         Self {
             attempts: or(self.attempts, base.attempts),
-            deadline,
-            attempt_timeout,
+            deadline: or(self.deadline, inherited),
+            attempt_timeout: or(self.attempt_timeout, base.attempt_timeout),
             backoff: self.backoff.over(&base.backoff),
             repeatable: or(self.repeatable, base.repeatable),
             retry_nested: or(self.retry_nested, base.retry_nested),
@@ -134,22 +137,14 @@ impl Overrides {
         self.over(&code)
     }
 
-    const fn times_over(&self, base: &Self) -> (Option<Duration>, Option<Duration>) {
-        let inherited = raised(base.deadline, finite(self.attempt_timeout));
-        (
-            or(self.deadline, inherited),
-            or(self.attempt_timeout, base.attempt_timeout),
-        )
-    }
-
-    pub(crate) const fn bounds_over(&self, base: &Self) -> Bounds {
-        const fn bound(written: Option<Duration>) -> i64 {
+    pub(crate) const fn bounds(&self) -> Bounds {
+        const fn bound(written: Option<Duration>) -> Lap {
             match written {
-                Some(duration) => nanos(duration),
-                None => i64::MAX,
+                Some(duration) => Lap::at(duration),
+                None => Lap::NEVER,
             }
         }
-        let (deadline, attempt_timeout) = match self.times_over(base) {
+        let (deadline, attempt_timeout) = match (self.deadline, self.attempt_timeout) {
             (None, None) => (Some(DEADLINE), Some(ATTEMPT_TIMEOUT)),
             written => written,
         };

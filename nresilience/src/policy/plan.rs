@@ -6,6 +6,7 @@ use super::layer::Settings;
 use super::overrides::Bounds;
 use super::state::Borrowed;
 use super::{Overrides, Policy, Shared, State};
+use crate::control::breaker::Ticket;
 #[cfg(feature = "testing")]
 use crate::testing::World;
 use crate::{Backoff, Breaker, Budget, Criticality};
@@ -14,23 +15,15 @@ use crate::{Backoff, Breaker, Budget, Criticality};
 #[must_use]
 pub struct Plan<'p> {
     pub(crate) policy: &'p Policy,
-    pub(crate) settings: &'p Settings,
+    /// The revision that was in force when the call was made.
+    #[cfg(feature = "config")]
+    settings: &'p Settings,
     overrides: Option<&'static Overrides>,
     pub(super) keyed: Option<Arc<State>>,
-    pub(crate) overlap: Overlap,
     /// The sandbox that the call was made in. A call may outlast it, and must still
     /// give its probe or token back to the state that it came from.
     #[cfg(feature = "testing")]
     pub(crate) world: Option<Arc<World>>,
-}
-
-/// Whether two attempts may run at once. A whole word, because the compiler
-/// copies a plan with padding through the stack, at a fifth of a call's cost.
-#[derive(Clone, Copy, Eq, PartialEq)]
-#[repr(usize)]
-pub(crate) enum Overlap {
-    Allowed,
-    Forbidden,
 }
 
 impl<'p> Plan<'p> {
@@ -39,10 +32,10 @@ impl<'p> Plan<'p> {
     pub fn new(policy: &'p Policy) -> Self {
         Self {
             policy,
+            #[cfg(feature = "config")]
             settings: policy.settings(),
             overrides: None,
             keyed: None,
-            overlap: Overlap::Allowed,
             #[cfg(feature = "testing")]
             world: World::current(),
         }
@@ -62,16 +55,17 @@ impl<'p> Plan<'p> {
         self
     }
 
-    /// Attempts must run one at a time.
-    #[inline]
-    pub fn exclusive(mut self) -> Self {
-        self.overlap = Overlap::Forbidden;
-        self
-    }
-
     /// `label` is asked only for a new key, and gives it as events may show it.
     pub(crate) fn set_key(&mut self, hash: u64, label: &dyn Fn() -> Option<Box<str>>) {
         self.keyed = self.policy.state_for(hash, label);
+    }
+
+    #[inline]
+    pub(crate) fn settings(&self) -> &'p Settings {
+        #[cfg(feature = "config")]
+        return self.settings;
+        #[cfg(not(feature = "config"))]
+        self.policy.settings()
     }
 
     /// The state of `policy` that this call uses.
@@ -114,11 +108,11 @@ impl<'p> Plan<'p> {
 
     #[inline]
     fn settings_of(&self, owner: Option<&'p Policy>) -> &'p Settings {
-        owner.map_or(self.settings, Policy::settings)
+        owner.map_or(self.settings(), Policy::settings)
     }
 
     pub(crate) fn breaker(&self) -> Option<(&Breaker, &State)> {
-        self.settings.layer.breaker.get()?;
+        self.settings().layer.breaker.get()?;
         Some((
             self.settings_of(self.policy.breaker_owner)
                 .layer
@@ -129,7 +123,7 @@ impl<'p> Plan<'p> {
     }
 
     pub(crate) fn budget(&self) -> Option<(&Budget, &State)> {
-        self.settings.layer.budget.get()?;
+        self.settings().layer.budget.get()?;
         Some((
             self.settings_of(self.policy.budget_owner)
                 .layer
@@ -142,7 +136,16 @@ impl<'p> Plan<'p> {
     /// Whether a success would leave every control as it is.
     #[inline]
     pub(crate) fn success_changes_nothing(&self) -> bool {
-        !self.settings.samples_successes
+        if self.policy.breaker_owner.is_some() || self.policy.budget_owner.is_some() {
+            return self.success_changes_nothing_shared();
+        }
+        let state = self.state();
+        !self.settings().samples_successes && state.breaker_is_quiet() && state.bucket_is_full()
+    }
+
+    #[cold]
+    fn success_changes_nothing_shared(&self) -> bool {
+        !self.settings().samples_successes
             && !self
                 .settings_of(self.policy.breaker_owner)
                 .samples_successes
@@ -150,30 +153,35 @@ impl<'p> Plan<'p> {
             && self.budget_state().bucket_is_full()
     }
 
-    #[inline]
     pub(crate) fn bounds(&self) -> Bounds {
-        match self.overrides {
-            None => self.settings.bounds,
-            Some(overrides) => match self.settings.configured() {
-                None => overrides.bounds_over(&self.settings.layer.call),
-                Some(configured) => self
-                    .amended(configured, overrides)
-                    .bounds_over(&Overrides::new()),
-            },
-        }
+        self.per_call(Overrides::bounds)
     }
 
-    /// The configuration over the attribute's keys, over the policy's.
-    #[cold]
-    fn amended(&self, configured: &Overrides, overrides: &Overrides) -> Overrides {
-        configured.amend(&overrides.over(&self.policy.written.layer.call))
-    }
-
+    /// The bounds and the ticket of a first attempt, if nothing but the policy's
+    /// own settings and its own closed breaker have a say in them.
     #[inline]
-    fn per_call<T>(&self, get: impl Fn(&Overrides) -> Option<T> + Copy) -> Option<T> {
-        (self.settings.configured().and_then(get))
-            .or_else(|| self.overrides.and_then(get))
-            .or_else(|| get(&self.settings.layer.call))
+    pub(crate) fn plain_start(&self) -> Option<(Bounds, Ticket)> {
+        let settings = self.settings();
+        if self.overrides.is_some()
+            || settings.ambient_deadline
+            || self.policy.breaker_owner.is_some()
+        {
+            return None;
+        }
+        Some((settings.bounds, self.state().ticket_if_closed()?))
+    }
+
+    /// Reads the configuration over the attribute's keys, over the policy's.
+    #[inline]
+    fn per_call<T>(&self, read: impl Fn(&Overrides) -> T) -> T {
+        let settings = self.settings();
+        match (self.overrides, settings.configured()) {
+            (None, _) => read(&settings.layer.call),
+            (Some(overrides), None) => read(&overrides.over(&settings.layer.call)),
+            (Some(overrides), Some(configured)) => {
+                read(&configured.amend(&overrides.over(&self.policy.written.layer.call)))
+            }
+        }
     }
 
     /// The rule by which the sandbox injects faults into its attempts.
@@ -212,16 +220,11 @@ impl<'p> Plan<'p> {
     }
 
     pub(crate) fn backoff(&self) -> Backoff {
-        let base = &self.settings.layer.call.backoff;
-        match (self.overrides, self.settings.configured()) {
-            (None, _) => *base,
-            (Some(overrides), None) => overrides.backoff.over(base),
-            (Some(overrides), Some(configured)) => self.amended(configured, overrides).backoff,
-        }
+        self.per_call(|call| call.backoff)
     }
 
     /// Whether work of this level must hold back.
     pub(crate) fn holds_back(&self, level: Criticality) -> bool {
-        level == Criticality::Sheddable && self.settings.layer.ambient_criticality == Some(true)
+        level == Criticality::Sheddable && self.settings().layer.ambient_criticality == Some(true)
     }
 }

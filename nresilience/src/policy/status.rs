@@ -67,7 +67,7 @@ impl Status {
 
     pub(crate) fn of(plan: &Plan<'_>) -> Self {
         let now = clock::now();
-        let (layer, state) = (&plan.settings.layer, plan.state());
+        let (layer, state) = (&plan.settings().layer, plan.state());
         let circuit = plan.breaker().map(|(_, state)| {
             state.circuit(|circuit| {
                 (

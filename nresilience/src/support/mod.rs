@@ -4,12 +4,14 @@
 pub use inventory;
 
 pub use crate::ambient::recovered;
-pub use crate::call::{Execution, Operation, Outcome, Text, step};
+pub use crate::call::{Execution, Operation, Outcome, Overlap, Text, step};
 pub use crate::classify::erased::{Registered, refusal};
 pub use crate::duration::parse as parse_duration;
 pub use crate::limit::{Acquire, Claims, Limits, Permits};
 pub use crate::policy::{Overrides, Plan};
 
+#[cfg(feature = "macros")]
+mod bare;
 #[cfg(feature = "macros")]
 mod derive;
 #[cfg(feature = "macros")]
@@ -31,5 +33,6 @@ mod shared;
 
 #[cfg(feature = "macros")]
 pub use self::{
-    derive::*, enlist::*, hook::*, lent::*, operation::*, path::*, probe::*, returns::*, shared::*,
+    bare::*, derive::*, enlist::*, hook::*, lent::*, operation::*, path::*, probe::*, returns::*,
+    shared::*,
 };

@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use crate::call::{Execution, Operation, Outcome};
+use crate::call::{Execution, Operation, Outcome, Overlap};
 use crate::policy::Plan;
 
 /// The future of a call.
@@ -17,6 +17,7 @@ use crate::policy::Plan;
 #[inline]
 pub fn execute<O, Fut, T, E>(
     plan: Plan<'_>,
+    overlap: Overlap,
     operation: O,
     _kept: PhantomData<(Fut, T, E)>,
 ) -> Execution<'_, O, Fut, T, E>
@@ -24,7 +25,7 @@ where
     O: Operation<Fut, E>,
     Fut: Future<Output = Outcome<T, E>>,
 {
-    Execution::new(plan, operation)
+    Execution::new(plan, overlap, operation)
 }
 
 /// An operation that runs a clone of `attempt` each time.

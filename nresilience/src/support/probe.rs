@@ -44,6 +44,13 @@ impl<E> Probe<E> {
     }
 }
 
+impl<T> Probe<T> {
+    #[inline]
+    pub const fn of_value<E>(_: &Result<T, E>) -> Self {
+        Self::NEW
+    }
+}
+
 impl<T: ?Sized> Deref for Probe<T> {
     type Target = Second<T>;
 
@@ -66,6 +73,11 @@ impl<T: Classify + ?Sized> Probe<T> {
     #[inline]
     pub fn __verdict(&self, value: &T) -> Option<Verdict> {
         Some(value.verdict())
+    }
+
+    #[inline]
+    pub fn __judge(&self) -> impl Fn(&T) -> Verdict + use<T> {
+        T::verdict
     }
 
     #[inline]
@@ -106,6 +118,11 @@ impl<T: ?Sized> Last<T> {
     #[inline]
     pub fn __verdict(&self, _: &T) -> Option<Verdict> {
         None
+    }
+
+    #[inline]
+    pub fn __judge(&self) -> impl Fn(&T) -> Verdict + use<T> {
+        |_| Verdict::OK
     }
 
     #[inline]

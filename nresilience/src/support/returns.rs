@@ -150,16 +150,16 @@ impl<E: Classify> Classified for E {
     }
 }
 
-/// The outcome of `result`. A value for which `ok` has no verdict is Ok.
+/// The outcome of `result`, where `ok` gives the verdict of a value.
 #[inline]
 pub fn classified<T, E>(
     result: Result<T, E>,
     error: Classifier<E>,
     (in_sources, text): (super::Refuser<E>, super::Displayer<E>),
-    ok: impl FnOnce(&T) -> Option<Verdict>,
+    ok: impl Fn(&T) -> Verdict,
 ) -> Outcome<T, E> {
     let classify = |result: &Result<T, E>| match result {
-        Ok(value) => ok(value).unwrap_or(Verdict::OK),
+        Ok(value) => ok(value),
         Err(own) => (error.verdict)(own),
     };
     let refusal = |own: &E| (error.refusal)(own).or_else(|| in_sources(own));

@@ -64,9 +64,12 @@ fn is_first(warned: &AtomicBool) -> bool {
 }
 
 #[inline]
-pub(super) fn hears_success() -> bool {
+pub(super) fn is_tracing() -> bool {
     Level::TRACE <= LevelFilter::current()
-        && tracing::event_enabled!(target: "nresilience", Level::TRACE)
+}
+
+pub(super) fn hears_success() -> bool {
+    is_tracing() && tracing::event_enabled!(target: "nresilience", Level::TRACE)
 }
 
 pub(super) fn record(policy: &Policy, event: &Event<'_>) {

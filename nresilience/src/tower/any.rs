@@ -9,7 +9,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::ResponseFuture;
-use crate::call::{Execution, Outcome, step};
+use crate::call::{Execution, Outcome, Overlap, step};
 use crate::limit::LimiterSet;
 use crate::policy::Plan;
 use crate::{Classify, Failure, Limiter, Policy, Verdict};
@@ -111,7 +111,7 @@ where
         ResponseFuture(Box::pin(async move {
             let limiters = &layer.limiters;
             let operation = move || attempt(limiters, inner.clone(), request.clone());
-            Execution::new(Plan::new(layer.policy()), operation).await
+            Execution::new(Plan::new(layer.policy()), Overlap::Allowed, operation).await
         }))
     }
 }

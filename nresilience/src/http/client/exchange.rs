@@ -4,7 +4,6 @@ use std::future;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use http::{HeaderValue, Response, StatusCode};
 
@@ -12,7 +11,7 @@ use super::guard::Account;
 use super::options::has_idempotency_key;
 use super::{Body, Host, Outgoing, RequestOptions, Resilience, Transport};
 use crate::ambient::{self, Marks};
-use crate::call::{Execution, Outcome, step};
+use crate::call::{Execution, Outcome, Overlap, step};
 use crate::http::response::AttemptCount;
 use crate::http::{status, time};
 use crate::policy::{Plan, keyed};
@@ -70,9 +69,7 @@ impl Resilience {
             plan = plan.overrides(overrides);
         }
         let bounds = plan.bounds();
-        let patience = Some(bounds.attempt_timeout.min(bounds.deadline))
-            .filter(|&nanos| nanos < i64::MAX)
-            .map(|nanos| Duration::from_nanos(nanos.unsigned_abs()));
+        let patience = bounds.attempt_timeout.min(bounds.deadline).duration();
 
         let exchange = &Exchange {
             client: self,
@@ -89,12 +86,12 @@ impl Resilience {
             renewable: AtomicBool::new(false),
             request: Mutex::new(Some(request)),
         };
-        let mut call = pin!(Execution::new(plan, move || {
+        let mut call = pin!(Execution::new(plan, Overlap::Allowed, move || {
             exchange.attempts.fetch_add(1, Ordering::Relaxed);
             exchange.attempt(transport.clone())
         }));
         let (result, marks_before) = future::poll_fn(|cx| {
-            let before = ambient::frame().marks;
+            let before = ambient::marks();
             call.as_mut().poll(cx).map(|result| (result, before))
         })
         .await;

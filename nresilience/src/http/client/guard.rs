@@ -90,7 +90,7 @@ impl Account {
     /// answer to another, it waits.
     pub(super) async fn draw(&self, reserve: f64) -> Result<Draft<'_>, Error> {
         // It is the first thing that an attempt does, so the clock has just been read.
-        let mut now = ambient::frame().started;
+        let mut now = ambient::moment_of(|attempt| attempt.started);
         loop {
             let (landed, until) = {
                 let mut quota = lock(&self.quota);

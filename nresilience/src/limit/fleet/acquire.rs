@@ -75,7 +75,7 @@ async fn take_rest<'a>(
 
 /// Running out of time on a store, as in a queue, is a refusal and not a failure.
 async fn in_time<T>(claim: &Weighted<'_>, work: impl Future<Output = T>) -> Result<T, Error> {
-    match ambient::frame().end() {
+    match ambient::moment_of(ambient::Frame::end) {
         Moment::NEVER => Ok(work.await),
         end => timeout_at(clock::instant(end), work)
             .await
