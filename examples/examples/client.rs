@@ -11,7 +11,7 @@ use axum::Router;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
-use nresilience::reqwest::{RequestOptions, ResponseExt};
+use nresilience::http::{RequestOptions, ResponseExt};
 use tokio::net::TcpListener;
 
 #[tokio::main]

@@ -21,11 +21,12 @@ use nresilience::{Event, EventKind, Limiter, resilient};
 const APPETITES: [u32; 4] = [1000, 20, 20, 20];
 
 fn tell(event: &Event<'_>) {
+    let limiter = event.limiter().unwrap_or_default();
     match (event.kind(), event.error_text()) {
-        (EventKind::LimiterFellBack { limiter, .. }, Some(error)) => {
+        (EventKind::LimiterFellBack { .. }, Some(error)) => {
             println!("`{limiter}` falls back: {error}");
         }
-        (EventKind::LimiterRejoined { limiter, .. }, _) => println!("`{limiter}` rejoins"),
+        (EventKind::LimiterRejoined { .. }, _) => println!("`{limiter}` rejoins"),
         _ => {}
     }
 }

@@ -9,7 +9,8 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing::get};
-use nresilience::reqwest::{Resilience, client_with};
+use nresilience::http::Resilience;
+use nresilience::reqwest::client_with;
 use nresilience::server::AmbientLayer;
 use nresilience::tonic::AmbientInterceptor;
 use nresilience::{

@@ -81,7 +81,7 @@ pub(crate) enum Cause {
     Injected(Verdict),
     #[error("a weight of {weight} can never fit {limiter}, which holds at most {capacity}")]
     Overweight {
-        limiter: &'static str,
+        limiter: Box<str>,
         weight: u64,
         capacity: u32,
     },
@@ -112,6 +112,12 @@ impl Error {
             #[cfg(feature = "testing")]
             Cause::Injected(_) => ErrorKind::Injected,
         }
+    }
+
+    /// The name of the policy whose call gave it, or of the innermost of several.
+    /// `None` until a call has.
+    pub fn policy(&self) -> Option<&str> {
+        self.0.policy.as_deref()
     }
 
     /// How long to wait before calling again, where that is known.

@@ -24,7 +24,8 @@ use crate::{StopReason, Verdict};
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
     pub(crate) policy: &'a str,
-    pub(crate) key: Option<&'a str>,
+    pub(crate) host: Option<&'a str>,
+    pub(crate) limiter: Option<&'a str>,
     pub(crate) kind: EventKind,
     pub(crate) error: Option<&'a dyn fmt::Display>,
 }
@@ -37,8 +38,13 @@ impl<'a> Event<'a> {
 
     /// The host and port, for a policy that keeps state for each host. The value
     /// of a `key` is never kept, so it is never shown.
-    pub fn key(&self) -> Option<&'a str> {
-        self.key
+    pub fn host(&self) -> Option<&'a str> {
+        self.host
+    }
+
+    /// The name of the limiter that the event is about, if it is about one.
+    pub fn limiter(&self) -> Option<&'a str> {
+        self.limiter
     }
 
     /// What happened.
@@ -57,7 +63,8 @@ impl fmt::Debug for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Event")
             .field("policy", &self.policy)
-            .field("key", &self.key)
+            .field("host", &self.host)
+            .field("limiter", &self.limiter)
             .field("kind", &self.kind)
             .field("error", &self.error.map(ToString::to_string))
             .finish()
@@ -148,19 +155,13 @@ pub enum EventKind {
         /// The number of the attempt that is not retried.
         attempt: u32,
     },
-    /// A limiter that a fleet shares lost its store, and now grants only this
+    /// A [limiter](Event::limiter) that a fleet shares lost its store, and now grants only this
     /// process's share. The call that first notices reports it, with the store's error.
     #[non_exhaustive]
-    LimiterFellBack {
-        /// The name of the limiter.
-        limiter: &'static str,
-    },
+    LimiterFellBack {},
     /// A limiter that had fallen back is using its store again.
     #[non_exhaustive]
-    LimiterRejoined {
-        /// The name of the limiter.
-        limiter: &'static str,
-    },
+    LimiterRejoined {},
     /// The call gave its result.
     #[non_exhaustive]
     Finished {
@@ -198,4 +199,24 @@ pub enum HedgeGate {
     NotWinning,
     /// The retry budget has no token.
     Budget,
+}
+
+impl HedgeGate {
+    pub(crate) const fn as_str(self) -> &'static str {
+        match self {
+            Self::ExclusiveArgument => "exclusive_argument",
+            Self::NotRepeatable => "not_repeatable",
+            Self::Draining => "draining",
+            Self::Breaker => "breaker",
+            Self::NotWinning => "not_winning",
+            Self::Budget => "budget",
+        }
+    }
+}
+
+/// The name of the variant in `snake_case`.
+impl fmt::Display for HedgeGate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
 }

@@ -4,7 +4,7 @@
 use std::fmt;
 
 /// One thing that is wrong with a policy or a limiter.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Problem {
     key: &'static str,
     message: &'static str,
@@ -67,9 +67,11 @@ pub(crate) struct Problems {
 impl Problems {
     pub(crate) const fn new() -> Self {
         Self {
-            list: [Problem {
-                key: "",
-                message: "",
+            list: [const {
+                Problem {
+                    key: "",
+                    message: "",
+                }
             }; CAPACITY],
             len: 0,
         }

@@ -53,6 +53,7 @@
 //! | `tracing` (default), `metrics` | logs and metrics for every policy |
 //! | `anyhow` | verdicts for `anyhow::Error` |
 //! | `http`, `reqwest` | verdicts for responses, and a client that follows published quotas |
+//! | `reqwest-json`, `reqwest-query`, `reqwest-form`, `reqwest-multipart` | that method on the client's requests |
 //! | `tower`, `axum`, `tonic` | client and server layers, errors as responses, gRPC |
 //! | `sqlx` | verdicts for SQL, and a safe `commit` |
 //! | `redis` | one rate limit for a fleet |
@@ -83,7 +84,6 @@ mod policy;
 
 mod ambient;
 mod drain;
-mod isolate;
 mod telemetry;
 
 mod call;
@@ -127,9 +127,9 @@ pub use error::{Error, ErrorKind};
 pub use event::{Event, EventKind, HedgeGate};
 pub use failure::{Failure, Report, StopReason};
 pub use invalid::{InvalidPolicy, Problem};
-pub use limit::{Limiter, Permit, Weighted};
+pub use limit::{Limiter, OwnedPermit, Permit, Weighted};
 pub use log::AttemptRecord;
 #[cfg(feature = "macros")]
 pub use nresilience_macros::{Classify, resilient};
-pub use policy::{Policy, PolicyBuilder, Status};
+pub use policy::{Policy, PolicyBuilder, PolicyStatus};
 pub use verdict::{Verdict, VerdictKind};

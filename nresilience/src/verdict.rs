@@ -124,7 +124,8 @@ impl Verdict {
         matches!(self.kind(), VerdictKind::Ok)
     }
 
-    pub(crate) const fn after_any(self, pushback: Option<Duration>) -> Self {
+    /// As [`after`](Self::after), if there is a pushback.
+    pub const fn after_any(self, pushback: Option<Duration>) -> Self {
         match pushback {
             Some(pushback) => self.after(pushback),
             None => self,

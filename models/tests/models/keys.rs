@@ -52,7 +52,7 @@ fn a_key_is_not_evicted_as_its_breaker_opens() {
 fn a_key_that_appears_during_an_isolation_is_isolated() {
     model(|| {
         let policy = keyed(2);
-        race(&policy, failure, |policy| policy.isolate());
+        race(&policy, failure, |policy| policy.isolate().unwrap());
         assert_eq!(breaker(&policy), Some(BreakerState::Isolated));
     });
 }
@@ -61,8 +61,8 @@ fn a_key_that_appears_during_an_isolation_is_isolated() {
 fn a_key_that_appears_during_a_reset_is_not_left_isolated() {
     model(|| {
         let policy = keyed(2);
-        policy.isolate();
-        race(&policy, failure, |policy| policy.reset());
+        policy.isolate().unwrap();
+        race(&policy, failure, |policy| policy.reset().unwrap());
         assert_eq!(breaker(&policy), Some(BreakerState::Closed));
     });
 }

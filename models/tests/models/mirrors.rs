@@ -41,7 +41,7 @@ fn two_failures_at_once_open_the_breaker_for_the_next_call() {
 fn a_call_agrees_with_the_status_after_a_reset_has_raced_a_failure() {
     model(|| {
         let policy = with_breaker(1);
-        race(&policy, failure, |policy| policy.reset());
+        race(&policy, failure, |policy| policy.reset().unwrap());
         let passed = success(policy.clone());
         assert_eq!(
             passed,
@@ -55,7 +55,7 @@ fn a_success_in_flight_does_not_undo_an_isolation() {
     model(|| {
         let policy = with_breaker(2);
         failure(policy.clone());
-        race(&policy, success, |policy| policy.isolate());
+        race(&policy, success, |policy| policy.isolate().unwrap());
         assert!(!success(policy));
     });
 }

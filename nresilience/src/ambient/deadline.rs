@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::{Inherited, Scoped};
 use crate::clock;
 use crate::moment::Moment;
@@ -30,6 +32,11 @@ impl Deadline {
     /// The deadline that is `duration` from now.
     pub fn after(duration: Duration) -> Self {
         Self(clock::now().plus(duration))
+    }
+
+    /// The deadline at `instant`, which is tokio's or the standard library's.
+    pub fn at(instant: impl Into<Instant>) -> Self {
+        Self(clock::moment(instant.into()))
     }
 
     /// The nearest deadline of the scopes and attempts that this code runs in.

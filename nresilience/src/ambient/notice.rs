@@ -4,15 +4,17 @@
 //! suspends, on the same thread, so a call that never waits never looks.
 
 use std::cell::Cell;
-use std::fmt::Display;
 use std::future::poll_fn;
 use std::task::Poll;
 
 use crate::EventKind;
 
-struct Notice {
-    kind: EventKind,
-    error: Option<String>,
+/// An event about a limiter.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Notice {
+    pub(crate) kind: EventKind,
+    pub(crate) limiter: String,
+    pub(crate) error: Option<String>,
 }
 
 thread_local! {
@@ -22,12 +24,12 @@ thread_local! {
 }
 
 /// Gives an event to the listeners of the innermost call, if there is one.
-pub(crate) async fn post(kind: EventKind, error: Option<String>) {
+pub(crate) async fn post(notice: Notice) {
     if !super::is_in_attempt() {
         return;
     }
-    let mut notice = Some(Notice { kind, error });
-    let _withdrawal = Withdrawal(kind);
+    let _withdrawal = Withdrawal(notice.clone());
+    let mut notice = Some(notice);
     poll_fn(|cx| {
         let Some(notice) = notice.take() else {
             return Poll::Ready(());
@@ -41,18 +43,16 @@ pub(crate) async fn post(kind: EventKind, error: Option<String>) {
 
 /// Hands over the notices that were left during this poll.
 #[inline]
-pub(crate) fn deliver(emit: impl Fn(EventKind, Option<&dyn Display>)) {
+pub(crate) fn deliver(emit: impl Fn(&Notice)) {
     if ANY.get() {
         deliver_all(&emit);
     }
 }
 
 #[cold]
-fn deliver_all(emit: &dyn Fn(EventKind, Option<&dyn Display>)) {
+fn deliver_all(emit: &dyn Fn(&Notice)) {
     ANY.set(false);
-    for Notice { kind, error } in POSTED.take() {
-        emit(kind, error.as_ref().map(|error| error as &dyn Display));
-    }
+    POSTED.take().iter().for_each(emit);
 }
 
 fn change(change: impl FnOnce(&mut Vec<Notice>)) {
@@ -63,12 +63,12 @@ fn change(change: impl FnOnce(&mut Vec<Notice>)) {
 }
 
 /// Keeps a notice from another policy, when its own call ends without suspending.
-struct Withdrawal(EventKind);
+struct Withdrawal(Notice);
 
 impl Drop for Withdrawal {
     fn drop(&mut self) {
         if ANY.get() {
-            change(|posted| posted.retain(|notice| notice.kind != self.0));
+            change(|posted| posted.retain(|notice| *notice != self.0));
         }
     }
 }

@@ -347,7 +347,11 @@ impl<'p> Course<'p> {
             ambient::mark(Marks::ENTANGLED);
         }
         #[cfg(feature = "redis")]
-        ambient::notice::deliver(|kind, error| self.emit(kind, error));
+        ambient::notice::deliver(|notice| {
+            let error = notice.error.as_ref().map(|error| error as &dyn Display);
+            let (policy, state) = (self.plan.policy, self.plan.state());
+            telemetry::emit_about(Some(&notice.limiter), policy, state, notice.kind, error);
+        });
     }
 
     pub(super) fn emit(&self, kind: EventKind, error: Option<&dyn Display>) {

@@ -13,7 +13,7 @@ use super::recipe::{Hooks, Recipe, Steps};
 use super::{Execution, Hook, Overlap};
 use crate::failure::Summary;
 use crate::limit::{Claims, Limits, Weighted};
-use crate::policy::{Plan, keyed};
+use crate::policy::{Overrides, Plan, keyed};
 use crate::{Classify, Failure, Policy, Report, Verdict};
 
 impl Policy {
@@ -201,6 +201,13 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     /// `String::from("a")` are one key, but `1_u32` and `1_u64` are two.
     pub fn key(mut self, key: impl Hash) -> Self {
         self.execution.plan().set_key(keyed::hash(&key), &|| None);
+        self
+    }
+
+    /// As [`PolicyBuilder::repeatable`](crate::PolicyBuilder::repeatable), for this
+    /// call alone, so that reads and writes can share a policy.
+    pub fn repeatable(mut self, repeatable: bool) -> Self {
+        self.execution.plan().overrides = Some(Overrides::only_repeatable(repeatable));
         self
     }
 

@@ -7,7 +7,7 @@ use std::{fmt, io};
 const SHOWN: usize = 100;
 
 /// One thing that is wrong with a configuration. It displays what to change.
-#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Problem {
     line: Option<usize>,
     message: String,
@@ -54,7 +54,7 @@ impl Error {
 
     pub(super) fn new(mut problems: Vec<Problem>) -> Self {
         // Policies of one name each find the same problems.
-        problems.sort();
+        problems.sort_by(|a, b| (a.line, &a.message).cmp(&(b.line, &b.message)));
         problems.dedup();
         Self {
             path: None,

@@ -17,6 +17,7 @@
 //! ```
 
 mod explain;
+mod isolate;
 pub(crate) mod registry;
 mod report;
 mod timeline;
@@ -43,7 +44,7 @@ use crate::Policy;
 /// health::register(&shard);
 /// ```
 pub fn register(policy_or_limiter: impl Register) {
-    policy_or_limiter.add();
+    policy_or_limiter.__add();
 }
 
 /// The state of every listed policy and limiter. It reads memory only, and takes no probe.
@@ -116,15 +117,18 @@ fn named(name: &str) -> Result<Vec<registry::Held<Policy>>, Error> {
     Ok(policies)
 }
 
-fn switch(name: &str, action: fn(&Policy) -> bool) -> Result<(), Error> {
-    let switched = named(name)?.iter().filter(|policy| action(policy)).count();
+fn switch(name: &str, action: fn(&Policy) -> Result<(), Error>) -> Result<(), Error> {
+    let switched = named(name)?
+        .iter()
+        .filter(|policy| action(policy).is_ok())
+        .count();
     match switched {
         0 => Err(Error::NoBreaker { name: name.into() }),
         _ => Ok(()),
     }
 }
 
-/// Why nothing was done to a policy that was asked for by name.
+/// Why nothing was done to a policy.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -139,7 +143,7 @@ pub enum Error {
     #[error("the policy {name:?} has no breaker")]
     #[non_exhaustive]
     NoBreaker {
-        /// The name that was asked for.
+        /// The name of the policy.
         name: String,
     },
 }

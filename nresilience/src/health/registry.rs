@@ -32,7 +32,8 @@ pub trait Register: Sealed {}
 impl<T: Sealed> Register for T {}
 
 pub trait Sealed {
-    fn add(self);
+    #[doc(hidden)]
+    fn __add(self);
 }
 
 /// What there is a list of.
@@ -61,26 +62,26 @@ impl Listed for Limiter {
 }
 
 impl Sealed for &'static Policy {
-    fn add(self) {
+    fn __add(self) {
         POLICIES.add(self, Entry::Static(self));
     }
 }
 
 impl Sealed for &'static Limiter {
-    fn add(self) {
+    fn __add(self) {
         LIMITERS.add(self, Entry::Static(self));
     }
 }
 
 impl<T: Listed> Sealed for &Arc<T> {
-    fn add(self) {
+    fn __add(self) {
         T::list().add(self, Entry::Shared(Arc::<T>::downgrade(self)));
     }
 }
 
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 impl Sealed for &crate::http::Resilience {
-    fn add(self) {
+    fn __add(self) {
         let entry = Entry::Shared(Arc::downgrade(&self.policy));
         POLICIES.add((*self.policy).borrow(), entry);
     }
@@ -90,8 +91,8 @@ impl<T> Sealed for &'static LazyLock<T>
 where
     &'static T: Sealed,
 {
-    fn add(self) {
-        LazyLock::force(self).add();
+    fn __add(self) {
+        LazyLock::force(self).__add();
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::policy::Plan;
-use crate::{BreakerState, Limiter, Policy, Status, clock};
+use crate::{BreakerState, Limiter, Policy, PolicyStatus, clock};
 
 /// How many keys a report names.
 const MOST_TROUBLED: usize = 20;
@@ -82,7 +82,7 @@ pub struct Latency {
 }
 
 /// The keys or hosts of a policy.
-#[derive(Clone, Debug, Default, Eq, PartialEq)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Keys {
@@ -167,10 +167,14 @@ impl PolicyHealth {
         }
         let mut is_key = false;
         policy.each_state(|plan| {
-            let status = Status::of(plan);
+            let status = PolicyStatus::of(plan);
             health.take_the_worse(&status, Latency::of(plan));
             if std::mem::replace(&mut is_key, true) {
-                let keys = health.keys.get_or_insert_default();
+                let keys = health.keys.get_or_insert(Keys {
+                    count: 0,
+                    not_closed: 0,
+                    troubled: Vec::new(),
+                });
                 keys.add(plan.state().label.as_deref(), &status);
             }
         });
@@ -183,7 +187,7 @@ impl PolicyHealth {
         health
     }
 
-    fn take_the_worse(&mut self, status: &Status, latency: Option<Latency>) {
+    fn take_the_worse(&mut self, status: &PolicyStatus, latency: Option<Latency>) {
         if status.breaker().and_then(severity) > self.breaker.and_then(severity) {
             self.breaker = status.breaker();
         }
@@ -198,7 +202,7 @@ impl PolicyHealth {
 }
 
 impl Keys {
-    fn add(&mut self, host: Option<&str>, status: &Status) {
+    fn add(&mut self, host: Option<&str>, status: &PolicyStatus) {
         self.count += 1;
         if let Some(breaker) = (status.breaker()).filter(|&state| state != BreakerState::Closed) {
             self.not_closed += 1;

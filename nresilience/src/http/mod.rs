@@ -22,7 +22,7 @@ mod time;
 pub(crate) mod transport;
 
 #[cfg(any(feature = "reqwest", feature = "tower"))]
-pub use client::{RequestOptions, Resilience};
+pub use client::{RequestHead, RequestOptions, Resilience};
 #[cfg(feature = "reqwest")]
 pub(crate) use response::Head;
 pub use response::{ResponseExt, StatusError};

@@ -142,7 +142,7 @@ async fn wait(claims: Vec<Weighted<'_>>, mut short: Short) -> Result<(), Error> 
         if end == Moment::NEVER {
             turn.await;
         } else if timeout_at(clock::instant(end), turn).await.is_err() {
-            return Err(Error::refused(limiter.title(), None));
+            return Err(limiter.refusal(None));
         }
         match take_all(&claims, Some(short.index)) {
             Ok(()) => return Ok(()),
@@ -153,8 +153,7 @@ async fn wait(claims: Vec<Weighted<'_>>, mut short: Short) -> Result<(), Error> 
 
 fn refusal(claim: &Weighted<'_>, shortage: Shortage) -> Error {
     let limiter = claim.limiter;
-    Error::refused(
-        limiter.title(),
+    limiter.refusal(
         limiter
             .gate()
             .pushback(&limiter.rule, claim.permits(), shortage),
@@ -165,7 +164,7 @@ fn refusal(claim: &Weighted<'_>, shortage: Shortage) -> Error {
 fn overweight(claim: &Weighted<'_>) -> Error {
     let limiter = claim.limiter;
     Error::new(Cause::Overweight {
-        limiter: limiter.title(),
+        limiter: limiter.title().into(),
         weight: claim.weight,
         capacity: limiter.rule.capacity(),
     })

@@ -4,16 +4,20 @@ mod acquire;
 #[cfg(feature = "redis")]
 mod fleet;
 mod gate;
+mod owned;
 mod permit;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 mod set;
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use acquire::Acquire;
 #[cfg(feature = "redis")]
 pub(crate) use fleet::{Answer, Exchange, Ledger, Request};
+pub use owned::OwnedPermit;
 pub use permit::{Claims, Limits, Permit, Permits, Weighted};
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) use set::LimiterSet;
@@ -49,12 +53,13 @@ use gate::Gate;
 pub struct Limiter {
     rule: Rule,
     name: Option<&'static str>,
+    owned_name: Option<Box<str>>,
     queue: u32,
     gate: Gate,
     #[cfg(feature = "testing")]
     twins: crate::testing::Twins<Self>,
     #[cfg(feature = "redis")]
-    fleet: Option<std::sync::Arc<fleet::Fleet>>,
+    fleet: Option<Arc<fleet::Fleet>>,
 }
 
 impl Limiter {
@@ -114,7 +119,8 @@ impl Limiter {
     ///
     /// # Panics
     ///
-    /// Unless `1 <= least <= most`; in a `static`, at compile time.
+    /// Unless `1 <= least <= most`; in a `static`, at compile time. See
+    /// [`try_adaptive_between`](Self::try_adaptive_between).
     #[track_caller]
     pub const fn adaptive_between(least: u32, most: u32) -> Self {
         Self::new(checked(Rule::Adaptive { least, most }))
@@ -153,22 +159,48 @@ impl Limiter {
         Self::try_new(Rule::Concurrency { limit: permits })
     }
 
+    /// [`adaptive_between`](Self::adaptive_between), for values known only at run time.
+    ///
+    /// # Errors
+    ///
+    /// Unless `1 <= least <= most`.
+    pub fn try_adaptive_between(least: u32, most: u32) -> Result<Self, InvalidPolicy> {
+        Self::try_new(Rule::Adaptive { least, most })
+    }
+
     /// How many permits of a [`per_second`](Self::per_second) limiter can be taken at once.
     ///
     /// # Panics
     ///
-    /// If `permits` is zero, or the limiter is of another kind; in a `static`, at compile time.
+    /// If `permits` is zero, or the limiter is of another kind; in a `static`, at
+    /// compile time. See [`try_burst`](Self::try_burst).
     #[must_use]
     #[track_caller]
     pub const fn burst(mut self, permits: u32) -> Self {
-        let Rule::Rate { per_second, .. } = self.rule else {
-            panic!("only a `per_second` limiter has a `burst`: remove it");
-        };
-        self.rule = checked(Rule::Rate {
-            per_second,
-            burst: permits,
-        });
+        self.set_burst(permits).refuse(None);
         self
+    }
+
+    /// [`burst`](Self::burst), for a value known only at run time.
+    ///
+    /// # Errors
+    ///
+    /// If `permits` is zero, or the limiter is of another kind.
+    pub fn try_burst(mut self, permits: u32) -> Result<Self, InvalidPolicy> {
+        self.set_burst(permits).into_result().map(|()| self)
+    }
+
+    const fn set_burst(&mut self, permits: u32) -> Problems {
+        if let Rule::Rate { burst, .. } = &mut self.rule {
+            *burst = permits;
+        }
+        let mut problems = problems(&self.rule);
+        problems.add_if(
+            !matches!(self.rule, Rule::Rate { .. }),
+            "burst",
+            "only a `per_second` limiter has a `burst`: remove it",
+        );
+        problems
     }
 
     /// Lets up to `length` callers wait their turn, first come first served,
@@ -182,10 +214,17 @@ impl Limiter {
         self
     }
 
-    /// The name in its refusals.
+    /// The name in its refusals, events and metrics.
     #[must_use]
     pub const fn name(mut self, name: &'static str) -> Self {
         self.name = Some(name);
+        self
+    }
+
+    /// Gives it a name that is known only at run time.
+    #[must_use]
+    pub fn with_name(mut self, name: impl Into<String>) -> Self {
+        self.owned_name = Some(name.into().into());
         self
     }
 
@@ -221,6 +260,16 @@ impl Limiter {
         self.weight(1).acquire()
     }
 
+    /// As [`acquire`](Self::acquire), for a permit that keeps the limiter alive, and
+    /// so can move into a task or a stream. That of a `static` limiter can anyway.
+    ///
+    /// # Errors
+    ///
+    /// A refusal, with the time until a permit where that is known.
+    pub async fn acquire_owned(self: Arc<Self>) -> Result<OwnedPermit, Error> {
+        OwnedPermit::acquire(self).await
+    }
+
     /// The most permits that can be in use: the burst, the quota, or the
     /// concurrency limit as it stands.
     pub fn limit(&self) -> u32 {
@@ -241,6 +290,7 @@ impl Limiter {
         Self {
             rule,
             name: None,
+            owned_name: None,
             queue: 0,
             gate: Gate::new(),
             #[cfg(feature = "testing")]
@@ -259,14 +309,20 @@ impl Limiter {
     #[inline]
     fn acting(&self) -> &Self {
         #[cfg(feature = "testing")]
-        if let Some(twin) = self.twins.current(|| Self {
-            name: self.name,
-            queue: self.queue,
-            ..Self::new(self.rule)
-        }) {
+        if let Some(twin) = self.twins.current(|| self.twin()) {
             return twin;
         }
         self
+    }
+
+    #[cfg(feature = "testing")]
+    fn twin(&self) -> Self {
+        Self {
+            name: self.name,
+            owned_name: self.owned_name.clone(),
+            queue: self.queue,
+            ..Self::new(self.rule)
+        }
     }
 
     #[inline]
@@ -282,7 +338,18 @@ impl Limiter {
         self.gate().reading(&self.rule)
     }
 
-    pub(crate) fn title(&self) -> &'static str {
+    fn refusal(&self, retry_after: Option<Duration>) -> Error {
+        match &self.owned_name {
+            Some(name) => Error::refused(name.to_string(), retry_after),
+            None => Error::refused(self.static_title(), retry_after),
+        }
+    }
+
+    pub(crate) fn title(&self) -> &str {
+        self.owned_name.as_deref().unwrap_or(self.static_title())
+    }
+
+    fn static_title(&self) -> &'static str {
         self.name.unwrap_or(match self.rule {
             Rule::Rate { .. } | Rule::Window { .. } => "a rate limiter",
             Rule::Concurrency { .. } | Rule::Adaptive { .. } => "a concurrency limiter",
@@ -302,10 +369,14 @@ const fn checked(rule: Rule) -> Rule {
     rule
 }
 
+// Stated, so that no feature's fields can take them away. No user code runs under its locks.
+impl UnwindSafe for Limiter {}
+impl RefUnwindSafe for Limiter {}
+
 impl fmt::Debug for Limiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Limiter")
-            .field("name", &self.name)
+            .field("name", &self.owned_name.as_deref().or(self.name))
             .field("rule", &self.rule)
             .field("queue", &self.queue)
             .finish_non_exhaustive()

@@ -1,6 +1,7 @@
 //! Claims on limiters, and the permits that grant them.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::LazyLock;
@@ -149,7 +150,7 @@ impl<L: Claims> Drop for Permits<L> {
     }
 }
 
-fn end_loan(claim: &Weighted<'_>, granted: Moment, telling: bool) {
+pub(super) fn end_loan(claim: &Weighted<'_>, granted: Moment, telling: bool) {
     let timed_out = || ambient::marks().has(Marks::TIMED_OUT);
     let measured = granted != Moment::NEVER && (telling || timed_out());
     let timing = measured.then(clock::now).map(|ended| Timing {
@@ -169,6 +170,13 @@ fn end_loan(claim: &Weighted<'_>, granted: Moment, telling: bool) {
 /// it is dropped, and an adaptive one takes that time as the work's latency.
 #[must_use = "a concurrency permit goes back as soon as it is dropped"]
 pub struct Permit<'a>(Permits<[Weighted<'a>; 1]>);
+
+impl Permit<'_> {
+    /// Leaves it to the caller to end the loan, and says when it was granted.
+    pub(super) fn forget(self) -> Moment {
+        ManuallyDrop::new(self).0.granted
+    }
+}
 
 impl fmt::Debug for Permit<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

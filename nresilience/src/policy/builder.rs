@@ -21,6 +21,8 @@ pub struct PolicyBuilder {
     listener: Option<fn(&Event<'_>)>,
     budget_owner: Option<&'static Policy>,
     breaker_owner: Option<&'static Policy>,
+    #[cfg(feature = "metrics")]
+    host_labels: bool,
 }
 
 impl PolicyBuilder {
@@ -32,6 +34,8 @@ impl PolicyBuilder {
             listener: None,
             budget_owner: None,
             breaker_owner: None,
+            #[cfg(feature = "metrics")]
+            host_labels: false,
         }
     }
 
@@ -148,6 +152,17 @@ impl PolicyBuilder {
         self
     }
 
+    /// Whether its counters and histograms have a `host` label, where it keeps
+    /// state for each host. Default: `false`.
+    ///
+    /// Each host then costs the recorder memory for good, so turn it on only if the
+    /// hosts are few and are not chosen by your users.
+    #[cfg(feature = "metrics")]
+    pub const fn host_labels(mut self, on: bool) -> Self {
+        self.host_labels = on;
+        self
+    }
+
     /// Builds the policy. In a `static`, an invalid one is a compile error.
     ///
     /// # Panics
@@ -209,7 +224,7 @@ impl PolicyBuilder {
             budget_owner: self.budget_owner,
             breaker_owner: self.breaker_owner,
             #[cfg(feature = "metrics")]
-            host_labels: false,
+            host_labels: self.host_labels,
             shared: Shared::new(),
         }
     }

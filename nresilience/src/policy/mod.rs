@@ -14,6 +14,7 @@ mod state;
 mod status;
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 pub use builder::PolicyBuilder;
@@ -21,7 +22,7 @@ pub use overrides::Overrides;
 pub use plan::Plan;
 pub(crate) use shared::Shared;
 pub(crate) use state::State;
-pub use status::Status;
+pub use status::PolicyStatus;
 
 use crate::{Event, clock};
 use layer::Settings;
@@ -99,17 +100,6 @@ impl Policy {
         self
     }
 
-    /// Gives its counters and histograms a `host` label, where it keeps state for each host.
-    ///
-    /// Each host then costs the recorder memory for good, so ask only if the
-    /// hosts are few and are not chosen by your users.
-    #[cfg(feature = "metrics")]
-    #[must_use]
-    pub const fn with_host_labels(mut self) -> Self {
-        self.host_labels = true;
-        self
-    }
-
     /// Whether it was built with a hedge.
     #[doc(hidden)]
     pub const fn __hedges(&self) -> bool {
@@ -157,6 +147,11 @@ impl Policy {
         })
     }
 }
+
+// Stated, so that no feature's fields can take them away. No user code runs under
+// its locks, and a listener's panic is caught.
+impl UnwindSafe for Policy {}
+impl RefUnwindSafe for Policy {}
 
 impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -104,6 +104,14 @@ impl Overrides {
 
     per_call_setters!();
 
+    /// `repeatable`, and nothing else.
+    pub(crate) fn only_repeatable(repeatable: bool) -> &'static Self {
+        match repeatable {
+            true => &const { Self::new().repeatable(true) },
+            false => &const { Self::new().repeatable(false) },
+        }
+    }
+
     /// Panics with the first problem that blames `key`.
     #[track_caller]
     pub const fn __check(&self, key: &str) {

@@ -18,7 +18,7 @@ pub struct Plan<'p> {
     /// The revision that was in force when the call was made.
     #[cfg(feature = "config")]
     settings: &'p Settings,
-    overrides: Option<&'static Overrides>,
+    pub(crate) overrides: Option<&'static Overrides>,
     pub(super) keyed: Option<Arc<State>>,
     /// The sandbox that the call was made in. A call may outlast it, and must still
     /// give its probe or token back to the state that it came from.

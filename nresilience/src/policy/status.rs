@@ -20,7 +20,7 @@ use crate::{BreakerState, clock};
 /// assert_eq!(status.budget_tokens(), Some(30.0));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Status {
+pub struct PolicyStatus {
     breaker: Option<BreakerState>,
     break_left: Option<Duration>,
     budget_tokens: Option<f64>,
@@ -29,7 +29,7 @@ pub struct Status {
     ceiling: Option<Duration>,
 }
 
-impl Status {
+impl PolicyStatus {
     /// The state of the breaker, as the next attempt will find it.
     pub fn breaker(&self) -> Option<BreakerState> {
         self.breaker
@@ -95,15 +95,15 @@ impl Status {
 
 impl Policy {
     /// The state that calls without a key share. Reading it takes no probe.
-    pub fn status(&self) -> Status {
-        Status::of(&Plan::new(self))
+    pub fn status(&self) -> PolicyStatus {
+        PolicyStatus::of(&Plan::new(self))
     }
 
     /// The state of one key, if the policy holds any for it.
-    pub fn status_of<K: Hash + ?Sized>(&self, key: &K) -> Option<Status> {
+    pub fn status_of<K: Hash + ?Sized>(&self, key: &K) -> Option<PolicyStatus> {
         let mut plan = Plan::new(self);
         plan.keyed = Some(self.shared().keyed.get(keyed::hash(key))?);
-        Some(Status::of(&plan))
+        Some(PolicyStatus::of(&plan))
     }
 
     /// Visits the state that calls without a key share, and then that of each key.

@@ -117,6 +117,10 @@ impl Outgoing for Request {
         self.url().path()
     }
 
+    fn query(&self) -> Option<&str> {
+        self.url().query()
+    }
+
     fn headers(&self) -> &HeaderMap {
         self.headers()
     }

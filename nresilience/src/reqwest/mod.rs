@@ -1,7 +1,7 @@
 //! A reqwest client that retries, and reqwest's responses and errors as verdicts.
 //!
 //! ```no_run
-//! use nresilience::reqwest::ResponseExt;
+//! use nresilience::http::ResponseExt;
 //!
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
 //! let client = nresilience::reqwest::client(reqwest::Client::new());
@@ -20,7 +20,7 @@ mod redirect;
 
 pub use reqwest_middleware::{self, ClientWithMiddleware, Error as MiddlewareError};
 
-pub use crate::http::{RequestOptions, Resilience, ResponseExt};
+use crate::http::Resilience;
 
 /// `client` behind the middleware, with the `"http"` preset.
 ///

@@ -122,10 +122,10 @@ impl Default for AmbientLayer {
 }
 
 impl<S> Layer<S> for AmbientLayer {
-    type Service = Ambient<S>;
+    type Service = AmbientService<S>;
 
-    fn layer(&self, inner: S) -> Ambient<S> {
-        Ambient {
+    fn layer(&self, inner: S) -> AmbientService<S> {
+        AmbientService {
             settings: self.clone(),
             inner,
         }
@@ -134,12 +134,12 @@ impl<S> Layer<S> for AmbientLayer {
 
 /// The service of an [`AmbientLayer`].
 #[derive(Clone, Debug)]
-pub struct Ambient<S> {
+pub struct AmbientService<S> {
     settings: AmbientLayer,
     inner: S,
 }
 
-impl<S: Service<Request<B>>, B> Service<Request<B>> for Ambient<S> {
+impl<S: Service<Request<B>>, B> Service<Request<B>> for AmbientService<S> {
     type Response = S::Response;
     type Error = S::Error;
     type Future = Scoped<S::Future>;
@@ -155,6 +155,6 @@ impl<S: Service<Request<B>>, B> Service<Request<B>> for Ambient<S> {
 }
 
 #[cfg(feature = "tonic")]
-impl<S: tonic::server::NamedService> tonic::server::NamedService for Ambient<S> {
+impl<S: tonic::server::NamedService> tonic::server::NamedService for AmbientService<S> {
     const NAME: &'static str = S::NAME;
 }

@@ -65,11 +65,11 @@ impl fmt::Debug for LimitLayer {
 }
 
 impl<S> Layer<S> for LimitLayer {
-    type Service = Limit<S>;
+    type Service = LimitService<S>;
 
-    fn layer(&self, inner: S) -> Limit<S> {
+    fn layer(&self, inner: S) -> LimitService<S> {
         crate::tower::refuse_limit_outside_retry::<S>();
-        Limit {
+        LimitService {
             layer: self.clone(),
             inner,
         }
@@ -78,19 +78,19 @@ impl<S> Layer<S> for LimitLayer {
 
 /// The service of a [`LimitLayer`].
 #[derive(Clone, Debug)]
-pub struct Limit<S> {
+pub struct LimitService<S> {
     layer: LimitLayer,
     inner: S,
 }
 
-impl<S, In, Out> Service<Request<In>> for Limit<S>
+impl<S, In, Out> Service<Request<In>> for LimitService<S>
 where
     S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
     In: Send + 'static,
 {
     type Response = Response<LimitBody<Out>>;
     type Error = S::Error;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, S::Error>> + Send>>;
+    type Future = LimitFuture<S, In, Out>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
@@ -102,7 +102,7 @@ where
         let unready = self.inner.clone();
         let mut inner = std::mem::replace(&mut self.inner, unready);
         let layer = self.layer.clone();
-        Box::pin(async move {
+        LimitFuture(Box::pin(async move {
             let permit = match permit(layer.limiter()).await {
                 Ok(permit) => permit,
                 Err(error) => return Ok(refusal(&request, error).map(LimitBody::refused)),
@@ -112,12 +112,34 @@ where
                 permit.finish(Verdict::OK);
             }
             Ok(response.map(LimitBody::served))
-        })
+        }))
+    }
+}
+
+type Answer<B, E> = Result<Response<LimitBody<B>>, E>;
+
+/// The future of a [`LimitService`] around `S`, from a body `In` to a body `Out`.
+#[must_use = "futures do nothing unless awaited"]
+pub struct LimitFuture<S: Service<Request<In>>, In, Out>(
+    Pin<Box<dyn Future<Output = Answer<Out, S::Error>> + Send>>,
+);
+
+impl<S: Service<Request<In>>, In, Out> Future for LimitFuture<S, In, Out> {
+    type Output = Answer<Out, S::Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl<S: Service<Request<In>>, In, Out> fmt::Debug for LimitFuture<S, In, Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LimitFuture").finish_non_exhaustive()
     }
 }
 
 #[cfg(feature = "tonic")]
-impl<S: tonic::server::NamedService> tonic::server::NamedService for Limit<S> {
+impl<S: tonic::server::NamedService> tonic::server::NamedService for LimitService<S> {
     const NAME: &'static str = S::NAME;
 }
 

@@ -24,6 +24,6 @@ mod limit;
 pub(crate) mod response;
 pub(crate) mod wire;
 
-pub use ambient::{Ambient, AmbientLayer};
+pub use ambient::{AmbientLayer, AmbientService};
 pub use body::LimitBody;
-pub use limit::{Limit, LimitLayer};
+pub use limit::{LimitFuture, LimitLayer, LimitService};

@@ -4,7 +4,7 @@ use metrics::{Key, Label, Recorder};
 
 use super::metrics::METADATA;
 use crate::health::{self, PolicyHealth};
-use crate::{Policy, Status};
+use crate::{Policy, PolicyStatus};
 
 const BREAKERS: &str = "nresilience_breakers";
 const BUDGET: &str = "nresilience_budget_used_ratio";
@@ -35,7 +35,7 @@ pub(crate) fn of_policy(recorder: &dyn Recorder, policy: &Policy) {
     let mut breakers = PolicyHealth::BY_SEVERITY.map(|state| (state, 0_u32));
     let mut budget_used = 0.0_f64;
     policy.each_state(|plan| {
-        let status = Status::of(plan);
+        let status = PolicyStatus::of(plan);
         for (state, count) in &mut breakers {
             *count += u32::from(status.breaker() == Some(*state));
         }

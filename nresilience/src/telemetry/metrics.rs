@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use metrics::{Key, Label, Level, Metadata, Recorder, SharedString, Unit, with_recorder};
 
-use super::{gate_name, gauges};
+use super::gauges;
 use crate::moment::Moment;
 use crate::{BreakerState, Event, EventKind, Policy, StopReason, Verdict, clock};
 
@@ -141,8 +141,8 @@ impl Writer<'_> {
         }
     }
 
-    fn event(&self, policy: &Policy, kind: EventKind) {
-        match kind {
+    fn event(&self, policy: &Policy, event: &Event<'_>) {
+        match event.kind() {
             EventKind::Attempt {
                 verdict, duration, ..
             } => self.attempt(verdict, duration),
@@ -163,13 +163,17 @@ impl Writer<'_> {
             EventKind::HedgeWon { .. } => self.count(HEDGES, &[("outcome", "won")]),
             EventKind::HedgeSuppressed { gate } => self.count(
                 HEDGES,
-                &[("outcome", "suppressed"), ("gate", gate_name(gate))],
+                &[("outcome", "suppressed"), ("gate", gate.as_str())],
             ),
             EventKind::HedgeDiscarded { .. } => {
                 self.count(ATTEMPTS, &[("verdict", "discarded"), ("origin", "local")]);
             }
-            EventKind::LimiterFellBack { limiter } => {
-                self.count(FALLBACKS, &[("limiter", limiter)])
+            EventKind::LimiterFellBack {} => {
+                let limiter = Label::new("limiter", event.limiter().unwrap_or_default().to_owned());
+                self.increment(
+                    &key(FALLBACKS, &self.series.policy, self.host, &[])
+                        .with_extra_labels(vec![limiter]),
+                );
             }
             EventKind::LimiterRejoined { .. } | EventKind::NestedRetry { .. } => {}
             EventKind::Finished {
@@ -195,9 +199,9 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
         let writer = Writer {
             recorder,
             series: kept.get_or_init(|| Series::new(policy)),
-            host: event.key().filter(|_| policy.host_labels),
+            host: event.host().filter(|_| policy.host_labels),
         };
-        writer.event(policy, event.kind());
+        writer.event(policy, event);
     });
 }
 

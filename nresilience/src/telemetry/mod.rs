@@ -51,11 +51,23 @@ fn is_listened_to(policy: &Policy) -> bool {
 
 /// No lock may be held here: a listener may read the policy's state.
 pub(crate) fn emit(policy: &Policy, state: &State, kind: EventKind, error: Option<&dyn Display>) {
+    emit_about(None, policy, state, kind, error);
+}
+
+/// As [`emit`], for an event that may be about a limiter.
+pub(crate) fn emit_about(
+    limiter: Option<&str>,
+    policy: &Policy,
+    state: &State,
+    kind: EventKind,
+    error: Option<&dyn Display>,
+) {
     let redacted = error.map(redact::Redacted);
     let error = redacted.as_ref().map(|error| error as &dyn Display);
     let event = Event {
         policy: policy.name(),
-        key: state.label.as_deref(),
+        host: state.label.as_deref(),
+        limiter,
         kind,
         error,
     };
@@ -87,18 +99,5 @@ impl From<Transition> for EventKind {
             Transition::Recovering(duration) => Self::BreakerRecovering { duration },
             Transition::Closed => Self::BreakerClosed {},
         }
-    }
-}
-
-#[cfg(any(feature = "metrics", feature = "tracing"))]
-fn gate_name(gate: crate::HedgeGate) -> &'static str {
-    use crate::HedgeGate;
-    match gate {
-        HedgeGate::ExclusiveArgument => "exclusive_argument",
-        HedgeGate::NotRepeatable => "not_repeatable",
-        HedgeGate::Draining => "draining",
-        HedgeGate::Breaker => "breaker",
-        HedgeGate::NotWinning => "not_winning",
-        HedgeGate::Budget => "budget",
     }
 }

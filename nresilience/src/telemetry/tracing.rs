@@ -7,7 +7,6 @@ use std::time::Duration;
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
-use super::gate_name;
 use super::plain::plain;
 use crate::moment::Moment;
 use crate::sync::lock;
@@ -80,7 +79,7 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
                 target: "nresilience",
                 Level::$level,
                 policy = event.policy(),
-                host = event.key(),
+                host = event.host(),
                 $($($fields)+,)?
                 error = event.error_text().map(plain),
                 $message
@@ -147,7 +146,7 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
         EventKind::HedgeWon { attempt } => log!(DEBUG, "hedge won", attempt),
         EventKind::HedgeDiscarded { attempt } => log!(TRACE, "copy discarded", attempt),
         EventKind::HedgeSuppressed { gate } => {
-            log!(TRACE, "hedge suppressed", gate = gate_name(gate));
+            log!(TRACE, "hedge suppressed", gate = gate.as_str());
         }
         EventKind::NestedRetry { attempt } if is_first(&warnings.nesting) => log!(
             WARN,

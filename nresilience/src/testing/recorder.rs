@@ -36,7 +36,8 @@ pub struct Recorder {
 pub struct Recorded {
     at: Duration,
     policy: String,
-    key: Option<String>,
+    host: Option<String>,
+    limiter: Option<String>,
     kind: EventKind,
     error: Option<String>,
 }
@@ -50,7 +51,8 @@ impl Recorder {
             let recorded = Recorded {
                 at: clock::now().since(began),
                 policy: event.policy().to_owned(),
-                key: event.key().map(str::to_owned),
+                host: event.host().map(str::to_owned),
+                limiter: event.limiter().map(str::to_owned),
                 kind: event.kind(),
                 error: event.error_text().map(ToString::to_string),
             };
@@ -130,9 +132,14 @@ impl Recorded {
         &self.policy
     }
 
-    /// As [`Event::key`](crate::Event::key).
-    pub fn key(&self) -> Option<&str> {
-        self.key.as_deref()
+    /// As [`Event::host`](crate::Event::host).
+    pub fn host(&self) -> Option<&str> {
+        self.host.as_deref()
+    }
+
+    /// As [`Event::limiter`](crate::Event::limiter).
+    pub fn limiter(&self) -> Option<&str> {
+        self.limiter.as_deref()
     }
 
     /// What happened.

@@ -24,7 +24,7 @@ use crate::sync::lock;
 /// static SEARCH: Policy = Policy::http().build();
 ///
 /// # #[tokio::main(flavor = "current_thread")] async fn main() {
-/// SEARCH.isolate(); // As another test might.
+/// SEARCH.isolate().unwrap(); // As another test might.
 ///
 /// Sandbox::start().no_delays();
 /// assert_eq!(SEARCH.status().breaker(), Some(BreakerState::Closed));

@@ -55,7 +55,7 @@ impl AmbientInterceptor {
     }
 
     /// Sends the criticality as `name` in place of `x-criticality`.
-    pub fn criticality_header(mut self, name: HeaderName) -> Self {
+    pub fn send_criticality_as(mut self, name: HeaderName) -> Self {
         self.criticality_header = Some(name);
         self
     }

@@ -162,6 +162,10 @@ where
         self.uri().path()
     }
 
+    fn query(&self) -> Option<&str> {
+        self.uri().query()
+    }
+
     fn headers(&self) -> &HeaderMap {
         self.headers()
     }

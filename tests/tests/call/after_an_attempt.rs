@@ -79,6 +79,16 @@ async fn unrepeatable_work_is_retried_only_when_it_was_not_done() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_call_can_say_whether_it_is_repeatable() {
+    for (repeatable, requests) in [(false, 1), (true, 3)] {
+        let policy = exact().repeatable(!repeatable).build();
+        let dependency = Dependency::always(Verdict::TRANSIENT);
+        let call = policy.run(|| dependency.request()).repeatable(repeatable);
+        assert_eq!(call.await.unwrap_err().attempt_count(), requests);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_delay_that_does_not_fit_is_not_served_and_costs_nothing() {
     let budget = Budget::new().min_per_second(0.0).burst(5);
     let policy = exact()
@@ -215,7 +225,7 @@ async fn an_empty_budget_does_not_stop_a_refusal() {
 #[tokio::test(start_paused = true)]
 async fn the_pause_is_cut_to_the_time_left() {
     let (policy, timeline) = Timeline::of(exact().deadline(ms(40)).breaker(opens_after(1)));
-    policy.isolate();
+    policy.isolate().unwrap();
     timeline.take();
     let (failure, took) = timed(Dependency::always(Verdict::OK).call(&policy)).await;
     let failure = failure.unwrap_err();
@@ -240,7 +250,7 @@ async fn the_pause_is_cut_to_the_time_left() {
 #[tokio::test(start_paused = true)]
 async fn a_loop_around_an_open_breaker_turns_ten_times_a_second() {
     let policy = exact().breaker(opens_after(1)).build();
-    policy.isolate();
+    policy.isolate().unwrap();
     let other_task = tokio::spawn(tokio::time::sleep(ms(500)));
     let (_, took) = timed(Dependency::always(Verdict::OK).calls(&policy, 10)).await;
     assert_eq!(took, secs(1));

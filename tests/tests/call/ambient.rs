@@ -166,3 +166,11 @@ async fn an_attempt_is_a_deadline_for_what_runs_inside_it() {
     }
     assert_eq!(Deadline::current(), None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_can_be_an_instant() {
+    let now = tokio::time::Instant::now();
+    assert_eq!(Deadline::at(now + secs(3)), Deadline::after(secs(3)));
+    assert_eq!(Deadline::at(now.into_std() + secs(3)).time_left(), secs(3));
+    assert_eq!(Deadline::at(now - secs(3)).time_left(), secs(0));
+}

@@ -63,7 +63,7 @@ async fn a_dropped_call_ends_in_one_event_and_is_no_evidence() {
     assert_eq!(timeline.take(), ["0 dropped after 1"]);
     assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
 
-    policy.isolate();
+    policy.isolate().unwrap();
     timeline.take();
     timeout(ms(50), Dependency::always(hang()).call(&policy))
         .await

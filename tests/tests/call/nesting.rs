@@ -61,7 +61,7 @@ async fn an_inner_rejection_is_not_retried_and_is_no_evidence() {
         exact().breaker(opens_after(1)).build(),
         Policy::http().build(),
     );
-    inner.isolate();
+    inner.isolate().unwrap();
     let failure = nested(&outer, &inner, &Dependency::always(Verdict::OK)).await;
     assert_eq!(
         (failure.attempt_count(), failure.may_have_run()),

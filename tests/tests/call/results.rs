@@ -216,3 +216,13 @@ async fn a_body_sees_its_attempt() {
     let left = unbounded.run(|| async { Ok::<_, Said>(Attempt::current().unwrap().time_left()) });
     assert_eq!(left.await.unwrap(), Duration::MAX);
 }
+
+#[test]
+fn what_users_share_between_threads_and_across_a_panic_allows_it() {
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+    fn shareable<T: Send + Sync + UnwindSafe + RefUnwindSafe>() {}
+    shareable::<nresilience::Policy>();
+    shareable::<nresilience::Limiter>();
+    shareable::<nresilience::Error>();
+    shareable::<nresilience::Failure<u8>>();
+}

@@ -169,10 +169,15 @@ fn a_limiter_that_admits_nothing_is_refused() {
         (Limiter::try_per_window(0, secs(1)), "per_window"),
         (Limiter::try_per_window(1, ms(0)), "per_window"),
         (Limiter::try_concurrency(0), "concurrency"),
+        (Limiter::try_adaptive_between(5, 4), "adaptive_between"),
+        (Limiter::per_second(1).try_burst(0), "burst"),
+        (Limiter::concurrency(1).try_burst(1), "burst"),
     ] {
         assert_eq!(limiter.unwrap_err().problems()[0].key(), key);
     }
     assert_eq!(Limiter::try_concurrency(3).unwrap().limit(), 3);
+    assert_eq!(Limiter::try_adaptive_between(1, 3).unwrap().limit(), 3);
+    assert_eq!(Limiter::per_second(9).try_burst(3).unwrap().limit(), 3);
 }
 
 #[test]

@@ -322,16 +322,20 @@ async fn an_isolated_breaker_stays_open_until_it_is_reset() {
     Dependency::always(Verdict::TRANSIENT)
         .calls(&policy, 1)
         .await;
-    assert!(policy.isolate());
+    policy.isolate().unwrap();
     sleep(secs(86_400)).await;
     let failure = healthy.call(&policy).await.unwrap_err();
     assert_eq!((state(&policy), failure.retry_after()), (Isolated, None));
-    assert!(policy.reset());
+    policy.reset().unwrap();
     assert_eq!(
         calls_to_open(&policy, &Dependency::always(Verdict::TRANSIENT), 9).await,
         Some(2)
     );
-    assert!(!Policy::builder().build().isolate());
+    let refusal = Policy::builder().build().isolate().unwrap_err();
+    assert_eq!(
+        refusal.to_string(),
+        r#"the policy "default" has no breaker"#
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -342,7 +346,7 @@ async fn policies_can_share_one() {
     failing.calls(&READS, 1).await;
     failing.calls(&WRITES, 1).await;
     assert_eq!((state(&READS), state(&WRITES)), (Open, Open));
-    WRITES.reset();
+    WRITES.reset().unwrap();
     assert_eq!(state(&READS), Closed);
 }
 

@@ -18,11 +18,10 @@ fn each_state_is_shown_in_snake_case() {
 async fn isolating_and_resetting_are_reported_only_when_they_change_something() {
     let (policy, timeline) = Timeline::of(single(opens_after(1)));
     let events = [false, true, true, false, false].map(|isolate| {
-        assert!(if isolate {
-            policy.isolate()
-        } else {
-            policy.reset()
-        });
+        match isolate {
+            true => policy.isolate().unwrap(),
+            false => policy.reset().unwrap(),
+        }
         timeline.take_only("breaker").len()
     });
     assert_eq!(events, [0, 1, 0, 1, 0]);

@@ -373,3 +373,17 @@ async fn hedges_that_stop_winning_thin_out_and_come_back() {
     }
     assert_eq!(each_minute, [80, 40, 20, 10, 20, 30, 40, 50, 60, 70]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn at_most_64_copies_fly_at_once() {
+    let hedge = AT_50_MS.max_concurrent(u32::MAX);
+    let builder = hedged().attempts(u32::MAX).deadline(secs(60)).no_budget();
+    let (policy, _) = warm(builder.hedge(hedge)).await;
+    let dependency = Dependency::always(hang());
+    let failure = dependency.call(&policy).await.unwrap_err();
+    assert_eq!(failure.reason(), StopReason::DeadlineExceeded);
+    assert_eq!(
+        dependency.arrivals(),
+        Vec::from_iter((0..64).map(|copy| copy * 50))
+    );
+}

@@ -110,7 +110,7 @@ async fn when_no_key_can_go_new_ones_share_the_unkeyed_state() {
 async fn isolation_covers_keys_old_and_new() {
     let policy = single(opens_after(1)).build();
     call(&policy, "old", Verdict::OK).await;
-    policy.isolate();
+    policy.isolate().unwrap();
     for key in ["old", "new"] {
         assert_eq!(
             call(&policy, key, Verdict::OK).await,
@@ -118,7 +118,7 @@ async fn isolation_covers_keys_old_and_new() {
         );
         assert_eq!(state_of(&policy, key), Some(Isolated));
     }
-    policy.reset();
+    policy.reset().unwrap();
     assert_eq!(
         call(&policy, "new", Verdict::OK).await,
         StopReason::Succeeded

@@ -1,5 +1,6 @@
 //! Rate and concurrency limiters that do not queue.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -307,4 +308,54 @@ async fn extreme_settings_do_not_overflow() {
             );
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_from_run_time_is_in_refusals() {
+    let limiter = Limiter::concurrency(1)
+        .name("static")
+        .with_name(format!("tenant-{}", 7));
+    let _held = limiter.acquire().await.unwrap();
+    let refusal = limiter.acquire().await.unwrap_err();
+    assert_eq!(refusal.to_string(), "refused in this process by tenant-7");
+    assert_eq!(refusal.policy(), None);
+    let overweight = limiter.weight(2).acquire().await.unwrap_err();
+    assert_eq!(
+        overweight.to_string(),
+        "a weight of 2 can never fit tenant-7, which holds at most 1"
+    );
+
+    let (policy, dependency) = (
+        exact().name("uploads").build(),
+        Dependency::always(Verdict::OK),
+    );
+    let failure = policy
+        .run(|| dependency.request())
+        .limit(&limiter)
+        .await
+        .unwrap_err();
+    assert_eq!(failure.library_error().unwrap().policy(), Some("uploads"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_owned_permit_goes_back_once_and_only_if_it_was_lent() {
+    for (limiter, left_in_use) in [(Limiter::concurrency(2), 1), (Limiter::per_second(2), 2)] {
+        let limiter = Arc::new(limiter);
+        let acquire = || limiter.clone().acquire_owned();
+        let (first, _second) = (acquire().await.unwrap(), acquire().await.unwrap());
+        assert_eq!(acquire().await.unwrap_err().kind(), ErrorKind::Refused);
+        tokio::spawn(async { drop(first) }).await.unwrap();
+        assert_eq!(limiter.in_use(), left_in_use);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_adaptive_limiter_measures_an_owned_permit() {
+    let limiter = Arc::new(Limiter::adaptive());
+    for _ in 0..3 {
+        let all = (0..limiter.limit()).map(|_| limiter.clone().acquire_owned());
+        let _permits = join_all(all).await;
+        sleep(ms(10)).await;
+    }
+    assert_eq!(limiter.limit(), 23);
 }

@@ -48,7 +48,7 @@ async fn a_conflict_with_its_own_hedge_is_not_the_answer() {
 
 #[cfg(all(feature = "operate", feature = "testing"))]
 #[tokio::test(start_paused = true)]
-async fn a_configuration_does_not_give_a_single_shot_more_attempts() {
+async fn a_configuration_does_not_overrule_one_attempt() {
     use nresilience::http::RequestOptions;
     use nresilience::{Limiter, config, health};
 
@@ -62,7 +62,7 @@ async fn a_configuration_does_not_give_a_single_shot_more_attempts() {
     let client = HttpLayer::new(Resilience::new().policy(&SHOP).limit(&SLOT)).layer(server);
     for (options, attempts) in [
         (RequestOptions::new(), 5),
-        (RequestOptions::new().single_shot(), 1),
+        (RequestOptions::new().one_attempt(), 1),
     ] {
         let request = Request::get("http://shop/stock").extension(options);
         let refusal = client

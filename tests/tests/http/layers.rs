@@ -79,7 +79,7 @@ impl<R> Service<R> for Unready {
 #[tokio::test(start_paused = true)]
 async fn an_open_breaker_rejects_over_a_service_that_is_never_ready() {
     let (policy, began) = (Arc::new(Policy::http().build()), Instant::now());
-    policy.isolate();
+    policy.isolate().unwrap();
     let http = HttpLayer::new(Resilience::new().policy(policy.clone())).layer(Unready(None));
     let failure = http.oneshot(request()).await.unwrap_err();
     assert_eq!(failure.reason(), StopReason::DependencyUnavailable);

@@ -1,7 +1,8 @@
 //! State for each host, limiters, outbound headers, and the rest of a chain.
 
 use http::{Extensions, HeaderName};
-use nresilience::reqwest::{ErrorExt, Resilience, ResponseExt};
+use nresilience::http::{Resilience, ResponseExt};
+use nresilience::reqwest::ErrorExt;
 use nresilience::{
     Backoff, Breaker, BreakerState, Criticality, Deadline, ErrorKind, Jitter, Limiter, Policy,
 };
@@ -267,4 +268,15 @@ fn a_request_that_succeeds_at_once_allocates_little() {
         with.bytes_total - without.bytes_total,
     );
     assert!(added.0 <= 13 && added.1 <= 4096, "{added:?}");
+}
+
+#[test]
+fn features_give_requests_their_json_query_and_form() {
+    let post = || nresilience::reqwest::client(reqwest::Client::new()).post("http://api.test/");
+    let pairs = [("size", 7)];
+    let json = post().query(&pairs).json(&pairs).build().unwrap();
+    assert_eq!(json.url().query(), Some("size=7"));
+    assert_eq!(json.body().unwrap().as_bytes().unwrap(), br#"[["size",7]]"#);
+    let form = post().form(&pairs).build().unwrap();
+    assert_eq!(form.body().unwrap().as_bytes().unwrap(), b"size=7");
 }

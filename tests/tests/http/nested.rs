@@ -1,7 +1,8 @@
 //! The middleware inside an annotated function.
 
 use nresilience::http::StatusError;
-use nresilience::reqwest::{ClientWithMiddleware, RequestOptions, ResponseExt};
+use nresilience::http::{RequestOptions, ResponseExt};
+use nresilience::reqwest::ClientWithMiddleware;
 use nresilience::{Breaker, BreakerState, Classify, Limiter, Policy, Verdict, resilient};
 
 use crate::support::*;

@@ -338,7 +338,7 @@ async fn each_host_and_credential_has_its_own_quota() {
 
 #[tokio::test(start_paused = true)]
 async fn the_key_can_be_a_route() {
-    let by_route = once().quota_key(|_, path, _| path.to_owned());
+    let by_route = once().quota_key(|request| request.path().to_owned());
     let fake = Fake::new(by_route, |_| reading(5, 0, 60));
     fake.send(get("http://api.test/a")).await.unwrap();
     fake.send(get("http://api.test/b")).await.unwrap();
@@ -398,4 +398,17 @@ async fn the_quota_of_a_host_that_was_redirected_to_is_not_ours() {
         client.get(url).send().await.unwrap();
     }
     client.get(&spent.url).send().await.unwrap_err();
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_key_can_be_the_method_and_the_query() {
+    let by_query =
+        once().quota_key(|request| (request.method().clone(), request.query().map(String::from)));
+    let fake = Fake::new(by_query, |_| reading(5, 0, 60));
+    fake.send(get("http://api.test/a?key=1")).await.unwrap();
+    fake.send(get("http://api.test/a?key=2")).await.unwrap();
+    fake.send(get("http://api.test/a?key=2").method("PUT"))
+        .await
+        .unwrap();
+    fake.send(get("http://api.test/b?key=1")).await.unwrap_err();
 }

@@ -1,7 +1,8 @@
 //! Which requests are sent again.
 
 use http::{Method, Request};
-use nresilience::reqwest::{ErrorExt, RequestOptions, ResponseExt};
+use nresilience::http::{RequestOptions, ResponseExt};
+use nresilience::reqwest::ErrorExt;
 use nresilience::{ErrorKind, Hedge, Limiter, Verdict};
 
 use crate::support::*;
@@ -53,7 +54,7 @@ async fn a_request_can_say_otherwise() {
         (post().extension(options().repeatable(true)), 503, 3),
         (get().extension(options().repeatable(false)), 503, 1),
         (get().extension(options().repeatable(false)), 429, 3),
-        (get().extension(options().single_shot()), 429, 1),
+        (get().extension(options().one_attempt()), 429, 1),
         (get().extension(options().policy(own.clone())), 503, 5),
         (post().extension(options().policy(own)), 503, 1),
     ] {

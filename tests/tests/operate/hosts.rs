@@ -53,7 +53,7 @@ async fn a_client_registers_in_one_line_and_names_its_troubled_hosts() {
 async fn a_host_is_a_label_only_when_asked_for() {
     let (scraper, host) = (Scraper::new(), unavailable().await);
     let once = Policy::http().attempts(1);
-    for policy in [once.name("asks").build().with_host_labels(), once.build()] {
+    for policy in [once.name("asks").host_labels(true).build(), once.build()] {
         get(&Resilience::new().policy(policy), &host).await;
     }
     assert_eq!(

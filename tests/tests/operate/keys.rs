@@ -45,6 +45,8 @@ fn of_the_builder() -> BTreeSet<String> {
             .then_some(name)
     });
     let mut keys: BTreeSet<_> = setters.filter(is_setting).map(String::from).collect();
+    // Only the policy of an HTTP client has hosts.
+    assert!(keys.remove("host_labels"));
 
     // A control has a setter for each field.
     for control in [

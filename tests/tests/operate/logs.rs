@@ -112,7 +112,7 @@ async fn a_breaker_warns_when_it_opens_and_informs_when_it_closes() {
         call(&policy, &dependency).await;
         sleep(secs(pause)).await;
     }
-    policy.isolate();
+    policy.isolate().unwrap();
     assert_eq!(
         printed(),
         [
@@ -129,11 +129,11 @@ async fn rejections_warn_once_in_thirty_seconds_for_each_policy_and_reason() {
     let builder = exact().budget(scarce).breaker(opens_after(100));
     let (first, second) = (builder.name("a").build(), builder.name("b").build());
     let dependency = Dependency::always(Verdict::TRANSIENT);
-    second.isolate();
+    second.isolate().unwrap();
     listen(LevelFilter::WARN);
 
     dependency.calls(&first, 3).await;
-    first.isolate();
+    first.isolate().unwrap();
     // Each takes 100 ms, so the 301st comes 30 s after the first.
     dependency.calls(&first, 301).await;
     dependency.calls(&second, 1).await;

@@ -197,8 +197,8 @@ async fn keys_add_no_series() {
     let policy = exact()
         .attempts(1)
         .breaker(opens_after(1))
-        .build()
-        .with_host_labels();
+        .host_labels(true)
+        .build();
     let dependency = Dependency::always(Verdict::TRANSIENT);
     for tenant in 0..50 {
         let call = policy.run(|| dependency.request());

@@ -161,7 +161,7 @@ async fn a_breaker_that_is_turned_back_on_starts_closed_and_ignores_old_probes()
     assert_eq!(probe.requests(), 1);
     assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
 
-    policy.isolate();
+    policy.isolate().unwrap();
     apply_toml("policy.toggled.breaker = false").unwrap();
     apply_toml("").unwrap();
     assert_eq!(policy.status().breaker(), Some(BreakerState::Isolated));

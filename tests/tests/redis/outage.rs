@@ -24,11 +24,12 @@ impl Caller {
             .breaker(Breaker::new().consecutive_failures(1).break_for(HOUR))
             .build()
             .with_listener(move |event| {
+                let limiter = event.limiter().unwrap_or_default();
                 log.lock().unwrap().push(match event.kind() {
-                    EventKind::LimiterFellBack { limiter, .. } => {
+                    EventKind::LimiterFellBack { .. } => {
                         format!("{limiter} fell back: {}", event.error_text().unwrap())
                     }
-                    EventKind::LimiterRejoined { limiter, .. } => format!("{limiter} rejoined"),
+                    EventKind::LimiterRejoined { .. } => format!("{limiter} rejoined"),
                     _ => return,
                 });
             });
@@ -217,4 +218,24 @@ async fn a_queued_caller_is_served_when_the_store_returns() {
         redis.start_again();
     };
     assert_eq!(tokio::join!(granted(&limiter, 1), mend).0, 1);
+}
+
+#[cfg(feature = "operate")]
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_fallback_is_counted_under_the_limiters_name() {
+    let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let (mut redis, caller) = (Redis::start(), Caller::new(HOUR));
+    let limiter = quota(&redis).with_name(format!("tenant-{}", 7));
+    redis.stop();
+    assert_eq!(caller.served(&limiter, 3).await, 3);
+    let text = recorder.handle().render();
+    let samples = text
+        .lines()
+        .filter(|line| line.starts_with("nresilience_limiter_fallbacks_total"));
+    assert_eq!(
+        samples.collect::<Vec<_>>(),
+        [r#"nresilience_limiter_fallbacks_total{policy="http",limiter="tenant-7"} 1"#]
+    );
 }

@@ -8,7 +8,8 @@ use axum::{Router, routing::get};
 use futures_util::future::join_all;
 use http::StatusCode;
 use nresilience::Criticality::{self, Critical, CriticalPlus, Sheddable};
-use nresilience::reqwest::{ClientWithMiddleware, Resilience, client_with};
+use nresilience::http::Resilience;
+use nresilience::reqwest::{ClientWithMiddleware, client_with};
 use nresilience::server::AmbientLayer;
 use nresilience::{
     Breaker, BreakerState, Classify, Deadline, Error, Limiter, Policy, Verdict, resilient,

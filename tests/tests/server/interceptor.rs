@@ -108,7 +108,7 @@ async fn only_a_shorter_timeout_on_the_request_is_kept() {
 async fn the_deadline_can_be_left_out_and_the_criticality_renamed() {
     let interceptor = AmbientInterceptor::new()
         .no_deadline()
-        .criticality_header(HeaderName::from_static("tier"));
+        .send_criticality_as(HeaderName::from_static("tier"));
     let send = async { sent(interceptor, Request::new(())) };
     assert_eq!(
         Deadline::after(ms(2000)).scope(send).await,

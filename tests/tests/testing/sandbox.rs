@@ -57,7 +57,7 @@ fn tests_that_run_at_once_do_not_see_each_other() {
 async fn spawned_tasks_are_inside_and_plain_threads_outside() {
     static POLICY: Policy = Policy::http().build();
     Sandbox::start();
-    POLICY.isolate();
+    POLICY.isolate().unwrap();
     let state = || POLICY.status().breaker().unwrap();
     let spawned = tokio::spawn(async move { state() }).await.unwrap();
     let blocking = tokio::task::spawn_blocking(state).await.unwrap();
@@ -87,7 +87,7 @@ async fn shared_and_keyed_state_start_afresh_too() {
 async fn a_policy_at_the_address_of_a_dropped_one_is_new() {
     Sandbox::start();
     let mut policy = Policy::http().build();
-    policy.isolate();
+    policy.isolate().unwrap();
     policy = Policy::http().build();
     assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
 }
@@ -98,7 +98,7 @@ fn a_dropped_policy_or_limiter_frees_its_stand_ins() {
     let _inside = runtime.enter();
     Sandbox::start();
     let counted = allocation_counter::measure(|| {
-        assert!(Policy::http().build().isolate());
+        Policy::http().build().isolate().unwrap();
         assert_eq!(Limiter::concurrency(1).in_use(), 0);
     });
     assert!(counted.count_total >= 2);
@@ -157,7 +157,7 @@ fn a_sandbox_ends_with_its_runtime() {
     let handle = runtime.handle().clone();
     runtime.block_on(async {
         Sandbox::start();
-        POLICY.isolate();
+        POLICY.isolate().unwrap();
     });
     let _inside = handle.enter();
     assert_eq!(POLICY.status().breaker(), Some(BreakerState::Isolated));
@@ -246,4 +246,17 @@ fn a_call_outside_any_sandbox_allocates_nothing() {
 #[should_panic(expected = "start it inside a `#[tokio::test]`")]
 fn a_sandbox_needs_a_runtime() {
     Sandbox::start();
+}
+
+#[test]
+fn an_owned_permit_goes_back_to_the_sandbox_that_granted_it() {
+    let (limiter, inside) = (Arc::new(Limiter::concurrency(1)), runtime());
+    let _real = runtime().block_on(limiter.clone().acquire_owned()).unwrap();
+    let permit = inside.block_on(async {
+        Sandbox::start();
+        limiter.clone().acquire_owned().await.unwrap()
+    });
+    drop(permit);
+    assert_eq!(limiter.in_use(), 1);
+    assert_eq!(inside.block_on(async { limiter.in_use() }), 0);
 }

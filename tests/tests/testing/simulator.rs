@@ -80,7 +80,7 @@ async fn it_runs_inside_a_runtime_and_leaves_the_real_state_alone() {
     assert!(run.breaker_openings() > 1 && run.load() < 0.1, "{run}");
     assert_eq!(run.time_to_recover(), None);
     assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
-    policy.isolate();
+    policy.isolate().unwrap();
     assert_eq!(endless.run(&policy).unwrap(), run);
 }
 

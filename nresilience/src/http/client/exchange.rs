@@ -29,7 +29,7 @@ struct Exchange<'a, R> {
     replayable: bool,
     has_key: bool,
     attempts: AtomicU32,
-    single_shot: bool,
+    one_attempt: bool,
     /// How many copies have left.
     sent: AtomicU32,
     /// Whether it has yet to succeed under a key that was minted for it. An
@@ -64,7 +64,7 @@ impl Resilience {
             key
         });
         let (marked, replayable) = (options.repeatability(&request), request.can_replay());
-        let repeatable = marked.unwrap_or(plan.is_repeatable()) && !options.single_shot;
+        let repeatable = marked.unwrap_or(plan.is_repeatable()) && !options.one_attempt;
         if let Some(overrides) = options.overrides(if replayable { marked } else { Some(false) }) {
             plan = plan.overrides(overrides);
         }
@@ -76,10 +76,10 @@ impl Resilience {
             host,
             account: self.guard.account(host, &request),
             repeatable,
-            replayable: replayable && !options.single_shot,
+            replayable: replayable && !options.one_attempt,
             has_key: has_idempotency_key(request.headers()),
             attempts: AtomicU32::new(0),
-            single_shot: options.single_shot,
+            one_attempt: options.one_attempt,
             sent: AtomicU32::new(0),
             key_at_stake: AtomicBool::new(minted),
             forbade: AtomicBool::new(false),
@@ -96,7 +96,7 @@ impl Resilience {
         })
         .await;
         let attempts = exchange.attempts.load(Ordering::Relaxed);
-        exchange.tell_enclosing_attempt(marks_before, attempts == 1 && !options.single_shot);
+        exchange.tell_enclosing_attempt(marks_before, attempts == 1 && !options.one_attempt);
         let mut response = result?;
         response.body_mut().watch(patience, !repeatable || minted);
         if attempts > 1 {
@@ -170,7 +170,7 @@ impl<R: Outgoing> Exchange<'_, R> {
     }
 
     fn refused<T, E>(&self, refusal: Error) -> Outcome<T, E> {
-        if self.single_shot {
+        if self.one_attempt {
             // Whatever number of attempts a configuration has given the policy.
             self.forbid_retry(Marks::NONE);
         }

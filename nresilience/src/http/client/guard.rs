@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use http::{HeaderMap, Method};
+use http::HeaderMap;
 use tokio::sync::Notify;
 use tokio::time::timeout_at;
 
-use super::Outgoing;
+use super::{Outgoing, RequestHead};
 use crate::control::quota::{Admission, Answer, Quota, Ticket};
 use crate::http::{dialects, time};
 use crate::moment::Moment;
@@ -18,7 +18,7 @@ use crate::{Error, Verdict, VerdictKind, ambient, clock};
 /// How many quotas a client keeps. Tenants multiply hosts, so it is more than a policy's keys.
 const ROOM: u32 = 4096;
 
-type Key = dyn Fn(&Method, &str, &HeaderMap) -> u64 + Send + Sync;
+type Key = dyn Fn(&RequestHead<'_>) -> u64 + Send + Sync;
 
 #[derive(Clone)]
 pub(super) struct Guard {
@@ -53,7 +53,7 @@ impl Guard {
     pub(super) fn account(&self, host: u64, request: &impl Outgoing) -> Option<Arc<Account>> {
         let (accounts, headers) = (self.accounts.as_ref()?, request.headers());
         let owner = match &self.key {
-            Some(key) => key(request.method(), request.path(), headers),
+            Some(key) => key(&RequestHead::of(request)),
             None if headers.is_empty() => 0,
             None => credentials(headers),
         };

@@ -7,6 +7,7 @@
 mod body;
 mod exchange;
 mod guard;
+mod head;
 mod options;
 mod settings;
 
@@ -19,6 +20,7 @@ use http::{HeaderMap, Method, Response};
 pub(crate) use body::Body;
 #[cfg(feature = "tower")]
 pub use body::Body;
+pub use head::RequestHead;
 pub use options::RequestOptions;
 pub use settings::Resilience;
 
@@ -30,6 +32,7 @@ pub(crate) trait Outgoing: Send + Sized {
     fn method(&self) -> &Method;
     fn host(&self) -> Option<Host<'_>>;
     fn path(&self) -> &str;
+    fn query(&self) -> Option<&str>;
     fn headers(&self) -> &HeaderMap;
     fn headers_mut(&mut self) -> &mut HeaderMap;
     /// Whether its body is all in memory.

@@ -13,9 +13,7 @@ use crate::policy::{Overrides, keyed};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
-static REPEATABLE: Overrides = Overrides::new().repeatable(true);
-static UNREPEATABLE: Overrides = Overrides::new().repeatable(false);
-static SINGLE_SHOT: Overrides = Overrides::new().repeatable(false).attempts(1);
+static ONE_ATTEMPT: Overrides = Overrides::new().repeatable(false).attempts(1);
 
 /// A static, an owned value or an `Arc`.
 pub(super) type Shared<T> = Arc<dyn Borrow<T> + Send + Sync>;
@@ -37,7 +35,7 @@ pub(super) type Shared<T> = Arc<dyn Borrow<T> + Send + Sync>;
 pub struct RequestOptions {
     repeatable: Option<bool>,
     mints_key: bool,
-    pub(super) single_shot: bool,
+    pub(super) one_attempt: bool,
     pub(super) policy: Option<Shared<Policy>>,
 }
 
@@ -47,7 +45,7 @@ impl RequestOptions {
         Self {
             repeatable: None,
             mints_key: false,
-            single_shot: false,
+            one_attempt: false,
             policy: None,
         }
     }
@@ -70,8 +68,8 @@ impl RequestOptions {
     }
 
     /// Makes one attempt, whatever comes of it.
-    pub const fn single_shot(mut self) -> Self {
-        self.single_shot = true;
+    pub const fn one_attempt(mut self) -> Self {
+        self.one_attempt = true;
         self
     }
 
@@ -113,11 +111,9 @@ impl RequestOptions {
 
     /// What to lay over the policy.
     pub(super) fn overrides(&self, repeatable: Option<bool>) -> Option<&'static Overrides> {
-        match repeatable {
-            _ if self.single_shot => Some(&SINGLE_SHOT),
-            Some(true) => Some(&REPEATABLE),
-            Some(false) => Some(&UNREPEATABLE),
-            None => None,
+        match self.one_attempt {
+            true => Some(&ONE_ATTEMPT),
+            false => repeatable.map(Overrides::only_repeatable),
         }
     }
 }
@@ -151,7 +147,7 @@ impl fmt::Debug for RequestOptions {
         f.debug_struct("RequestOptions")
             .field("repeatable", &self.repeatable)
             .field("mint_idempotency_key", &self.mints_key)
-            .field("single_shot", &self.single_shot)
+            .field("one_attempt", &self.one_attempt)
             .field("policy", &policy.map(Policy::name))
             .finish()
     }

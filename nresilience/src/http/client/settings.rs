@@ -5,8 +5,9 @@ use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, Method};
+use http::HeaderName;
 
+use super::RequestHead;
 use super::guard::Guard;
 use super::options::Shared;
 use crate::http::names;
@@ -98,20 +99,18 @@ impl Resilience {
         self
     }
 
-    /// Says which requests to a host share a quota, from their method, path and
-    /// headers. Default: those with the same credential header.
+    /// Says which requests to a host share a quota. Default: those with the same
+    /// credential header.
     ///
     /// ```
     /// # use nresilience::http::Resilience;
-    /// let by_route = Resilience::new().quota_key(|_, path, _| path.starts_with("/search"));
+    /// let by_route = Resilience::new().quota_key(|request| request.path().starts_with("/search"));
     /// ```
     pub fn quota_key<K: Hash>(
         mut self,
-        key: impl Fn(&Method, &str, &HeaderMap) -> K + Send + Sync + 'static,
+        key: impl Fn(&RequestHead<'_>) -> K + Send + Sync + 'static,
     ) -> Self {
-        self.guard.key = Some(Arc::new(move |method, path, headers| {
-            keyed::hash(&key(method, path, headers))
-        }));
+        self.guard.key = Some(Arc::new(move |request| keyed::hash(&key(request))));
         self
     }
 

@@ -39,7 +39,7 @@ pub(in crate::limit) async fn take_all(mut claims: Vec<Weighted<'_>>) -> Result<
             drop(in_time(claim, undone).await?);
         }
         let place = limiter.gate().join(limiter.queue);
-        let place = place.ok_or_else(|| Error::refused(limiter.title(), wait))?;
+        let place = place.ok_or_else(|| limiter.refusal(wait))?;
         turn = Some((index, in_time(claim, wait_for(claim, place)).await?));
     }
 }
@@ -79,7 +79,7 @@ async fn in_time<T>(claim: &Weighted<'_>, work: impl Future<Output = T>) -> Resu
         Moment::NEVER => Ok(work.await),
         end => timeout_at(clock::instant(end), work)
             .await
-            .map_err(|_| Error::refused(claim.limiter.title(), None)),
+            .map_err(|_| claim.limiter.refusal(None)),
     }
 }
 

@@ -17,10 +17,11 @@ pub(super) use acquire::take_all;
 pub(crate) use ledger::{Answer, Exchange, Ledger, Request};
 
 use super::Limiter;
+use crate::ambient::notice::{self, Notice};
 use crate::control::limiter::Rule;
 use crate::invalid::Problems;
 use crate::sync::lock;
-use crate::{EventKind, InvalidPolicy, ambient};
+use crate::{EventKind, InvalidPolicy};
 
 /// How often a store that has failed is tried again, while there are callers.
 const PROBE_EVERY: Duration = Duration::from_millis(500);
@@ -183,7 +184,7 @@ impl Fleet {
     }
 
     /// Says so if the limiter has fallen back or rejoined since this was last asked.
-    async fn announce(&self, limiter: &'static str) {
+    async fn announce(&self, limiter: &str) {
         let error = {
             let mut health = lock(&self.health);
             let out = health.outage.is_some();
@@ -207,10 +208,16 @@ impl Fleet {
             }
         }
         let kind = match error {
-            Some(_) => EventKind::LimiterFellBack { limiter },
-            None => EventKind::LimiterRejoined { limiter },
+            Some(_) => EventKind::LimiterFellBack {},
+            None => EventKind::LimiterRejoined {},
         };
-        ambient::notice::post(kind, error).await;
+        let limiter = limiter.to_owned();
+        notice::post(Notice {
+            kind,
+            limiter,
+            error,
+        })
+        .await;
     }
 }
 

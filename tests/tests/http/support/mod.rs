@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub(crate) use fake::{Fake, get};
-use nresilience::reqwest::{ClientWithMiddleware, Resilience};
+use nresilience::http::Resilience;
+use nresilience::reqwest::ClientWithMiddleware;
 use nresilience::{Policy, PolicyBuilder};
 pub(crate) use wire::{Closed, Reply, Server};
 

@@ -1,36 +1,46 @@
 //! An operator's hand on the breaker.
 
+use super::Error;
 use crate::control::breaker::{Circuit, Transition};
 use crate::policy::{Plan, State};
 use crate::{Policy, telemetry};
 
 impl Policy {
     /// Opens the breaker, for every key, until [`reset`](Self::reset).
-    /// Gives `false`, and does nothing, if the policy has no breaker.
     ///
     /// ```
     /// use nresilience::{BreakerState, Policy};
     ///
     /// static SEARCH: Policy = Policy::http().build();
     ///
-    /// assert!(SEARCH.isolate());
+    /// SEARCH.isolate()?;
     /// assert_eq!(SEARCH.status().breaker(), Some(BreakerState::Isolated));
-    /// assert!(SEARCH.reset());
+    /// SEARCH.reset()?;
     /// assert_eq!(SEARCH.status().breaker(), Some(BreakerState::Closed));
+    /// # Ok::<(), nresilience::health::Error>(())
     /// ```
-    pub fn isolate(&self) -> bool {
+    ///
+    /// # Errors
+    ///
+    /// If the policy has no breaker.
+    pub fn isolate(&self) -> Result<(), Error> {
         self.switch_breakers(Circuit::isolate)
     }
 
     /// Closes the breaker, for every key, and forgets the failures that it has seen.
-    /// Gives `false` if the policy has no breaker.
-    pub fn reset(&self) -> bool {
+    ///
+    /// # Errors
+    ///
+    /// If the policy has no breaker.
+    pub fn reset(&self) -> Result<(), Error> {
         self.switch_breakers(Circuit::reset)
     }
 
-    fn switch_breakers(&self, switch: fn(&mut Circuit) -> Option<Transition>) -> bool {
+    fn switch_breakers(&self, switch: fn(&mut Circuit) -> Option<Transition>) -> Result<(), Error> {
         if Plan::new(self).breaker().is_none() {
-            return false;
+            return Err(Error::NoBreaker {
+                name: self.name().into(),
+            });
         }
         let apply = |state: &State| {
             if let Some(transition) = state.circuit(switch) {
@@ -41,6 +51,6 @@ impl Policy {
         let shared = self.breaker_owner().shared();
         apply(&shared.unkeyed);
         shared.keyed.values().iter().for_each(|state| apply(state));
-        true
+        Ok(())
     }
 }
