@@ -44,6 +44,9 @@ impl Marks {
     /// A call inside it, not only the last, failed after work that it would not
     /// repeat may have been done. `retry_nested` overrules it.
     pub(crate) const DECLINED: Self = Self(1 << 8);
+    /// Its own call may not retry it, whatever the verdict. To an enclosing
+    /// attempt that is a call which declined to repeat its work.
+    pub(crate) const FINAL: Self = Self(1 << 9);
 
     /// An attempt with any of these is not retried, unless `retry_nested` allows it.
     pub(crate) const NESTED: Self = Self::SPENT.with(Self::DECLINED);

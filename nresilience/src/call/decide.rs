@@ -63,7 +63,7 @@ impl Round {
     pub(super) fn may_repeat(&self, repeatable: bool) -> bool {
         // The verdict speaks only of the step that failed, not of calls before it.
         let not_done = self.verdict.proves_not_done() && !self.marks.has(Marks::RAN);
-        !self.marks.has(Marks::UNREPEATABLE) && (repeatable || not_done)
+        !self.marks.has(Marks::UNREPEATABLE.with(Marks::FINAL)) && (repeatable || not_done)
     }
 }
 

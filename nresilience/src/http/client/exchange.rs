@@ -35,8 +35,6 @@ struct Exchange<'a, R> {
     /// Whether it has yet to succeed under a key that was minted for it. An
     /// enclosing retry would mint another, which the server takes for new work.
     key_at_stake: AtomicBool,
-    /// Whether an attempt has forbidden its own retry.
-    forbade: AtomicBool,
     /// Whether the request could not be replayed, but one made anew could be sent.
     renewable: AtomicBool,
 }
@@ -82,7 +80,6 @@ impl Resilience {
             one_attempt: options.one_attempt,
             sent: AtomicU32::new(0),
             key_at_stake: AtomicBool::new(minted),
-            forbade: AtomicBool::new(false),
             renewable: AtomicBool::new(false),
             request: Mutex::new(Some(request)),
         };
@@ -96,7 +93,12 @@ impl Resilience {
         })
         .await;
         let attempts = exchange.attempts.load(Ordering::Relaxed);
-        exchange.tell_enclosing_attempt(marks_before, attempts == 1 && !options.one_attempt);
+        if attempts == 1 && !options.one_attempt && exchange.renewable.load(Ordering::Relaxed) {
+            // Only a stream kept it from its first retry, and an enclosing call would
+            // make the stream anew. So to that call it has declined nothing.
+            ambient::call_finished(Marks::NONE);
+            ambient::unmark(Marks::DECLINED.when(!marks_before.has(Marks::DECLINED)));
+        }
         let mut response = result?;
         response.body_mut().watch(patience, !repeatable || minted);
         if attempts > 1 {
@@ -172,14 +174,9 @@ impl<R: Outgoing> Exchange<'_, R> {
     fn refused<T, E>(&self, refusal: Error) -> Outcome<T, E> {
         if self.one_attempt {
             // Whatever number of attempts a configuration has given the policy.
-            self.forbid_retry(Marks::NONE);
+            ambient::mark(Marks::FINAL);
         }
         Outcome::library(refusal)
-    }
-
-    fn forbid_retry(&self, also: Marks) {
-        ambient::mark(Marks::UNREPEATABLE.with(also));
-        self.forbade.store(true, Ordering::Relaxed);
     }
 
     fn is_ours(&self, host: Host<'_>) -> bool {
@@ -212,21 +209,8 @@ impl<R: Outgoing> Exchange<'_, R> {
         let not_done = (verdict.is_not_carried_out() || verdict.is_self_imposed()) && !redirected;
         let safe = self.repeatable || not_done;
         if !(verdict.is_ok() || safe && self.replayable) {
-            self.forbid_retry(Marks::RAN.when(!not_done));
+            ambient::mark(Marks::FINAL.with(Marks::RAN.when(!not_done)));
             self.renewable.store(safe, Ordering::Relaxed);
-        }
-    }
-
-    /// To an enclosing call this is one that declined to repeat its work, which
-    /// `retry_nested` can overrule. If only a stream kept it from its first retry it
-    /// is not even that, since the enclosing call would make the stream anew.
-    fn tell_enclosing_attempt(&self, before: Marks, unretried: bool) {
-        if self.forbade.load(Ordering::Relaxed) && !before.has(Marks::UNREPEATABLE) {
-            ambient::unmark(Marks::UNREPEATABLE);
-        }
-        if unretried && self.renewable.load(Ordering::Relaxed) {
-            ambient::call_finished(Marks::NONE);
-            ambient::unmark(Marks::DECLINED.when(!before.has(Marks::DECLINED)));
         }
     }
 }
