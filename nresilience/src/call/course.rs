@@ -1,5 +1,6 @@
 //! The course of a call: what even one that succeeds at once has to keep.
 
+use std::cmp;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -112,13 +113,11 @@ impl<'p> Course<'p> {
     /// Fixes the deadline of a call whose stopwatch has started, and starts the first attempt.
     pub(super) fn begin(&mut self) -> Result<(), Box<Denial>> {
         self.deadline = self.plan.bounds().deadline;
-        if self.plan.settings().ambient_deadline {
-            // In this order, because an enclosing attempt that obeys a scope has the same end.
-            let inherited = ambient::inherited();
-            self.shorten(inherited.scope, Origin::Scope);
-            self.shorten(inherited.attempt, Origin::EnclosingAttempt);
+        let (imposed, origin) = self.imposed_deadline();
+        let imposed = self.watch.lap(imposed);
+        if imposed < self.deadline {
+            (self.deadline, self.origin) = (imposed, origin);
         }
-        self.shorten(drain::grace_ends(), Origin::Drain);
         self.stage = Stage::Flying;
         self.first = Some(self.take_off(None, Lap::START)?);
         Ok(())
@@ -136,11 +135,18 @@ impl<'p> Course<'p> {
         Some(self.flight(ticket, bounds.attempt_timeout, None, Lap::START))
     }
 
-    fn shorten(&mut self, deadline: Moment, origin: Origin) {
-        let deadline = self.watch.lap(deadline);
-        if deadline < self.deadline {
-            (self.deadline, self.origin) = (deadline, origin);
+    /// The nearest deadline that is not the policy's own.
+    fn imposed_deadline(&self) -> (Moment, Origin) {
+        let drain = (drain::grace_ends(), Origin::Drain);
+        if !self.plan.settings().ambient_deadline {
+            return drain;
         }
+        let inherited = ambient::inherited();
+        // A tie goes to the first, because an enclosing attempt that obeys a scope has the same end.
+        let nearer = |a, b| cmp::min_by_key(a, b, |&(moment, _): &(Moment, _)| moment);
+        let scope = (inherited.scope, Origin::Scope);
+        let attempt = (inherited.attempt, Origin::EnclosingAttempt);
+        nearer(nearer(scope, attempt), drain)
     }
 
     /// Starts an attempt, if time and the breaker allow.

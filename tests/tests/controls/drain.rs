@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nresilience::testing::Sandbox;
-use nresilience::{BreakerState, Hedge, StopReason, Verdict, drain, is_draining};
+use nresilience::{BreakerState, Deadline, Hedge, StopReason, Verdict, drain, is_draining};
 use nresilience_tests::{Dependency, Said, after, exact, hang, ms, opens_after, secs, timed};
 use tokio::time::sleep;
 
@@ -93,6 +93,27 @@ async fn new_calls_get_the_grace_left_and_its_end_is_no_evidence() {
         "default: the grace period of the shutdown ran out (set by `drain`)"
     );
     assert_eq!(later.requests(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_deadlines_that_have_passed_the_earlier_is_named() {
+    Sandbox::start();
+    let policy = exact().ambient_deadline(true).build();
+    let too_late = |scope| {
+        Deadline::after(scope).scope(async {
+            sleep(secs(5)).await;
+            let failure = Dependency::always(Verdict::OK).call(&policy).await;
+            failure.unwrap_err().to_string()
+        })
+    };
+    drain(secs(2));
+    assert_eq!(
+        tokio::join!(too_late(secs(1)), too_late(secs(3))),
+        (
+            "default: the deadline inherited from the caller passed (followed by `ambient_deadline`)".to_owned(),
+            "default: the grace period of the shutdown ran out (set by `drain`)".to_owned()
+        )
+    );
 }
 
 #[tokio::test(start_paused = true)]
