@@ -8,7 +8,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 const OURS: RGBColor = RGBColor(0, 114, 178);
 const THEIRS: RGBColor = RGBColor(160, 166, 173);
 
-/// Draws a panel for each title. Rows whose names are indented are left out, but for a peer's best case.
+/// Draws a panel for each title. Rows whose names are indented are left out.
 pub(crate) fn draw(path: &str, panels: [(&str, &[(&str, f64)]); 2]) -> Result<(), Box<dyn Error>> {
     let picture = SVGBackend::new(path, (880, 250)).into_drawing_area();
     picture.fill(&WHITE)?;
@@ -24,12 +24,11 @@ pub(crate) fn draw(path: &str, panels: [(&str, &[(&str, f64)]); 2]) -> Result<()
             &text(19, HPos::Left),
             (16, 22),
         )?;
-        let shown = rows.iter().filter(|(name, _)| !name.starts_with("  with "));
+        let shown = rows.iter().filter(|(name, _)| !name.starts_with(' '));
         for (y, &(name, time)) in (56..).step_by(28).zip(shown) {
-            let name = name.replace("  without breaker", "seatbelt, no breaker");
             let end = 160 + (time / longest * 220.0) as i32;
             let colour = if name == "nresilience" { OURS } else { THEIRS };
-            panel.draw_text(&name, &text(17, HPos::Right), (152, y))?;
+            panel.draw_text(name, &text(17, HPos::Right), (152, y))?;
             panel.draw(&Rectangle::new(
                 [(160, y - 9), (end, y + 9)],
                 colour.filled(),

@@ -14,8 +14,15 @@ use nresilience_benches::{Subject, median, medians, rounds, runtime, time};
 use tokio::runtime::Runtime;
 
 const CALLS: u32 = 10_000;
-/// Each has a deadline, retries and an attempt timeout, and all but the last a breaker or a budget.
-const PEERS: [&str; 4] = ["tower", "backon", "seatbelt", "tower-resilience"];
+/// Each has a deadline, retries and an attempt timeout. The first three also have a
+/// breaker or a budget, as nresilience has.
+const PEERS: [&str; 5] = [
+    "tower",
+    "backon",
+    "seatbelt",
+    "seatbelt, no breaker",
+    "tower-resilience",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let ready = added_time("a ready future", false);
@@ -82,11 +89,11 @@ fn added_time(title: &str, suspends: bool) -> Vec<(&'static str, f64)> {
             let service = seatbelt.clone();
             async move { time(CALLS, || service.execute(suspends)).await }
         }),
-        subject(runtime, "  without breaker", || {
+        subject(runtime, PEERS[3], || {
             let service = breakerless.clone();
             async move { time(CALLS, || service.execute(suspends)).await }
         }),
-        subject(runtime, PEERS[3], || {
+        subject(runtime, PEERS[4], || {
             stacks::time_service(tower_resilience.clone(), suspends, CALLS)
         }),
     ]);
@@ -95,13 +102,17 @@ fn added_time(title: &str, suspends: bool) -> Vec<(&'static str, f64)> {
         .iter()
         .map(|&(name, time)| (name, time - bare))
         .collect();
-    let peers = added.iter().filter(|(name, _)| PEERS.contains(name));
-    let best = peers.map(|&(_, time)| time).fold(f64::INFINITY, f64::min);
+    let best_of = |peers: &[&str]| {
+        let peers = added.iter().filter(|(name, _)| peers.contains(name));
+        peers.map(|&(_, time)| time).fold(f64::INFINITY, f64::min)
+    };
+    let (best, best_guarded) = (best_of(&PEERS), best_of(&PEERS[..3]));
     println!("\nAdded to {title}, which takes {bare:.0} ns alone:");
     for (name, time) in &added {
         println!(
-            "{name:<20}{time:>6.0} ns  {:>5.2} of the best peer",
-            time / best
+            "{name:<20}{time:>6.0} ns  {:>5.2} of the best peer  {:>5.2} of the best with a breaker or budget",
+            time / best,
+            time / best_guarded
         );
     }
     added
