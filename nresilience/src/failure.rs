@@ -14,7 +14,8 @@ pub enum StopReason {
     Succeeded,
     /// An attempt was classified permanent, or `before_attempt` failed.
     Permanent,
-    /// No attempt was left, or the work may not be repeated.
+    /// No attempt was left, the work may not be repeated, or a call inside it had
+    /// already retried.
     AttemptsExhausted,
     /// The deadline passed, or would have passed during the next delay.
     DeadlineExceeded,

@@ -1,8 +1,8 @@
-//! Calls to a dependency that survive its failures without making them worse.
+//! One attribute makes an async call survive its dependency's failures without
+//! making them worse.
 //!
-//! One attribute gives an async function retries, deadlines, a retry budget, a
-//! circuit breaker, hedging and admission control that know about each other.
-//! An invalid policy does not compile.
+//! You get retries, deadlines, a retry budget, a circuit breaker, hedging and rate
+//! limits that work together. An invalid policy does not compile.
 //!
 //! ```
 //! use nresilience::{Classify, resilient};

@@ -221,7 +221,7 @@ impl Limiter {
         self
     }
 
-    /// Gives it a name that is known only at run time.
+    /// Gives it a name that is known only at run time. It wins over [`name`](Self::name).
     #[must_use]
     pub fn with_name(mut self, name: impl Into<String>) -> Self {
         self.owned_name = Some(name.into().into());
