@@ -10,34 +10,20 @@ use tokio::runtime::{Builder, Runtime};
 /// How often each subject is timed.
 const ROUNDS: usize = 101;
 
-/// Something to time. It does a batch of work, and gives the nanoseconds for each unit.
+/// Something to measure. It does a batch of work, and gives its figure.
 pub type Subject<'a> = (&'static str, Box<dyn FnMut() -> f64 + 'a>);
 
-/// The times of each subject, from interleaved rounds.
-pub fn rounds(mut subjects: Vec<Subject<'_>>) -> Vec<(&'static str, Vec<f64>)> {
-    let mut times: Vec<_> = subjects
-        .iter()
-        .map(|(name, _)| (*name, Vec::new()))
-        .collect();
+/// The median figure of each subject, from interleaved rounds.
+pub fn medians(mut subjects: Vec<Subject<'_>>) -> Vec<(&'static str, f64)> {
+    let mut figures = vec![Vec::new(); subjects.len()];
     for _ in 0..ROUNDS {
-        for ((_, run), (_, times)) in subjects.iter_mut().zip(&mut times) {
-            times.push(run());
+        for ((_, run), figures) in subjects.iter_mut().zip(&mut figures) {
+            figures.push(run());
         }
     }
-    times
-}
-
-/// The middle of one value for each round.
-pub fn median(mut values: Vec<f64>) -> f64 {
-    *values.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
-}
-
-/// The median time of each subject.
-pub fn medians(subjects: Vec<Subject<'_>>) -> Vec<(&'static str, f64)> {
-    rounds(subjects)
-        .into_iter()
-        .map(|(name, times)| (name, median(times)))
-        .collect()
+    let median = |mut own: Vec<f64>| *own.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1;
+    let names = subjects.iter().map(|&(name, _)| name);
+    names.zip(figures.into_iter().map(median)).collect()
 }
 
 /// The nanoseconds for each of `count` runs of `unit`.

@@ -6,11 +6,10 @@ mod stacks;
 
 use std::error::Error;
 use std::sync::{Arc, Barrier};
-use std::time::Instant;
 
 use layered::Service as _;
 use nresilience::Policy;
-use nresilience_benches::{Subject, median, medians, rounds, runtime, time};
+use nresilience_benches::{Subject, medians, runtime, time};
 use tokio::runtime::Runtime;
 
 const CALLS: u32 = 10_000;
@@ -138,29 +137,29 @@ fn failing() {
     }
 }
 
-/// The nanoseconds for each call when `threads` threads each make a batch.
-fn on_threads<Fut: Future>(threads: usize, batch: impl Fn(usize, u32) -> Fut + Sync) -> f64 {
+/// The calls that two threads make in a given time, over those that one makes.
+///
+/// Each thread is compared with itself running alone, since at any moment one core
+/// of a virtual machine may be a third slower than the other.
+fn speedup<Fut: Future<Output = f64>>(batch: impl Fn(usize, u32) -> Fut + Sync) -> f64 {
     const EACH: u32 = 200_000;
-    let barrier = Barrier::new(threads);
+    let barrier = Barrier::new(2);
     let run = |thread| {
         let runtime = runtime();
         // Untimed, while the kernel moves the new threads to a core each.
         runtime.block_on(batch(thread, EACH / 2));
-        barrier.wait();
-        let began = Instant::now();
-        runtime.block_on(batch(thread, EACH));
-        began.elapsed()
+        let turn = |runs: bool| {
+            barrier.wait();
+            runs.then(|| runtime.block_on(batch(thread, EACH)))
+        };
+        let (first, second, together) = (turn(thread == 0), turn(thread == 1), turn(true));
+        first.or(second).expect("a turn alone") / together.expect("a turn together")
     };
-    let slowest = std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads)
-            .map(|thread| scope.spawn(move || run(thread)))
-            .collect();
-        workers
-            .into_iter()
-            .map(|worker| worker.join().expect("a worker"))
-            .max()
-    });
-    slowest.unwrap_or_default().as_secs_f64() * 1e9 / f64::from(EACH) / threads as f64
+    std::thread::scope(|scope| {
+        let workers = [0, 1].map(|thread| scope.spawn(move || run(thread)));
+        let shares = workers.map(|worker| worker.join().expect("a worker"));
+        shares.iter().sum()
+    })
 }
 
 fn two_threads() {
@@ -170,24 +169,12 @@ fn two_threads() {
     let apart =
         |thread: usize, count| time(count, move || APART[thread].run(|| stacks::work(false)));
     let budget = |_, count| stacks::time_service(tower.clone(), false, count);
-    let mut subjects: Vec<Subject<'_>> = Vec::new();
-    for threads in [1, 2] {
-        subjects.push(("one policy", Box::new(move || on_threads(threads, shared))));
-        subjects.push((
-            "a policy each",
-            Box::new(move || on_threads(threads, apart)),
-        ));
-        subjects.push((
-            "one tower budget",
-            Box::new(move || on_threads(threads, budget)),
-        ));
-    }
-    let times = rounds(subjects);
-    let (one, two) = times.split_at(times.len() / 2);
     println!("\nCalls by two threads, over calls by one:");
-    for ((name, one), (_, two)) in one.iter().zip(two) {
-        // Round by round, since a shared machine has slow spells.
-        let ratios = one.iter().zip(two).map(|(one, two)| one / two);
-        println!("{name:<20}{:>6.2}", median(ratios.collect()));
+    for (name, ratio) in medians(vec![
+        ("one policy", Box::new(|| speedup(shared))),
+        ("a policy each", Box::new(|| speedup(apart))),
+        ("one tower budget", Box::new(|| speedup(budget))),
+    ]) {
+        println!("{name:<20}{ratio:>6.2}");
     }
 }
