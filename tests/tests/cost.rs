@@ -103,7 +103,12 @@ fn the_future_grows_by_a_constant() {
     }
     let [plain, hedged, run] = growth::<8>();
     println!("{plain} {hedged} {run}");
-    assert!(plain <= 600 && run <= 600, "{plain} and {run} bytes");
+    // Live configuration and the sandbox each add a few words.
+    let extra = 48 * usize::from(cfg!(any(feature = "operate", feature = "testing")));
+    assert!(
+        plain <= 256 + extra && run <= 280 + extra,
+        "{plain} and {run} bytes"
+    );
     assert_eq!(hedged, plain);
     assert_eq!(
         [growth::<1024>(), growth::<65_536>()],
