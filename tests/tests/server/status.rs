@@ -3,11 +3,14 @@
 use std::error::Error as StdError;
 use std::future::ready;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
 use http::HeaderValue;
-use nresilience::{Breaker, BreakerState, Classify, Error, Policy, Verdict, resilient};
+use nresilience::{
+    Breaker, BreakerState, Classify, Error, Policy, Verdict, VerdictKind, resilient,
+};
 use tokio::time::Instant;
 use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
@@ -41,6 +44,20 @@ fn every_code_has_its_verdict() {
             verdict,
             "{code:?}"
         );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_reset_as_overloaded_may_have_been_served() {
+    let policy = Policy::builder().repeatable(false).build();
+    let said = Status::resource_exhausted("");
+    // Only a status that tonic made from a transport error has a source.
+    let mut reset = said.clone();
+    reset.set_source(Arc::new(io::Error::other("ENHANCE_YOUR_CALM")));
+    for (status, attempts) in [(said, 3), (reset, 1)] {
+        assert_eq!(status.verdict().kind(), VerdictKind::Throttled);
+        let failure = policy.run(|| ready(Err::<(), _>(status.clone()))).await;
+        assert_eq!(failure.unwrap_err().attempt_count(), attempts);
     }
 }
 
