@@ -21,11 +21,17 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let [before, password, path, after] = text.splitn(4, '\0').collect::<Vec<_>>()[..] else {
         return;
     };
-    let password = password.replace(char::is_whitespace, "");
+    // After an `@`, what comes before a space reads as a whole URL.
+    let password = match password.contains('@') || password.len() > 200 {
+        true => password.replace(char::is_whitespace, ""),
+        false => password.to_owned(),
+    };
     let path = path.replace(char::is_whitespace, "");
     let url = format!("https://{SECRET}:{SECRET}{password}{SECRET}@host:81/{SECRET}{path}{SECRET}");
     let redacted = shown(vec![format!("{before} ({url}) {after}")]);
-    let is_clear = !password.contains(['/', '?', '#']) && !path.contains('@');
+    // A URL before this one may seem to stop in a password, and take this one for its rest.
+    let is_clear =
+        !password.contains(['/', '?', '#']) && !path.contains('@') && !before.contains("://");
     assert!(!is_clear || redacted.contains(" (https://host:81) "));
     assert!(!redacted.contains(SECRET), "{redacted}");
 });

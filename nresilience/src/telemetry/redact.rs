@@ -1,79 +1,66 @@
 //! Keeping the credentials, path and query of a URL out of events.
 //!
 //! reqwest puts the whole URL into its message, and so into that of any error
-//! that wraps it, whatever that error's type.
+//! that wraps it, whatever that error's type. And a URL whose password was not
+//! escaped is just the kind that shows up in an error.
 
 use std::fmt::{self, Display, Write};
+
+/// How far past a space the rest of a password is looked for.
+const LONGEST_PASSWORD: usize = 256;
 
 /// The text of an error, with each URL cut down to its scheme, host and port.
 pub(super) struct Redacted<'a>(pub(super) &'a dyn Display);
 
 impl Display for Redacted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut filter = Filter {
-            out: f,
-            matched: 0,
-            url: String::new(),
-        };
-        write!(filter, "{}", self.0)?;
-        filter.end_url()
+        let mut text = String::new();
+        write!(text, "{}", self.0)?;
+        let mut rest = text.as_str();
+        while let Some((before, after)) = rest.split_once("://") {
+            let url = url(after);
+            write!(f, "{before}://{}", host(url))?;
+            rest = &after[url.len()..];
+        }
+        f.write_str(rest)
     }
 }
 
-/// What follows a scheme.
-const MARKER: &[u8] = b"://";
-
-struct Filter<'a> {
-    out: &'a mut dyn Write,
-    /// How much of the marker the text so far ends with.
-    matched: usize,
-    /// What has followed a whole marker.
-    url: String,
-}
-
-impl Filter<'_> {
-    fn end_url(&mut self) -> fmt::Result {
-        let url = self
-            .url
-            .trim_end_matches([')', '"', '\'', '`', ',', ':', ';', '.']);
-        write!(self.out, "{}{}", host(url), &self.url[url.len()..])?;
-        self.url.clear();
-        Ok(())
+/// The URL, less its scheme, that `text` begins with.
+fn url(text: &str) -> &str {
+    let to_space_after = |from: usize| {
+        let length = text[from..].find(char::is_whitespace);
+        let url = length.map_or(text, |length| &text[..from + length]);
+        url.trim_end_matches([')', '"', '\'', '`', ',', ':', ';', '.'])
+    };
+    let word = to_space_after(0);
+    let is_port = |text: &str| text.parse::<u16>().is_ok();
+    if word.contains('@') || port_or_password(split(word).0).is_none_or(is_port) {
+        return word;
     }
+    // It stops in the middle of a password.
+    let mut following = text.bytes().take(word.len() + LONGEST_PASSWORD);
+    following
+        .position(|b| b == b'@')
+        .map_or(word, to_space_after)
 }
 
-/// The host and port that `url` begins with. None if they might be part of a password
-/// whose `/`, `?` or `#` was not escaped, which is just when a URL shows up in an error.
+/// The host and port that `url` begins with. None if they might be the start of a password.
 fn host(url: &str) -> &str {
-    let (authority, rest) = url.split_at(url.find(['/', '?', '#']).unwrap_or(url.len()));
-    let has_password = (authority.split_once(':'))
-        .is_some_and(|(_, port)| port.parse::<u16>().is_err() && !authority.starts_with('['));
-    match has_password && rest.contains('@') {
+    let (authority, rest) = split(url);
+    match port_or_password(authority).is_some() && rest.contains('@') {
         true => "",
         false => authority.rsplit('@').next().unwrap_or_default(),
     }
 }
 
-impl Write for Filter<'_> {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        // Text before this has been written or held back.
-        let mut passed = 0;
-        for (index, next) in text.char_indices() {
-            match MARKER.get(self.matched) {
-                Some(&expected) if next == char::from(expected) => self.matched += 1,
-                Some(_) => self.matched = usize::from(next == ':'),
-                None if next.is_whitespace() => {
-                    self.out.write_str(&text[passed..index])?;
-                    self.end_url()?;
-                    (self.matched, passed) = (0, index);
-                }
-                None => {
-                    self.out.write_str(&text[passed..index])?;
-                    self.url.push(next);
-                    passed = index + next.len_utf8();
-                }
-            }
-        }
-        self.out.write_str(&text[passed..])
-    }
+/// The authority of `url`, and what follows it.
+fn split(url: &str) -> (&str, &str) {
+    url.split_at(url.find(['/', '?', '#']).unwrap_or(url.len()))
+}
+
+/// What follows the first colon, unless that is in an IPv6 address.
+fn port_or_password(authority: &str) -> Option<&str> {
+    let (before, after) = authority.split_once(':')?;
+    (!before.starts_with('[')).then_some(after)
 }

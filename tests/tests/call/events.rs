@@ -134,11 +134,17 @@ async fn a_listener_may_read_the_state_and_may_panic() {
 async fn a_url_in_an_error_shows_no_part_of_a_password() {
     for (text, expected) in [
         ("(https://me:pw@host:81/a?b#c)", "(https://host:81)"),
-        ("https://host:81/users/@me", "https://host:81"),
+        ("https://host/users/@me", "https://host"),
         ("https://[::1]:81/users/@me", "https://[::1]:81"),
         ("bad postgres://me:p/w@host/db: no", "bad postgres://: no"),
         ("redis://:p#w@host", "redis://"),
         ("mysql://me:p@s?s@host", "mysql://"),
+        ("mysql://me:123/abc@host", "mysql://"),
+        ("mysql://me:my own pw@host/db: no", "mysql://host: no"),
+        ("mysql://me:a/b c@host/db", "mysql://"),
+        ("http://host:81: ask a@b", "http://host:81: ask a@b"),
+        ("http://host:port is wrong", "http://host:port is wrong"),
+        ("é://é:é é@é/é é://", "é://é é://"),
     ] {
         let shown = Arc::new(Mutex::new(None));
         let heard = shown.clone();
