@@ -135,6 +135,7 @@ async fn a_url_in_an_error_shows_no_part_of_a_password() {
     for (text, expected) in [
         ("(https://me:pw@host:81/a?b#c)", "(https://host:81)"),
         ("https://host/users/@me", "https://host"),
+        ("https://host:81/users/@me", "https://"),
         ("https://[::1]:81/users/@me", "https://[::1]:81"),
         ("bad postgres://me:p/w@host/db: no", "bad postgres://: no"),
         ("redis://:p#w@host", "redis://"),
