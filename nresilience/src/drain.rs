@@ -6,8 +6,9 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
-use crate::clock;
-use crate::moment::Moment;
+use crate::sandbox::{PerSandbox, SandboxRef};
+use crate::time;
+use crate::timestamp::Timestamp;
 
 /// Begins a shutdown that has `grace` to finish. It cannot be undone.
 ///
@@ -25,7 +26,7 @@ use crate::moment::Moment;
 /// ```
 pub fn drain(grace: Duration) {
     let latch = latch();
-    let ends = clock::now().plus(grace).0.min(NOT_DRAINING - 1);
+    let ends = time::now().plus(grace).0.min(NOT_DRAINING - 1);
     latch.ends.fetch_min(ends, Ordering::SeqCst);
     latch.closed.notify_waiters();
 }
@@ -33,10 +34,10 @@ pub fn drain(grace: Duration) {
 /// Whether [`drain`] has been called.
 #[inline]
 pub fn is_draining() -> bool {
-    grace_ends() != Moment::NEVER
+    grace_ends() != Timestamp::NEVER
 }
 
-const NOT_DRAINING: i64 = Moment::NEVER.0;
+const NOT_DRAINING: i64 = Timestamp::NEVER.0;
 
 pub(crate) struct Latch {
     ends: AtomicI64,
@@ -55,20 +56,14 @@ impl Latch {
 #[inline]
 fn latch() -> &'static Latch {
     static LATCH: Latch = Latch::new();
-    #[cfg(feature = "testing")]
-    {
-        static TWINS: crate::testing::Twins<Latch> = crate::testing::Twins::new();
-        if let Some(twin) = TWINS.current(Latch::new) {
-            return twin;
-        }
-    }
-    &LATCH
+    static IN_SANDBOX: PerSandbox<Latch> = PerSandbox::new();
+    (IN_SANDBOX.get(&SandboxRef::current(), Latch::new)).unwrap_or(&LATCH)
 }
 
 /// When the grace ends: never, unless the process is draining.
 #[inline]
-pub(crate) fn grace_ends() -> Moment {
-    Moment(latch().ends.load(Ordering::SeqCst))
+pub(crate) fn grace_ends() -> Timestamp {
+    Timestamp(latch().ends.load(Ordering::SeqCst))
 }
 
 /// Completes at any later [`drain`]. Make it first, then ask [`is_draining`].

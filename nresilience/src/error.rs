@@ -76,8 +76,8 @@ pub(crate) enum Cause {
     Refused(Cow<'static, str>),
     #[error("`admit` stopped the attempt as {0}")]
     NotAdmitted(Verdict),
-    #[cfg(feature = "testing")]
     #[error("a failure injected by a test ({0})")]
+    #[allow(dead_code, reason = "only a sandbox makes one")]
     Injected(Verdict),
     #[error("a weight of {weight} can never fit {limiter}, which holds at most {capacity}")]
     Overweight {
@@ -109,7 +109,6 @@ impl Error {
             Cause::Refused(_) => ErrorKind::Refused,
             Cause::NotAdmitted(_) => ErrorKind::NotAdmitted,
             Cause::Overweight { .. } => ErrorKind::Overweight,
-            #[cfg(feature = "testing")]
             Cause::Injected(_) => ErrorKind::Injected,
         }
     }
@@ -217,7 +216,6 @@ impl Classify for Marker {
                 Verdict::refused().after_any(self.retry_after)
             }
             Cause::NotAdmitted(verdict) => verdict,
-            #[cfg(feature = "testing")]
             Cause::Injected(verdict) => verdict,
             Cause::Overweight { .. } => Verdict::PERMANENT,
         }

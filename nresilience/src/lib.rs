@@ -66,23 +66,27 @@
 mod classify;
 mod criticality;
 mod duration;
+mod elapsed;
 mod error;
 mod event;
 mod failure;
 mod invalid;
-mod lap;
 mod log;
-mod moment;
+mod repeatable;
 mod sync;
+mod timestamp;
 mod verdict;
 
 // Each layer from here on uses only those before it.
 mod control;
 
-mod clock;
+mod time;
+
+mod sandbox;
+
 mod policy;
 
-mod ambient;
+mod attempt;
 mod drain;
 mod telemetry;
 
@@ -113,7 +117,7 @@ pub mod tower;
 #[path = "support/mod.rs"]
 pub mod __private;
 
-pub use ambient::{Attempt, Deadline, Scoped, inherit};
+pub use attempt::{Attempt, Deadline, Scoped, inherit};
 pub use call::{Reported, Run};
 pub use classify::Classify;
 pub use control::backoff::{Backoff, Jitter};

@@ -5,13 +5,13 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use super::decide::Stop;
-use crate::ambient::{self, Frame, Marks, Phase};
-use crate::clock::{self, Stopwatch};
-use crate::control::breaker::{Rejection, Sample, Ticket, Transition};
+use crate::attempt::{self, Frame, Marks, Phase};
+use crate::control::breaker::{Caller, Evidence, Rejection, Ticket};
+use crate::elapsed::Elapsed;
 use crate::error::Cause;
-use crate::lap::Lap;
-use crate::moment::Moment;
 use crate::policy::Plan;
+use crate::time::Stopwatch;
+use crate::timestamp::Timestamp;
 use crate::{AttemptRecord, EventKind, StopReason, Verdict, VerdictKind, drain, telemetry};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -68,7 +68,7 @@ pub(super) struct Denial {
 pub(super) struct Course<'p> {
     pub(super) plan: Plan<'p>,
     pub(super) watch: Stopwatch,
-    pub(super) deadline: Lap,
+    pub(super) deadline: Elapsed,
     /// The attempt whose future is held inline. Hedges fly beside it.
     pub(super) first: Option<Flight>,
     /// How many attempts have started.
@@ -86,7 +86,7 @@ impl<'p> Course<'p> {
         Self {
             plan,
             watch: Stopwatch::STOPPED,
-            deadline: Lap::NEVER,
+            deadline: Elapsed::NEVER,
             first: None,
             attempts: 0,
             origin: Origin::Policy,
@@ -101,25 +101,25 @@ impl<'p> Course<'p> {
         !matches!(self.stage, Stage::New | Stage::Done)
     }
 
-    pub(super) fn now(&self) -> Lap {
+    pub(super) fn now(&self) -> Elapsed {
         self.watch.now()
     }
 
     /// `lap` as the state that calls share counts time.
-    pub(super) fn moment(&self, lap: Lap) -> Moment {
-        self.watch.moment(lap)
+    pub(super) fn timestamp(&self, lap: Elapsed) -> Timestamp {
+        self.watch.timestamp(lap)
     }
 
     /// Fixes the deadline of a call whose stopwatch has started, and starts the first attempt.
     pub(super) fn begin(&mut self) -> Result<(), Box<Denial>> {
         self.deadline = self.plan.bounds().deadline;
         let (imposed, origin) = self.imposed_deadline();
-        let imposed = self.watch.lap(imposed);
+        let imposed = self.watch.elapsed(imposed);
         if imposed < self.deadline {
             (self.deadline, self.origin) = (imposed, origin);
         }
         self.stage = Stage::Flying;
-        self.first = Some(self.take_off(None, Lap::START)?);
+        self.first = Some(self.take_off(None, Elapsed::START)?);
         Ok(())
     }
 
@@ -132,18 +132,18 @@ impl<'p> Course<'p> {
             return None;
         }
         (self.deadline, self.stage, self.attempts) = (bounds.deadline, Stage::Flying, 1);
-        Some(self.flight(ticket, bounds.attempt_timeout, None, Lap::START))
+        Some(self.flight(ticket, bounds.attempt_timeout, None, Elapsed::START))
     }
 
     /// The nearest deadline that is not the policy's own.
-    fn imposed_deadline(&self) -> (Moment, Origin) {
+    fn imposed_deadline(&self) -> (Timestamp, Origin) {
         let drain = (drain::grace_ends(), Origin::Drain);
         if !self.plan.settings().ambient_deadline {
             return drain;
         }
-        let inherited = ambient::inherited();
+        let inherited = attempt::inherited();
         // A tie goes to the first, because an enclosing attempt that obeys a scope has the same end.
-        let nearer = |a, b| cmp::min_by_key(a, b, |&(moment, _): &(Moment, _)| moment);
+        let nearer = |a, b| cmp::min_by_key(a, b, |&(moment, _): &(Timestamp, _)| moment);
         let scope = (inherited.scope, Origin::Scope);
         let attempt = (inherited.attempt, Origin::EnclosingAttempt);
         nearer(nearer(scope, attempt), drain)
@@ -153,9 +153,9 @@ impl<'p> Course<'p> {
     pub(super) fn take_off(
         &mut self,
         previous: Option<Verdict>,
-        now: Lap,
+        now: Elapsed,
     ) -> Result<Flight, Box<Denial>> {
-        let ticket = match self.plan.breaker_state().ticket_if_closed() {
+        let ticket = match self.plan.ticket_if_closed() {
             Some(ticket) if now < self.deadline => ticket,
             _ => self.ask_leave(now)?,
         };
@@ -164,7 +164,13 @@ impl<'p> Course<'p> {
     }
 
     #[inline(always)]
-    fn flight(&self, ticket: Ticket, timeout: Lap, previous: Option<Verdict>, now: Lap) -> Flight {
+    fn flight(
+        &self,
+        ticket: Ticket,
+        timeout: Elapsed,
+        previous: Option<Verdict>,
+        now: Elapsed,
+    ) -> Flight {
         let frame = Frame {
             started: now,
             timeout_at: now.then(timeout),
@@ -173,15 +179,14 @@ impl<'p> Course<'p> {
             number: self.attempts,
             phase: Phase::Body,
             marks: Marks::NONE,
-            #[cfg(feature = "testing")]
-            faults: self.plan.faults(),
+            faults: self.plan.sandbox.faults_of(|| self.plan.policy.name()),
         };
         Flight { frame, ticket }
     }
 
     /// The time is up, or the breaker is not closed.
     #[cold]
-    fn ask_leave(&self, now: Lap) -> Result<Ticket, Box<Denial>> {
+    fn ask_leave(&self, now: Elapsed) -> Result<Ticket, Box<Denial>> {
         let deny = |stop, cause| Err(Box::new(Denial { stop, cause }));
         if now >= self.deadline {
             return deny(
@@ -189,11 +194,11 @@ impl<'p> Course<'p> {
                 self.deadline_cause(),
             );
         }
-        let Some((breaker, state)) = self.plan.breaker() else {
-            // A reload has turned it off, so nothing will ask for the ticket.
-            return Ok(Ticket(0));
+        let caller = Caller {
+            task: attempt::task_id(),
+            inside_probe: None,
         };
-        match state.circuit(|circuit| circuit.admit(breaker, self.moment(now))) {
+        match self.plan.admit(caller, self.timestamp(now)) {
             Ok((ticket, transition)) => {
                 if let Some(transition) = transition {
                     self.emit(transition.into(), None);
@@ -216,7 +221,7 @@ impl<'p> Course<'p> {
 
     pub(super) fn deadline_cause(&self) -> Cause {
         match self.origin {
-            Origin::Policy => Cause::Deadline(self.deadline.since(Lap::START)),
+            Origin::Policy => Cause::Deadline(self.deadline.since(Elapsed::START)),
             Origin::EnclosingAttempt | Origin::Scope => Cause::InheritedDeadline,
             Origin::Drain => Cause::GraceOver,
         }
@@ -230,7 +235,7 @@ impl<'p> Course<'p> {
         record: &AttemptRecord,
         blameless: bool,
         error: Option<&dyn Display>,
-        now: Lap,
+        now: Elapsed,
     ) {
         let AttemptRecord {
             number,
@@ -238,26 +243,15 @@ impl<'p> Course<'p> {
             duration,
             ..
         } = *record;
-        let sample = match verdict.kind() {
-            VerdictKind::Ok => Some(Sample {
-                failed: false,
-                duration,
-            }),
-            VerdictKind::Transient if !blameless => Some(Sample {
-                failed: true,
-                duration,
-            }),
-            _ => None,
+        let evidence = match verdict.kind() {
+            VerdictKind::Ok => Evidence::Answered(duration),
+            VerdictKind::Transient if !blameless => Evidence::Failed(duration),
+            _ => Evidence::Nothing,
         };
-        let transition = self.return_ticket(flight, sample, now);
+        let transition = self
+            .plan
+            .record(flight.ticket, evidence, self.timestamp(now));
         if verdict.is_ok() {
-            if let Some((budget, state)) = self
-                .plan
-                .budget()
-                .filter(|(_, state)| !state.bucket_is_full())
-            {
-                state.bucket(|bucket| bucket.deposit(budget, self.moment(now)));
-            }
             if !record.hedge {
                 self.measure(duration, now);
             }
@@ -277,43 +271,29 @@ impl<'p> Course<'p> {
 
     /// Ends an attempt that was dropped. It is evidence only if an enclosing
     /// attempt timed out on it, or a hung dependency would never open a nested breaker.
-    pub(super) fn abandon(&self, flight: &Flight, now: Lap) {
+    pub(super) fn abandon(&self, flight: &Flight, now: Elapsed) {
         let frame = &flight.frame;
-        let hung = ambient::marks().has(Marks::TIMED_OUT)
+        let hung = attempt::marks().has(Marks::TIMED_OUT)
             && frame.phase == Phase::Body
             && !frame.marks.has(Marks::SHORTENED);
-        let sample = hung.then(|| Sample {
-            failed: true,
-            duration: now.since(frame.started),
-        });
-        if let Some(transition) = self.return_ticket(flight, sample, now) {
+        let evidence = match hung {
+            true => Evidence::Failed(now.since(frame.started)),
+            false => Evidence::Nothing,
+        };
+        if let Some(transition) = self
+            .plan
+            .record(flight.ticket, evidence, self.timestamp(now))
+        {
             self.emit(transition.into(), None);
         }
     }
 
-    fn return_ticket(
-        &self,
-        flight: &Flight,
-        sample: Option<Sample>,
-        now: Lap,
-    ) -> Option<Transition> {
-        let (ticket, (breaker, state)) = (flight.ticket, self.plan.breaker()?);
-        if sample.is_none_or(|sample| !sample.failed)
-            && state.breaker_is_quiet()
-            && !breaker.measures_shares()
-        {
-            return None;
-        }
-        let now = self.moment(now);
-        state.circuit(|circuit| circuit.settle(breaker, ticket, sample, now, clock::random))
-    }
-
     /// Adds the latency of an attempt that was not a hedge to the estimates.
-    pub(super) fn measure(&self, latency: Duration, now: Lap) {
+    pub(super) fn measure(&self, latency: Duration, now: Elapsed) {
         if !self.plan.settings().measures_latency {
             return;
         }
-        let (layer, now) = (&self.plan.settings().layer, self.moment(now));
+        let (layer, now) = (&self.plan.settings().layer, self.timestamp(now));
         self.plan.state().latency(|estimates| {
             if let Some(hedge) = layer.hedge.get() {
                 estimates
@@ -330,9 +310,7 @@ impl<'p> Course<'p> {
 
     /// Returns the token of a retry or hedge that never reached the dependency.
     pub(super) fn refund(&self) {
-        if let Some((_, state)) = self.plan.budget() {
-            state.bucket(|bucket| bucket.refund());
-        }
+        self.plan.refund();
     }
 
     /// Whether a second copy of this call would multiply its attempts or repeat
@@ -349,11 +327,11 @@ impl<'p> Course<'p> {
     #[inline]
     pub(super) fn suspend(&mut self) {
         self.yielded = true;
-        if ambient::is_in_attempt() && self.is_entangled() {
-            ambient::mark(Marks::ENTANGLED);
+        if attempt::is_in_attempt() && self.is_entangled() {
+            attempt::mark(Marks::ENTANGLED);
         }
         #[cfg(feature = "redis")]
-        ambient::notice::deliver(|notice| {
+        attempt::notice::deliver(|notice| {
             let error = notice.error.as_ref().map(|error| error as &dyn Display);
             let (policy, state) = (self.plan.policy, self.plan.state());
             telemetry::emit_about(Some(&notice.limiter), policy, state, notice.kind, error);
@@ -374,7 +352,7 @@ impl Flight {
         }
     }
 
-    pub(super) fn record(&self, verdict: Verdict, now: Lap) -> AttemptRecord {
+    pub(super) fn record(&self, verdict: Verdict, now: Elapsed) -> AttemptRecord {
         AttemptRecord {
             number: self.frame.number,
             verdict,

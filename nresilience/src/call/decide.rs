@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::course::Course;
-use crate::ambient::Marks;
-use crate::lap::Lap;
-use crate::{Criticality, StopReason, Verdict, VerdictKind, clock, drain};
+use crate::attempt::Marks;
+use crate::elapsed::Elapsed;
+use crate::{Criticality, StopReason, Verdict, VerdictKind, drain};
 
 /// How long a rejection waits before it is reported, so that a caller in a tight
 /// loop cannot spin a core.
@@ -69,7 +69,12 @@ impl Round {
 
 /// The first rule that applies decides. The budget comes last, so that a token
 /// is spent only on a retry that is going to happen.
-pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: Lap) -> Decision {
+pub(super) fn decide(
+    course: &Course<'_>,
+    round: Round,
+    has_waited: bool,
+    now: Elapsed,
+) -> Decision {
     let (plan, verdict) = (&course.plan, round.verdict);
     let stop = |reason| Decision::Stop(Stop::because(reason));
 
@@ -95,9 +100,9 @@ pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: L
     }
 
     let backoff = plan.backoff();
-    let delay = backoff.delay(course.attempts, verdict, clock::random());
-    let unbounded = course.deadline == Lap::NEVER;
-    if delay >= course.deadline.since(now) || (unbounded && delay > backoff.cap()) {
+    let delay = backoff.delay(course.attempts, verdict, crate::sandbox::random());
+    let unbounded = course.deadline == Elapsed::NEVER;
+    if delay >= course.deadline.since(now) || (unbounded && delay > backoff.longest_pushback()) {
         let rejected = verdict.is_self_imposed() && !has_waited;
         return Decision::Stop(Stop {
             rejected,
@@ -105,11 +110,7 @@ pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: L
         });
     }
 
-    if let Some((_, state)) = plan.breaker()
-        && !state.breaker_is_closed()
-        && let Some(open) =
-            state.circuit(|circuit| circuit.rejection_after(delay, course.moment(now)))
-    {
+    if let Some(open) = plan.rejection_after(delay, course.timestamp(now)) {
         return Decision::Stop(Stop::rejected(
             StopReason::DependencyUnavailable,
             open.retry_after,
@@ -117,9 +118,12 @@ pub(super) fn decide(course: &Course<'_>, round: Round, has_waited: bool, now: L
     }
 
     let budget = plan.budget().filter(|_| !verdict.is_self_imposed());
-    if let Some((budget, state)) = budget {
-        let (holds_back, now) = (plan.holds_back(Criticality::current()), course.moment(now));
-        if let Err(empty) = state.bucket(|bucket| bucket.spend(budget, now, holds_back)) {
+    if budget.is_some() {
+        let (holds_back, now) = (
+            plan.holds_back(Criticality::current()),
+            course.timestamp(now),
+        );
+        if let Err(empty) = plan.spend(holds_back, now) {
             return Decision::Stop(Stop::rejected(
                 StopReason::BudgetExhausted,
                 empty.retry_after,

@@ -11,11 +11,11 @@ use super::course::{Course, Denial, Flight, Stage};
 use super::decide::{Decision, REJECTION_PAUSE, Round, Stop, decide};
 use super::nesting;
 use super::race::{Alarms, Race};
-use super::timer::Timer;
-use crate::ambient;
+use crate::attempt;
+use crate::elapsed::Elapsed;
 use crate::failure::Summary;
-use crate::lap::Lap;
 use crate::log::Log;
+use crate::time::Timer;
 use crate::{Error, EventKind, StopReason, Verdict, drain};
 
 /// The typed half of a call: its futures and its results. Slot 0 is the inline
@@ -54,7 +54,7 @@ pub(super) struct Progress {
     pub(super) has_waited: bool,
     /// The delay before the latest attempt, or the pause before the end.
     pub(super) delay: Duration,
-    delay_began: Lap,
+    delay_began: Elapsed,
     /// Whether the retry that is being waited for cost a token.
     pub(super) paid: bool,
     next_drain: Option<Pin<Box<Notified<'static>>>>,
@@ -71,7 +71,7 @@ impl Progress {
             may_have_run: false,
             has_waited: false,
             delay: Duration::ZERO,
-            delay_began: Lap::NEVER,
+            delay_began: Elapsed::NEVER,
             paid: false,
             next_drain: None,
             stop: Stop::because(StopReason::Succeeded),
@@ -100,7 +100,7 @@ impl Driver<'_, '_> {
         }
         if let Some(denial) = denial {
             self.progress.error = Some(Error::new(denial.cause));
-            self.stop(denial.stop, Lap::START);
+            self.stop(denial.stop, Elapsed::START);
         }
         if self.advance(cx).is_pending() {
             self.course.suspend();
@@ -160,7 +160,7 @@ impl Driver<'_, '_> {
             return;
         };
         let watch = self.course.watch;
-        let polled = ambient::within(watch, &mut flight.frame, || self.slots.poll(slot, cx));
+        let polled = attempt::within(watch, &mut flight.frame, || self.slots.poll(slot, cx));
         if polled.is_pending() {
             flight.suspend();
         }
@@ -170,7 +170,7 @@ impl Driver<'_, '_> {
         }
     }
 
-    pub(super) fn follow(&mut self, decision: Decision, now: Lap) {
+    pub(super) fn follow(&mut self, decision: Decision, now: Elapsed) {
         self.progress.race = Race::NEW;
         let (delay, paid) = match decision {
             Decision::Retry { delay, paid } => (delay, paid),
@@ -218,7 +218,7 @@ impl Driver<'_, '_> {
         Poll::Ready(())
     }
 
-    fn call_off_retry(&mut self, stop: Stop, now: Lap) {
+    fn call_off_retry(&mut self, stop: Stop, now: Elapsed) {
         if std::mem::take(&mut self.progress.paid) {
             self.course.refund();
         }
@@ -227,7 +227,7 @@ impl Driver<'_, '_> {
 
     /// Serves the delay or the pause, and gives the runtime a turn even if it is zero.
     fn serve_delay(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if !self.progress.delay.is_zero() && self.course.plan.serves_delays() {
+        if !self.progress.delay.is_zero() && !self.course.plan.sandbox.skips_delays() {
             let end = self.progress.delay_began.plus(self.progress.delay);
             ready!(self.timer.as_mut().poll_until(self.course.watch, end, cx));
         }
@@ -238,7 +238,7 @@ impl Driver<'_, '_> {
         Poll::Ready(())
     }
 
-    fn stop(&mut self, mut stop: Stop, now: Lap) {
+    fn stop(&mut self, mut stop: Stop, now: Elapsed) {
         self.course.stage = Stage::Ending;
         let pushback = self
             .progress
@@ -302,8 +302,8 @@ impl Driver<'_, '_> {
             retry_after,
             may_have_run: progress.may_have_run,
         };
-        ambient::call_finished(nesting::finished(self.course, self.progress));
-        let duration = now.since(Lap::START);
+        attempt::call_finished(nesting::finished(self.course, self.progress));
+        let duration = now.since(Elapsed::START);
         self.emit(EventKind::Finished {
             reason,
             attempt_count: self.course.attempts,

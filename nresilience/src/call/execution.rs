@@ -12,11 +12,11 @@ use pin_project_lite::pin_project;
 use super::course::Course;
 use super::rare::Rare;
 use super::results::{Attempts, Call};
-use super::timer::Timer;
 use super::{Outcome, Overlap};
 use crate::Failure;
 use crate::failure::Summary;
 use crate::policy::Plan;
+use crate::time::Timer;
 
 /// The work of a call.
 ///

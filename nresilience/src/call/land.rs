@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::decide::Round;
 use super::driver::{Driver, Landing};
-use crate::ambient::{self, Marks, Phase};
+use crate::attempt::{self, Marks, Phase};
+use crate::elapsed::Elapsed;
 use crate::error::Cause;
-use crate::lap::Lap;
 use crate::{Classify, Error, VerdictKind};
 
 /// How long before a deadline a dependency may give up on it, to leave time for its answer.
@@ -41,7 +41,7 @@ impl Driver<'_, '_> {
     }
 
     /// Cuts the attempt in `slot` if its time is up.
-    pub(super) fn time_out(&mut self, slot: usize, now: Lap) {
+    pub(super) fn time_out(&mut self, slot: usize, now: Elapsed) {
         let Some(frame) = self
             .flight(slot)
             .map(|flight| flight.frame)
@@ -55,7 +55,7 @@ impl Driver<'_, '_> {
             _ if by_deadline => Error::new(self.course.deadline_cause()),
             _ => {
                 let timeout = self.course.plan.bounds().attempt_timeout;
-                Error::new(Cause::AttemptTimeout(timeout.since(Lap::START)))
+                Error::new(Cause::AttemptTimeout(timeout.since(Elapsed::START)))
             }
         };
         // One impatient caller, or a slow hook, must not open the breaker for everyone.
@@ -73,7 +73,7 @@ impl Driver<'_, '_> {
         );
     }
 
-    pub(super) fn cut(&mut self, slot: usize, error: Error, cut: Cut, now: Lap) {
+    pub(super) fn cut(&mut self, slot: usize, error: Error, cut: Cut, now: Elapsed) {
         self.cancel(slot, Marks::TIMED_OUT.when(!cut.blameless));
         self.conclude(
             slot,
@@ -91,14 +91,14 @@ impl Driver<'_, '_> {
     pub(super) fn cancel(&mut self, slot: usize, why: Marks) {
         if let Some(mut flight) = *self.flight(slot) {
             flight.frame.marks.insert(why);
-            ambient::within(self.course.watch, &mut flight.frame, || {
+            attempt::within(self.course.watch, &mut flight.frame, || {
                 self.slots.cancel(slot)
             });
             *self.flight(slot) = Some(flight);
         }
     }
 
-    fn conclude(&mut self, slot: usize, landing: Landing, cut: Cut, now: Lap) {
+    fn conclude(&mut self, slot: usize, landing: Landing, cut: Cut, now: Elapsed) {
         let Some(flight) = self.flight(slot).take() else {
             return;
         };
@@ -113,12 +113,15 @@ impl Driver<'_, '_> {
         self.progress.may_have_run |= ran;
         self.progress.has_waited |= marks.has(Marks::WAITED);
         self.progress.log.push(record);
+        if verdict.is_ok() && self.course.plan.count_success() {
+            self.course.plan.deposit(self.course.timestamp(now));
+        }
         if record.hedge && verdict.is_self_imposed() {
             self.course.refund();
         }
 
         let caller_gave_up =
-            marks.has(Marks::EXPIRED) && ambient::inherited().scope <= self.course.moment(now);
+            marks.has(Marks::EXPIRED) && attempt::inherited().scope <= self.course.timestamp(now);
         let library = landing.error.as_ref().map(|error| error as &dyn Display);
         let text = library.or_else(|| self.slots.fresh_text());
         self.course

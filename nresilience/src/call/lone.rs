@@ -9,12 +9,12 @@ use super::course::{Course, Denial, Flight, Stage};
 use super::driver::Progress;
 use super::nesting;
 use super::race::Alarms;
-use super::timer::Timer;
-use crate::ambient::{self, Marks, Saved};
-use crate::clock::Stopwatch;
+use crate::attempt::{self, Marks, Saved};
+use crate::elapsed::Elapsed;
 use crate::failure::Summary;
-use crate::lap::Lap;
 use crate::log::Log;
+use crate::time::Stopwatch;
+use crate::time::Timer;
 use crate::{EventKind, StopReason, Verdict, telemetry};
 
 /// The lone flight, while it is the innermost attempt.
@@ -53,12 +53,15 @@ impl<'a, 'p> Lone<'a, 'p> {
     pub(super) fn succeed(self, verdict: Verdict, report: Option<&mut Summary>) {
         let Self { course, saved } = &mut *ManuallyDrop::new(self);
         course.stage = Stage::Done;
+        if course.plan.count_success() {
+            course.plan.deposit(crate::time::now());
+        }
         if report.is_none()
             && saved.is_outermost()
-            && course.plan.success_changes_nothing()
+            && course.plan.answer_changes_nothing()
             && !telemetry::may_hear_success(course.plan.policy)
         {
-            ambient::leave_outermost();
+            attempt::leave_outermost();
             course.first = None;
         } else {
             course.succeed_in_company(saved, verdict, report);
@@ -104,12 +107,12 @@ impl Course<'_> {
         };
         self.first = None;
         if report.is_some()
-            || !self.plan.success_changes_nothing()
+            || !self.plan.answer_changes_nothing()
             || telemetry::hears_success(self.plan.policy)
         {
             self.announce_success(&flight, verdict, report);
         }
-        ambient::call_finished(Marks::RAN.with(flight.frame.marks.lasting()));
+        attempt::call_finished(Marks::RAN.with(flight.frame.marks.lasting()));
     }
 
     fn announce_success(&self, flight: &Flight, verdict: Verdict, report: Option<&mut Summary>) {
@@ -120,7 +123,7 @@ impl Course<'_> {
             EventKind::Finished {
                 reason,
                 attempt_count: 1,
-                duration: now.since(Lap::START),
+                duration: now.since(Elapsed::START),
             },
             None,
         );
@@ -157,11 +160,11 @@ impl Course<'_> {
         if progress.is_some_and(|progress| progress.paid) {
             self.refund();
         }
-        ambient::mark(nesting::dropped(self, progress, flights));
+        attempt::mark(nesting::dropped(self, progress, flights));
         self.emit(
             EventKind::Dropped {
                 attempt_count: self.attempts,
-                duration: now.since(Lap::START),
+                duration: now.since(Elapsed::START),
             },
             None,
         );

@@ -24,7 +24,6 @@ mod recipe;
 mod results;
 mod run;
 pub mod step;
-mod timer;
 
 pub use course::Overlap;
 pub(crate) use decide::REJECTION_PAUSE;

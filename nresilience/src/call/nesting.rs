@@ -4,7 +4,7 @@
 use super::course::{Course, Flight, Origin};
 use super::driver::Progress;
 use crate::StopReason;
-use crate::ambient::{Marks, Phase};
+use crate::attempt::{Marks, Phase};
 
 /// For a call that gave a result.
 pub(super) fn finished(course: &Course<'_>, progress: &Progress) -> Marks {

@@ -4,10 +4,10 @@ use super::course::{Course, Flight, Overlap};
 use super::decide::{Decision, Round, decide};
 use super::driver::Driver;
 use super::land::Cut;
-use crate::ambient::{Marks, Phase};
+use crate::attempt::{Marks, Phase};
+use crate::elapsed::Elapsed;
 use crate::error::Cause;
-use crate::lap::Lap;
-use crate::{AttemptRecord, Criticality, Error, EventKind, HedgeGate, Verdict, clock, drain};
+use crate::{AttemptRecord, Criticality, Error, EventKind, HedgeGate, Verdict, drain, time};
 
 /// The hedges beside the current attempt.
 pub(super) struct Race {
@@ -30,14 +30,14 @@ impl Race {
     }
 }
 
-const NEITHER: (Lap, Lap) = (Lap::NEVER, Lap::NEVER);
+const NEITHER: (Elapsed, Elapsed) = (Elapsed::NEVER, Elapsed::NEVER);
 
 /// When the timer next has work.
 #[derive(Clone, Copy)]
 pub(super) struct Alarms {
-    timeout: Lap,
-    hedge: Lap,
-    ceiling: Lap,
+    timeout: Elapsed,
+    hedge: Elapsed,
+    ceiling: Elapsed,
 }
 
 impl Alarms {
@@ -50,7 +50,7 @@ impl Alarms {
 
     /// The alarms of a call whose next attempt to time out does so at `timeout`.
     #[inline]
-    pub(super) fn beside(timeout: Lap, course: &Course<'_>, race: Option<&Race>) -> Self {
+    pub(super) fn beside(timeout: Elapsed, course: &Course<'_>, race: Option<&Race>) -> Self {
         let (hedge, ceiling) = match course.plan.settings().measures_latency {
             true => Self::measured(course, race.unwrap_or(const { &Race::NEW })),
             false => NEITHER,
@@ -64,7 +64,7 @@ impl Alarms {
 
     /// When a hedge is due, and when the ceiling is reached.
     #[inline(never)]
-    fn measured(course: &Course<'_>, race: &Race) -> (Lap, Lap) {
+    fn measured(course: &Course<'_>, race: &Race) -> (Elapsed, Elapsed) {
         let plan = &course.plan;
         let latest = race.hedges.last().unwrap_or(&course.first);
         let Some(frame) = latest.map(|flight| flight.frame) else {
@@ -85,8 +85,9 @@ impl Alarms {
             .ceiling
             .get()
             .filter(|_| race.may_cut && race.hedges.is_empty());
-        let now = clock::now();
-        let due = |after: Option<_>| after.map_or(Lap::NEVER, |after| frame.started.plus(after));
+        let now = time::now();
+        let due =
+            |after: Option<_>| after.map_or(Elapsed::NEVER, |after| frame.started.plus(after));
         plan.state().latency(|latency| {
             (
                 due(hedge.and_then(|hedge| hedge.delay(&mut latency.for_hedge, now))),
@@ -96,14 +97,14 @@ impl Alarms {
     }
 
     #[inline]
-    pub(super) fn first(&self) -> Lap {
+    pub(super) fn first(&self) -> Elapsed {
         self.timeout.min(self.hedge).min(self.ceiling)
     }
 }
 
 impl Driver<'_, '_> {
     /// Does the first thing that is due.
-    pub(super) fn ring(&mut self, alarms: Alarms, now: Lap) {
+    pub(super) fn ring(&mut self, alarms: Alarms, now: Elapsed) {
         if alarms.timeout <= now {
             self.all_slots().for_each(|slot| self.time_out(slot, now));
         } else if alarms.hedge <= now {
@@ -116,8 +117,8 @@ impl Driver<'_, '_> {
         }
     }
 
-    fn hedge(&mut self, now: Lap) -> Result<(), HedgeGate> {
-        let (plan, moment) = (&self.course.plan, self.course.moment(now));
+    fn hedge(&mut self, now: Elapsed) -> Result<(), HedgeGate> {
+        let (plan, moment) = (&self.course.plan, self.course.timestamp(now));
         let first = self.course.first.map(|flight| flight.frame);
         let pass = |open: bool, gate| if open { Ok(()) } else { Err(gate) };
         pass(
@@ -129,25 +130,13 @@ impl Driver<'_, '_> {
             HedgeGate::NotRepeatable,
         )?;
         pass(!drain::is_draining(), HedgeGate::Draining)?;
-        if let Some((breaker, state)) = plan.breaker() {
-            pass(
-                state.circuit(|circuit| circuit.is_calm(breaker)),
-                HedgeGate::Breaker,
-            )?;
-        }
+        pass(plan.breaker_allows_hedges(moment), HedgeGate::Breaker)?;
         pass(
             plan.state()
                 .latency(|latency| latency.hedge_rate.admits(moment)),
             HedgeGate::NotWinning,
         )?;
-        if let Some((budget, state)) = plan.budget() {
-            pass(
-                state
-                    .bucket(|bucket| bucket.spend(budget, moment, false))
-                    .is_ok(),
-                HedgeGate::Budget,
-            )?;
-        }
+        pass(plan.spend(false, moment).is_ok(), HedgeGate::Budget)?;
         let Ok(flight) = self
             .course
             .take_off(first.and_then(|frame| frame.previous), now)
@@ -171,7 +160,7 @@ impl Driver<'_, '_> {
     }
 
     /// Cuts the attempt if, and only if, a retry is then decided.
-    fn reach_ceiling(&mut self, now: Lap) {
+    fn reach_ceiling(&mut self, now: Elapsed) {
         self.progress.race.may_cut = false;
         let Some(frame) = self.course.first.map(|flight| flight.frame) else {
             return;
@@ -208,7 +197,7 @@ impl Driver<'_, '_> {
     }
 
     /// Drops the copies that are still in flight when `winner` has succeeded.
-    pub(super) fn discard_losers(&mut self, winner: &AttemptRecord, now: Lap) {
+    pub(super) fn discard_losers(&mut self, winner: &AttemptRecord, now: Elapsed) {
         if winner.hedge {
             self.course
                 .plan

@@ -55,7 +55,7 @@ enum Stage<'p, E, L: Claims> {
     Running {
         permits: Option<Permits<L>>,
         #[cfg(feature = "testing")]
-        injection: crate::testing::Injection,
+        injection: crate::sandbox::Injection,
     },
 }
 

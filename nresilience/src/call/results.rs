@@ -10,11 +10,11 @@ use std::time::Duration;
 use super::course::{Course, Denial};
 use super::driver::{Driver, Landing, Progress, Slots};
 use super::lone::Lone;
-use super::timer::Timer;
 use super::{Outcome, Text};
 use crate::Failure;
-use crate::ambient::Saved;
+use crate::attempt::Saved;
 use crate::failure::{Fault, Summary};
+use crate::time::Timer;
 
 /// The futures of a call. Slot 0 is the inline attempt, and the rest are its hedges.
 pub(super) trait Attempts<T, E> {

@@ -207,7 +207,9 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     /// As [`PolicyBuilder::repeatable`](crate::PolicyBuilder::repeatable), for this
     /// call alone, so that reads and writes can share a policy.
     pub fn repeatable(mut self, repeatable: bool) -> Self {
-        self.execution.plan().overrides = Some(Overrides::only_repeatable(repeatable));
+        self.execution.plan().overrides = Some(Overrides::only_repeatable(
+            crate::repeatable::Repeatable::from_bool(repeatable),
+        ));
         self
     }
 

@@ -12,13 +12,13 @@
 //! With or without hooks, `inject!()` comes last before the body.
 
 use super::Outcome;
-use crate::ambient::{self, Phase};
+use crate::attempt::{self, Phase};
 use crate::limit::{Acquire, Weighted};
 use crate::{Attempt, Verdict};
 
 #[inline]
 fn enter(phase: Phase) -> Attempt {
-    ambient::advance(phase);
+    attempt::advance(phase);
     Attempt::innermost()
 }
 
@@ -51,7 +51,7 @@ pub fn admitted<T, E>(verdict: Verdict) -> Result<(), Outcome<T, E>> {
 /// Asks for the permits of `limit`, all or none.
 #[inline]
 pub fn queueing<const N: usize>(claims: [Weighted<'_>; N]) -> Acquire<'_, [Weighted<'_>; N]> {
-    ambient::advance(Phase::Queued);
+    attempt::advance(Phase::Queued);
     Acquire::new(claims)
 }
 
@@ -59,20 +59,20 @@ pub fn queueing<const N: usize>(claims: [Weighted<'_>; N]) -> Acquire<'_, [Weigh
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 #[inline]
 pub(crate) fn waiting() {
-    ambient::advance(Phase::Queued);
+    attempt::advance(Phase::Queued);
 }
 
 /// Announces the body.
 #[inline]
 pub fn running() {
-    ambient::advance(Phase::Body);
+    attempt::advance(Phase::Body);
 }
 
 /// Draws the faults that a test injects before the body.
 #[cfg(feature = "testing")]
 #[inline]
-pub fn injection() -> crate::testing::Injection {
-    crate::testing::Injection::draw()
+pub fn injection() -> crate::sandbox::Injection {
+    attempt::frame().faults.draw()
 }
 
 /// Serves the faults that a test injects, in an `async` block that gives an `Outcome`.

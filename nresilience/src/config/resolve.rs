@@ -191,6 +191,10 @@ impl<'a> Reader<'a> {
                 duration => format!("{duration:?}"),
             },
             Field::Jitter(place) => format!("{:?}", place.insert(value.jitter()?)).to_lowercase(),
+            Field::Repeatable(place) => {
+                **place = Some(crate::repeatable::Repeatable::from_bool(value.flag()?));
+                value.flag()?.to_string()
+            }
             Field::Code => return Err("only the code can set this"),
             Field::Group(group) => {
                 if let Value::Table(entries) = value {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{exceeds, is_zero, or_default, raised};
 use crate::invalid::Problems;
-use crate::moment::scale;
+use crate::timestamp::scale;
 use crate::{Verdict, VerdictKind};
 
 const MAX_DELAY: Duration = Duration::from_secs(30);
@@ -115,6 +115,11 @@ impl Backoff {
 
     pub(crate) const fn cap(&self) -> Duration {
         or_default(self.max_delay, MAX_DELAY)
+    }
+
+    /// The longest pushback of a server that a call with no deadline waits out.
+    pub(crate) fn longest_pushback(&self) -> Duration {
+        self.cap()
     }
 
     /// The delay after attempt number `attempt` ended in `verdict`.

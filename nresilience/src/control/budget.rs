@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::not_a_share;
 use crate::invalid::Problems;
-use crate::moment::{Moment, scale};
+use crate::timestamp::{Timestamp, scale};
 
 /// Absorbs rounding, so that ten deposits of 0.6 buy six retries.
 const EPSILON: f64 = 1e-9;
@@ -76,7 +76,7 @@ impl Budget {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Bucket {
     missing: f64,
-    updated: Moment,
+    updated: Timestamp,
 }
 
 /// The budget has no token for this retry.
@@ -88,7 +88,7 @@ pub(crate) struct Empty {
 impl Bucket {
     pub(crate) const FULL: Self = Self {
         missing: 0.0,
-        updated: Moment::LONG_AGO,
+        updated: Timestamp::LONG_AGO,
     };
 
     pub(crate) fn is_full(&self) -> bool {
@@ -96,14 +96,14 @@ impl Bucket {
     }
 
     /// The tokens in the bucket at `now`.
-    pub(crate) fn tokens(&mut self, budget: &Budget, now: Moment) -> f64 {
+    pub(crate) fn tokens(&mut self, budget: &Budget, now: Timestamp) -> f64 {
         self.missing = self.missing.min(budget.capacity());
         let accrued = self.updated.catch_up(now).as_secs_f64() * budget.floor();
         self.add(accrued);
         budget.capacity() - self.missing
     }
 
-    pub(crate) fn deposit(&mut self, budget: &Budget, now: Moment) {
+    pub(crate) fn deposit(&mut self, budget: &Budget, now: Timestamp) {
         self.tokens(budget, now);
         self.add(budget.deposit());
     }
@@ -112,7 +112,7 @@ impl Bucket {
     pub(crate) fn spend(
         &mut self,
         budget: &Budget,
-        now: Moment,
+        now: Timestamp,
         sheddable: bool,
     ) -> Result<(), Empty> {
         let needed = 1.0

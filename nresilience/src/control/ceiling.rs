@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::latency::{BASELINE, Estimate};
 use super::{is_zero, not_a_multiple, not_an_upper_quantile};
 use crate::invalid::Problems;
-use crate::moment::{Moment, scale};
+use crate::timestamp::{Timestamp, scale};
 
 settings! {
     /// Gives up early on an attempt that runs far longer than is usual.
@@ -59,7 +59,7 @@ impl Ceiling {
     }
 
     /// How long an attempt may run, once the estimate is warm.
-    pub(crate) fn height(&self, estimate: &mut Estimate, now: Moment) -> Option<Duration> {
+    pub(crate) fn height(&self, estimate: &mut Estimate, now: Timestamp) -> Option<Duration> {
         let usual = estimate.quantile(self.quantile.unwrap_or(0.95), self.measured_over(), now)?;
         let floor = self.floor.unwrap_or(Duration::from_millis(50));
         Some(scale(usual, self.multiple.unwrap_or(3.0)).max(floor))

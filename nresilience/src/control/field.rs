@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::repeatable::Repeatable;
 use crate::{Jitter, Verdict};
 
 pub(crate) type Fields<'a> = Vec<(&'static str, Field<'a>)>;
@@ -13,6 +14,7 @@ pub(crate) enum Field<'a> {
     Duration(&'a mut Option<Duration>),
     Flag(&'a mut Option<bool>),
     Jitter(&'a mut Option<Jitter>),
+    Repeatable(&'a mut Option<Repeatable>),
     Group(&'a mut dyn Group),
     /// It takes a value that only code can give.
     Code,
@@ -40,6 +42,7 @@ fields_from! {
     Duration(Duration),
     Flag(bool),
     Jitter(Jitter),
+    Repeatable(Repeatable),
 }
 
 impl From<&mut Option<fn(u32, Verdict) -> Duration>> for Field<'_> {

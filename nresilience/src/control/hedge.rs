@@ -6,7 +6,7 @@ use super::latency::Estimate;
 use super::share::Spacer;
 use super::{is_zero, not_an_upper_quantile};
 use crate::invalid::Problems;
-use crate::moment::Moment;
+use crate::timestamp::Timestamp;
 
 settings! {
     /// Starts another attempt beside one that has run longer than is usual.
@@ -66,7 +66,7 @@ impl Hedge {
     }
 
     /// How long an attempt runs before a hedge is due, once the estimate is warm.
-    pub(crate) fn delay(&self, estimate: &mut Estimate, now: Moment) -> Option<Duration> {
+    pub(crate) fn delay(&self, estimate: &mut Estimate, now: Timestamp) -> Option<Duration> {
         let usual = estimate.quantile(self.quantile.unwrap_or(0.95), self.measured_over(), now)?;
         Some(usual.max(self.min_delay.unwrap_or(Duration::from_millis(10))))
     }
@@ -86,7 +86,7 @@ pub(crate) struct HedgeRate {
     spacer: Spacer,
     started: u32,
     won: u32,
-    reviewed: Moment,
+    reviewed: Timestamp,
 }
 
 impl HedgeRate {
@@ -96,11 +96,11 @@ impl HedgeRate {
             spacer: Spacer::new(),
             started: 0,
             won: 0,
-            reviewed: Moment::NEVER,
+            reviewed: Timestamp::NEVER,
         }
     }
 
-    pub(crate) fn admits(&mut self, now: Moment) -> bool {
+    pub(crate) fn admits(&mut self, now: Timestamp) -> bool {
         if self.reviewed.is_from_other_clock(now) {
             self.reviewed = now;
         }
@@ -110,7 +110,7 @@ impl HedgeRate {
         self.spacer.admits(self.share)
     }
 
-    fn review(&mut self, now: Moment) {
+    fn review(&mut self, now: Timestamp) {
         self.share = if self.won.saturating_mul(ONE_WIN_IN) >= self.started {
             (self.share + 0.125).min(1.0)
         } else if self.started >= ONE_WIN_IN {

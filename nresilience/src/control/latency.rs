@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::ring::Ring;
-use crate::moment::Moment;
+use crate::timestamp::Timestamp;
 
 /// The samples below which there is no answer.
 const WARM: u64 = 20;
@@ -56,7 +56,7 @@ impl Estimate {
         }
     }
 
-    pub(crate) fn record(&mut self, latency: Duration, window: Duration, now: Moment) {
+    pub(crate) fn record(&mut self, latency: Duration, window: Duration, now: Timestamp) {
         let current = self.slide(window, now);
         let (slice, bucket) = (&mut self.slices[current], bucket_of(latency));
         let count = &mut slice.counts.get_or_insert_with(|| Box::new([0; BUCKETS]))[bucket];
@@ -72,7 +72,7 @@ impl Estimate {
         &mut self,
         quantile: f64,
         window: Duration,
-        now: Moment,
+        now: Timestamp,
     ) -> Option<Duration> {
         self.slide(window, now);
         let total: u64 = self.slices.iter().map(|slice| slice.total).sum();
@@ -90,7 +90,7 @@ impl Estimate {
         Some(top_of(bucket))
     }
 
-    fn slide(&mut self, window: Duration, now: Moment) -> usize {
+    fn slide(&mut self, window: Duration, now: Timestamp) -> usize {
         self.ring
             .slide(window, now, |expired| self.slices[expired].clear())
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::moment::Moment;
+use crate::timestamp::Timestamp;
 
 /// No reading holds for longer, so that a wrong one cannot block a host for good.
 const FURTHEST_RESET: Duration = Duration::from_secs(3600);
@@ -45,7 +45,7 @@ pub(crate) struct Answer {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
     number: u64,
-    sent: Moment,
+    sent: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +55,7 @@ pub(crate) enum Admission {
     Refused(Duration),
     /// It depends on the answer to a request in flight: ask again when one
     /// ends, or at this moment.
-    Undecided(Moment),
+    Undecided(Timestamp),
 }
 
 #[derive(Debug, Default)]
@@ -73,10 +73,10 @@ struct Window {
     limit: Option<u64>,
     period: Duration,
     /// It ends between these two, given rounding and the time of the round trip.
-    earliest_reset: Moment,
-    reset: Moment,
+    earliest_reset: Timestamp,
+    reset: Timestamp,
     /// `remaining` is at least as new as this.
-    as_of: Moment,
+    as_of: Timestamp,
     /// The first ticket that `remaining` cannot have counted.
     next_ticket: u64,
     /// Whether it follows a reset, and no response has described it yet.
@@ -85,9 +85,9 @@ struct Window {
 
 impl Quota {
     /// Asks to send a request, leaving `reserve`, a share of each limit, unused.
-    pub(crate) fn admit(&mut self, reserve: f64, now: Moment) -> Admission {
+    pub(crate) fn admit(&mut self, reserve: f64, now: Timestamp) -> Admission {
         self.turn_over(now);
-        let (mut refused, mut undecided) = (None, Moment::NEVER);
+        let (mut refused, mut undecided) = (None, Timestamp::NEVER);
         for window in &self.windows {
             let room = window.room(reserve);
             let uncounted = self.count(|ticket| ticket.number >= window.next_ticket);
@@ -102,7 +102,7 @@ impl Quota {
         if let Some(reset) = refused {
             return Admission::Refused(reset.since(now));
         }
-        if undecided != Moment::NEVER {
+        if undecided != Timestamp::NEVER {
             return Admission::Undecided(undecided);
         }
         let latest = self.in_flight.back().map_or(now, |ticket| ticket.sent);
@@ -132,7 +132,7 @@ impl Quota {
     }
 
     /// Learns from the response to `ticket`.
-    pub(crate) fn record(&mut self, ticket: Ticket, answer: &Answer, reserve: f64, now: Moment) {
+    pub(crate) fn record(&mut self, ticket: Ticket, answer: &Answer, reserve: f64, now: Timestamp) {
         self.turn_over(now);
         for reading in &answer.readings {
             self.merge(ticket, reading, now);
@@ -164,7 +164,7 @@ impl Quota {
     }
 
     /// Whether some window has nothing left.
-    pub(crate) fn is_used_up(&self, now: Moment) -> bool {
+    pub(crate) fn is_used_up(&self, now: Timestamp) -> bool {
         let used_up = |window: &Window| window.remaining == 0 && window.reset > now;
         self.windows.iter().any(used_up)
     }
@@ -176,7 +176,7 @@ impl Quota {
 
     /// Starts each window that has ended anew, with its limit. It is forgotten
     /// if it has none, or if the server has been answering without a word of it.
-    fn turn_over(&mut self, now: Moment) {
+    fn turn_over(&mut self, now: Timestamp) {
         self.windows.retain_mut(|window| {
             if now < window.reset {
                 return true;
@@ -198,7 +198,7 @@ impl Quota {
         });
     }
 
-    fn merge(&mut self, ticket: Ticket, reading: &Reading, now: Moment) {
+    fn merge(&mut self, ticket: Ticket, reading: &Reading, now: Timestamp) {
         let index = self.windows.iter().position(|w| w.id == reading.window);
         let last = index.map(|index| &self.windows[index]);
         let read = Window::read(reading, last, ticket, self.issued, now);
@@ -223,7 +223,7 @@ impl Window {
         last: Option<&Self>,
         ticket: Ticket,
         next_ticket: u64,
-        now: Moment,
+        now: Timestamp,
     ) -> Self {
         let longest_seen = reading.reset.max(last.map(|last| last.period));
         let period = reading.period.or(longest_seen).unwrap_or_default();

@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
-use crate::moment::{Moment, nanos};
+use crate::timestamp::{Timestamp, nanos};
 
 /// Tracks which of `N` slots is current. Its owner holds the slots.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ring<const N: usize> {
     current: usize,
     /// When the current slot began.
-    began: Moment,
+    began: Timestamp,
 }
 
 impl<const N: usize> Ring<N> {
     pub(super) const fn new() -> Self {
         Self {
             current: 0,
-            began: Moment::LONG_AGO,
+            began: Timestamp::LONG_AGO,
         }
     }
 
@@ -25,10 +25,10 @@ impl<const N: usize> Ring<N> {
     pub(super) fn slide(
         &mut self,
         window: Duration,
-        now: Moment,
+        now: Timestamp,
         mut expire: impl FnMut(usize),
     ) -> usize {
-        if self.began == Moment::LONG_AGO || self.began.is_from_other_clock(now) {
+        if self.began == Timestamp::LONG_AGO || self.began.is_from_other_clock(now) {
             self.began = now;
         }
         let step = (nanos(window) / N as i64).max(1);

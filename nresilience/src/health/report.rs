@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::policy::Plan;
-use crate::{BreakerState, Limiter, Policy, PolicyStatus, clock};
+use crate::{BreakerState, Limiter, Policy, PolicyStatus, time};
 
 /// How many keys a report names.
 const MOST_TROUBLED: usize = 20;
@@ -220,7 +220,7 @@ impl Latency {
         let layer = &plan.settings().layer;
         let hedge = layer.hedge.get().map(|hedge| hedge.measured_over());
         let window = hedge.or_else(|| Some(layer.ceiling.get()?.measured_over()))?;
-        let now = clock::now();
+        let now = time::now();
         plan.state().latency(|latency| {
             let estimate = match hedge {
                 Some(_) => &mut latency.for_hedge,

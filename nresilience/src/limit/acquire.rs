@@ -6,11 +6,11 @@ use std::task::{Context, Poll, ready};
 use tokio::time::timeout_at;
 
 use super::{Permits, Weighted};
-use crate::ambient::{self, Frame};
+use crate::attempt::{self, Frame};
 use crate::control::limiter::Shortage;
 use crate::error::Cause;
-use crate::moment::Moment;
-use crate::{Error, clock};
+use crate::timestamp::Timestamp;
+use crate::{Error, time};
 
 type Waiting<'a> = Pin<Box<dyn Future<Output = Result<(), Error>> + Send + 'a>>;
 
@@ -130,7 +130,7 @@ fn queue_or_refuse<'a>(claims: &[Weighted<'a>], short: Short) -> Result<Waiting<
 /// Waits in one queue at a time and holds nothing meanwhile, so that callers
 /// who name limiters in different orders cannot block each other.
 async fn wait(claims: Vec<Weighted<'_>>, mut short: Short) -> Result<(), Error> {
-    let end = ambient::moment_of(Frame::end);
+    let end = attempt::moment_of(Frame::end);
     loop {
         let claim = &claims[short.index];
         let limiter = claim.limiter;
@@ -139,9 +139,9 @@ async fn wait(claims: Vec<Weighted<'_>>, mut short: Short) -> Result<(), Error> 
             .join(limiter.queue)
             .ok_or_else(|| refusal(claim, short.shortage))?;
         let turn = place.take(&limiter.rule, claim.permits());
-        if end == Moment::NEVER {
+        if end == Timestamp::NEVER {
             turn.await;
-        } else if timeout_at(clock::instant(end), turn).await.is_err() {
+        } else if timeout_at(time::instant(end), turn).await.is_err() {
             return Err(limiter.refusal(None));
         }
         match take_all(&claims, Some(short.index)) {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use crate::clock;
 use crate::control::limiter::{Meter, Rule, Shortage, Timing};
-use crate::moment::Moment;
 use crate::sync::lock;
+use crate::time;
+use crate::timestamp::Timestamp;
 
 /// A rate limiter sets aside at most this fraction of its burst, and this many permits.
 const ASIDE_FRACTION: u32 = 1024;
@@ -85,7 +85,7 @@ impl Gate {
     }
 
     /// Brings the meter up to date, and runs `action` on it.
-    fn count<R>(&self, rule: &Rule, action: impl FnOnce(&mut Counted, Moment) -> R) -> R {
+    fn count<R>(&self, rule: &Rule, action: impl FnOnce(&mut Counted, Timestamp) -> R) -> R {
         let mut counted = lock(&self.counted);
         let set_aside = std::mem::take(&mut counted.set_aside);
         let taken = if set_aside > 0 {
@@ -95,9 +95,9 @@ impl Gate {
         };
         // Read under the lock, so that grants are counted in the order of their times.
         let now = if rule.lends() {
-            Moment::LONG_AGO
+            Timestamp::LONG_AGO
         } else {
-            clock::now()
+            time::now()
         };
         if let Rule::Rate { per_second, .. } = *rule {
             counted.meter.rate.charge(per_second, taken, now);
@@ -129,7 +129,7 @@ impl Gate {
         Some(self.count(rule, |counted, now| {
             counted
                 .meter
-                .promise(rule, weight, wait, now, clock::random())
+                .promise(rule, weight, wait, now, crate::sandbox::random())
         }))
     }
 

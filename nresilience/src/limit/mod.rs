@@ -24,6 +24,7 @@ pub(crate) use set::LimiterSet;
 
 use crate::control::limiter::Rule;
 use crate::invalid::Problems;
+use crate::sandbox::{PerSandbox, SandboxRef};
 use crate::{Error, InvalidPolicy};
 use gate::Gate;
 
@@ -56,8 +57,7 @@ pub struct Limiter {
     owned_name: Option<Box<str>>,
     queue: u32,
     gate: Gate,
-    #[cfg(feature = "testing")]
-    twins: crate::testing::Twins<Self>,
+    in_sandbox: PerSandbox<Self>,
     #[cfg(feature = "redis")]
     fleet: Option<Arc<fleet::Fleet>>,
 }
@@ -293,8 +293,7 @@ impl Limiter {
             owned_name: None,
             queue: 0,
             gate: Gate::new(),
-            #[cfg(feature = "testing")]
-            twins: crate::testing::Twins::new(),
+            in_sandbox: PerSandbox::new(),
             #[cfg(feature = "redis")]
             fleet: None,
         }
@@ -308,15 +307,15 @@ impl Limiter {
     /// goes back to the limiter that it came from.
     #[inline]
     fn acting(&self) -> &Self {
-        #[cfg(feature = "testing")]
-        if let Some(twin) = self.twins.current(|| self.twin()) {
-            return twin;
-        }
-        self
+        self.acting_in(&SandboxRef::current())
     }
 
-    #[cfg(feature = "testing")]
-    fn twin(&self) -> Self {
+    #[inline]
+    fn acting_in(&self, sandbox: &SandboxRef) -> &Self {
+        (self.in_sandbox.get(sandbox, || self.stand_in())).unwrap_or(self)
+    }
+
+    fn stand_in(&self) -> Self {
         Self {
             name: self.name,
             owned_name: self.owned_name.clone(),

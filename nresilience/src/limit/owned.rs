@@ -6,9 +6,8 @@ use std::sync::Arc;
 use super::permit::end_loan;
 use super::{Limiter, Weighted};
 use crate::Error;
-use crate::moment::Moment;
-#[cfg(feature = "testing")]
-use crate::testing::World;
+use crate::sandbox::SandboxRef;
+use crate::timestamp::Timestamp;
 
 /// A [`Permit`](super::Permit) that keeps its limiter alive, from [`Limiter::acquire_owned`].
 ///
@@ -28,37 +27,26 @@ use crate::testing::World;
 #[must_use = "a concurrency permit goes back as soon as it is dropped"]
 pub struct OwnedPermit {
     limiter: Arc<Limiter>,
-    granted: Moment,
+    granted: Timestamp,
     /// The sandbox whose stand-in for the limiter granted it.
-    #[cfg(feature = "testing")]
-    world: Option<Arc<World>>,
+    sandbox: SandboxRef,
 }
 
 impl OwnedPermit {
     pub(super) async fn acquire(limiter: Arc<Limiter>) -> Result<Self, Error> {
-        #[cfg(feature = "testing")]
-        let world = World::current();
+        let sandbox = SandboxRef::current();
         let granted = limiter.acquire().await?.forget();
         Ok(Self {
             limiter,
             granted,
-            #[cfg(feature = "testing")]
-            world,
+            sandbox,
         })
-    }
-
-    fn lender(&self) -> &Limiter {
-        #[cfg(feature = "testing")]
-        if let Some(world) = &self.world {
-            return self.limiter.twins.of(world, || self.limiter.twin());
-        }
-        &self.limiter
     }
 }
 
 impl Drop for OwnedPermit {
     fn drop(&mut self) {
-        let limiter = self.lender();
+        let limiter = self.limiter.acting_in(&self.sandbox);
         if limiter.rule.lends() {
             end_loan(&Weighted { limiter, weight: 1 }, self.granted, true);
         }

@@ -8,10 +8,10 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 
 use super::{Acquire, Limiter};
-use crate::ambient::{self, Marks};
+use crate::attempt::{self, Marks};
 use crate::control::limiter::{Rule, Timing};
-use crate::moment::Moment;
-use crate::{Error, Verdict, clock};
+use crate::timestamp::Timestamp;
+use crate::{Error, Verdict, time};
 
 /// A claim on some of a limiter's permits, from [`Limiter::weight`].
 #[derive(Clone, Copy, Debug)]
@@ -112,7 +112,7 @@ impl<const N: usize> Claims for [Weighted<'_>; N] {
 pub struct Permits<L: Claims> {
     claims: L,
     /// When they were granted, if an adaptive limiter wants to know.
-    granted: Moment,
+    granted: Timestamp,
     /// Whether the time for which they were held shows how loaded the dependency is.
     telling: bool,
 }
@@ -126,7 +126,7 @@ impl<L: Claims> Permits<L> {
             .any(|claim| matches!(claim.limiter.rule, Rule::Adaptive { .. }));
         Self {
             claims,
-            granted: if timed { clock::now() } else { Moment::NEVER },
+            granted: if timed { time::now() } else { Timestamp::NEVER },
             telling: false,
         }
     }
@@ -150,10 +150,10 @@ impl<L: Claims> Drop for Permits<L> {
     }
 }
 
-pub(super) fn end_loan(claim: &Weighted<'_>, granted: Moment, telling: bool) {
-    let timed_out = || ambient::marks().has(Marks::TIMED_OUT);
-    let measured = granted != Moment::NEVER && (telling || timed_out());
-    let timing = measured.then(clock::now).map(|ended| Timing {
+pub(super) fn end_loan(claim: &Weighted<'_>, granted: Timestamp, telling: bool) {
+    let timed_out = || attempt::marks().has(Marks::TIMED_OUT);
+    let measured = granted != Timestamp::NEVER && (telling || timed_out());
+    let timing = measured.then(time::now).map(|ended| Timing {
         latency: ended.since(granted),
         timed_out: timed_out(),
         ended,
@@ -173,7 +173,7 @@ pub struct Permit<'a>(Permits<[Weighted<'a>; 1]>);
 
 impl Permit<'_> {
     /// Leaves it to the caller to end the loan, and says when it was granted.
-    pub(super) fn forget(self) -> Moment {
+    pub(super) fn forget(self) -> Timestamp {
         ManuallyDrop::new(self).0.granted
     }
 }

@@ -10,8 +10,8 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, RwLock};
 
-use crate::moment::Moment;
 use crate::sync::unpoisoned;
+use crate::timestamp::Timestamp;
 
 pub(crate) const DEFAULT_ROOM: u32 = 1024;
 
@@ -33,7 +33,7 @@ pub(crate) enum Worth {
 }
 
 pub(crate) trait Evict {
-    fn worth(&self, now: Moment) -> Worth;
+    fn worth(&self, now: Timestamp) -> Worth;
 
     /// How many references to it are held by other tables, and not by calls.
     fn borrowers(&self) -> usize {
@@ -81,7 +81,7 @@ impl<V: Evict> Keyed<V> {
         &self,
         key: u64,
         room: u32,
-        now: impl Fn() -> Moment,
+        now: impl Fn() -> Timestamp,
         make: impl FnOnce() -> Option<V>,
     ) -> Option<Arc<V>> {
         if let Some(value) = self.get(key) {
@@ -140,7 +140,7 @@ impl<V: Evict> Table<V> {
     }
 
     /// The idle entry that is worth least; of equals, one not used of late.
-    fn victim(&mut self, now: Moment) -> Option<u64> {
+    fn victim(&mut self, now: Timestamp) -> Option<u64> {
         let mut best: Option<((Worth, bool), u64)> = None;
         let round = self
             .entries

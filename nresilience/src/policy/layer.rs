@@ -4,6 +4,7 @@ use super::Overrides;
 use super::overrides::Bounds;
 use crate::control::{or, or_default};
 use crate::invalid::Problems;
+use crate::repeatable::Repeatable;
 use crate::{Breaker, Budget, Ceiling, Hedge};
 
 /// Whether a control is on.
@@ -90,7 +91,10 @@ impl Layer {
             breaker.check(merged, problems);
         }
         let one_attempt = matches!(self.call.attempts, Some(1));
-        let unrepeatable = matches!(self.call.repeatable, Some(false));
+        let unrepeatable = matches!(
+            self.call.repeatable,
+            Some(Repeatable::Never | Repeatable::IfUnsent)
+        );
         if let Some(hedge) = self.hedge.get() {
             hedge.check(problems);
             problems.add_if(

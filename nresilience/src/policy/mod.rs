@@ -1,6 +1,7 @@
 //! Policies: their settings, and the state that their calls share.
 
 mod builder;
+mod controls;
 pub(crate) mod keyed;
 pub(crate) mod layer;
 pub(crate) mod live;
@@ -24,7 +25,7 @@ pub(crate) use shared::Shared;
 pub(crate) use state::State;
 pub use status::PolicyStatus;
 
-use crate::{Event, clock};
+use crate::{Event, time};
 use layer::Settings;
 
 /// How to call one dependency, with the breaker and budget that its calls share.
@@ -137,7 +138,7 @@ impl Policy {
             .layer
             .max_keys
             .unwrap_or(keyed::DEFAULT_ROOM);
-        shared.keyed.get_or_insert(key, room, clock::now, || {
+        shared.keyed.get_or_insert(key, room, time::now, || {
             let borrow = |owner: Option<&Policy>| match owner {
                 None => Some(None),
                 Some(owner) => Some(Some(state::Borrowed::new(owner.state_for(key, label)?))),

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use crate::Backoff;
 use crate::control::{exceeds, is_zero, or, raised};
+use crate::elapsed::Elapsed;
 use crate::invalid::Problems;
-use crate::lap::Lap;
-use crate::moment::nanos;
+use crate::repeatable::Repeatable;
+use crate::timestamp::nanos;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -19,15 +20,17 @@ pub struct Overrides {
     pub(crate) deadline: Option<Duration>,
     pub(crate) attempt_timeout: Option<Duration>,
     pub(crate) backoff: Backoff,
-    pub(crate) repeatable: Option<bool>,
+    pub(crate) repeatable: Option<Repeatable>,
     pub(crate) retry_nested: Option<bool>,
 }
 
 /// When the call and its first attempt must end.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Bounds {
-    pub(crate) deadline: Lap,
-    pub(crate) attempt_timeout: Lap,
+    pub(crate) deadline: Elapsed,
+    pub(crate) attempt_timeout: Elapsed,
+    /// Whether nobody wrote the attempt timeout, which then only makes room for a retry.
+    pub(crate) timeout_is_preset: bool,
 }
 
 /// Defines the setters of the per-call settings, which live at `self.$path`.
@@ -73,7 +76,14 @@ macro_rules! per_call_setters {
         /// failed HTTP connect, never after a timeout or another transient
         /// failure, and is never hedged.
         pub const fn repeatable(mut self, repeatable: bool) -> Self {
-            self$(.$path)*.repeatable = Some(repeatable);
+            self$(.$path)*.repeatable = Some($crate::repeatable::Repeatable::from_bool(repeatable));
+            self
+        }
+
+        /// Starts the body again only after a verdict that proves that the work was
+        /// not carried out. It is `repeatable = "if_unsent"` in the attribute.
+        pub const fn repeatable_if_unsent(mut self) -> Self {
+            self$(.$path)*.repeatable = Some($crate::repeatable::Repeatable::IfUnsent);
             self
         }
 
@@ -105,10 +115,11 @@ impl Overrides {
     per_call_setters!();
 
     /// `repeatable`, and nothing else.
-    pub(crate) fn only_repeatable(repeatable: bool) -> &'static Self {
+    pub(crate) fn only_repeatable(repeatable: Repeatable) -> &'static Self {
         match repeatable {
-            true => &const { Self::new().repeatable(true) },
-            false => &const { Self::new().repeatable(false) },
+            Repeatable::Always => &const { Self::new().repeatable(true) },
+            Repeatable::IfUnsent => &const { Self::new().repeatable_if_unsent() },
+            Repeatable::Never => &const { Self::new().repeatable(false) },
         }
     }
 
@@ -146,10 +157,10 @@ impl Overrides {
     }
 
     pub(crate) const fn bounds(&self) -> Bounds {
-        const fn bound(written: Option<Duration>) -> Lap {
+        const fn bound(written: Option<Duration>) -> Elapsed {
             match written {
-                Some(duration) => Lap::at(duration),
-                None => Lap::NEVER,
+                Some(duration) => Elapsed::at(duration),
+                None => Elapsed::NEVER,
             }
         }
         let (deadline, attempt_timeout) = match (self.deadline, self.attempt_timeout) {
@@ -159,6 +170,7 @@ impl Overrides {
         Bounds {
             deadline: bound(deadline),
             attempt_timeout: bound(attempt_timeout),
+            timeout_is_preset: self.deadline.is_none() && self.attempt_timeout.is_none(),
         }
     }
 

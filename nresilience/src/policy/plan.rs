@@ -7,8 +7,8 @@ use super::overrides::Bounds;
 use super::state::Borrowed;
 use super::{Overrides, Policy, Shared, State};
 use crate::control::breaker::Ticket;
-#[cfg(feature = "testing")]
-use crate::testing::World;
+use crate::repeatable::Repeatable;
+use crate::sandbox::SandboxRef;
 use crate::{Backoff, Breaker, Budget, Criticality};
 
 /// The settings that one call runs under, and the state that it shares.
@@ -22,8 +22,7 @@ pub struct Plan<'p> {
     pub(super) keyed: Option<Arc<State>>,
     /// The sandbox that the call was made in. A call may outlast it, and must still
     /// give its probe or token back to the state that it came from.
-    #[cfg(feature = "testing")]
-    pub(crate) world: Option<Arc<World>>,
+    pub(crate) sandbox: SandboxRef,
 }
 
 impl<'p> Plan<'p> {
@@ -36,8 +35,7 @@ impl<'p> Plan<'p> {
             settings: policy.settings(),
             overrides: None,
             keyed: None,
-            #[cfg(feature = "testing")]
-            world: World::current(),
+            sandbox: SandboxRef::current(),
         }
     }
 
@@ -71,10 +69,7 @@ impl<'p> Plan<'p> {
     /// The state of `policy` that this call uses.
     #[inline]
     fn shared(&self, policy: &'p Policy) -> &'p Shared {
-        #[cfg(feature = "testing")]
-        return policy.shared_in(self.world.as_deref());
-        #[cfg(not(feature = "testing"))]
-        policy.shared()
+        policy.shared_in(&self.sandbox)
     }
 
     #[inline]
@@ -91,7 +86,7 @@ impl<'p> Plan<'p> {
     }
 
     #[inline]
-    fn budget_state(&self) -> &State {
+    pub(super) fn budget_state(&self) -> &State {
         self.state_in(self.policy.budget_owner, |own| &own.budget_from)
     }
 
@@ -133,26 +128,6 @@ impl<'p> Plan<'p> {
         ))
     }
 
-    /// Whether a success would leave every control as it is.
-    #[inline]
-    pub(crate) fn success_changes_nothing(&self) -> bool {
-        if self.policy.breaker_owner.is_some() || self.policy.budget_owner.is_some() {
-            return self.success_changes_nothing_shared();
-        }
-        let state = self.state();
-        !self.settings().samples_successes && state.breaker_is_quiet() && state.bucket_is_full()
-    }
-
-    #[cold]
-    fn success_changes_nothing_shared(&self) -> bool {
-        !self.settings().samples_successes
-            && !self
-                .settings_of(self.policy.breaker_owner)
-                .samples_successes
-            && self.breaker_state().breaker_is_quiet()
-            && self.budget_state().bucket_is_full()
-    }
-
     pub(crate) fn bounds(&self) -> Bounds {
         self.per_call(Overrides::bounds)
     }
@@ -184,35 +159,23 @@ impl<'p> Plan<'p> {
         }
     }
 
-    /// The rule by which the sandbox injects faults into its attempts.
-    #[cfg(feature = "testing")]
-    #[inline]
-    pub(crate) fn faults(&self) -> Option<crate::testing::RuleNumber> {
-        self.world.as_ref()?.rule_for(self.policy.name())
-    }
-
-    /// Whether delays and pauses are served, which only a sandbox turns off.
-    pub(crate) fn serves_delays(&self) -> bool {
-        #[cfg(feature = "testing")]
-        if self.world.as_deref().is_some_and(World::skips_delays) {
-            return false;
-        }
-        true
-    }
-
     pub(crate) fn attempts(&self) -> u32 {
-        #[cfg(feature = "testing")]
-        if self.world.as_deref().is_some_and(World::allows_one_attempt) {
+        if self.sandbox.allows_one_attempt() {
             return 1;
         }
         self.per_call(|call| call.attempts).unwrap_or(3)
     }
 
     #[inline]
-    pub(crate) fn is_repeatable(&self) -> bool {
+    pub(crate) fn repeatable(&self) -> Repeatable {
         // A function that must not run twice stays so, whatever its policy is configured to.
-        self.overrides.and_then(|call| call.repeatable) != Some(false)
-            && self.per_call(|call| call.repeatable).unwrap_or(true)
+        let at_most = self.overrides.and_then(|call| call.repeatable);
+        let set = self.per_call(|call| call.repeatable);
+        (set.unwrap_or(Repeatable::Always)).min(at_most.unwrap_or(Repeatable::Always))
+    }
+
+    pub(crate) fn is_repeatable(&self) -> bool {
+        self.repeatable() == Repeatable::Always
     }
 
     pub(crate) fn retries_nested(&self) -> bool {

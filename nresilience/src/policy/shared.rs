@@ -3,12 +3,10 @@
 use super::keyed::Keyed;
 use super::live::Live;
 use super::{Policy, State};
-#[cfg(feature = "testing")]
-use crate::testing::{Twins, World};
+use crate::sandbox::{PerSandbox, SandboxRef};
 
 pub(crate) struct Shared {
-    #[cfg(feature = "testing")]
-    twins: Twins<Self>,
+    in_sandbox: PerSandbox<Self>,
     pub(crate) unkeyed: State,
     pub(crate) keyed: Keyed<State>,
     #[cfg_attr(
@@ -21,8 +19,7 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) const fn new() -> Self {
         Self {
-            #[cfg(feature = "testing")]
-            twins: Twins::new(),
+            in_sandbox: PerSandbox::new(),
             unkeyed: State::new(),
             keyed: Keyed::new(),
             live: Live::new(),
@@ -34,19 +31,12 @@ impl Policy {
     /// Its state, or in a sandbox the stand-in for it.
     #[inline]
     pub(crate) fn shared(&self) -> &Shared {
-        #[cfg(feature = "testing")]
-        if let Some(twin) = self.shared.twins.current(Shared::new) {
-            return twin;
-        }
-        &self.shared
+        self.shared_in(&SandboxRef::current())
     }
 
-    /// Its state in `world`, wherever the caller is.
-    #[cfg(feature = "testing")]
+    /// Its state in `sandbox`, wherever the caller is.
     #[inline]
-    pub(super) fn shared_in(&self, world: Option<&World>) -> &Shared {
-        world.map_or(&self.shared, |world| {
-            self.shared.twins.of(world, Shared::new)
-        })
+    pub(super) fn shared_in(&self, sandbox: &SandboxRef) -> &Shared {
+        (self.shared.in_sandbox.get(sandbox, Shared::new)).unwrap_or(&self.shared)
     }
 }

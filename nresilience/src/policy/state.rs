@@ -13,8 +13,8 @@ use crate::control::breaker::{Circuit, Ticket};
 use crate::control::budget::Bucket;
 use crate::control::hedge::HedgeRate;
 use crate::control::latency::Estimate;
-use crate::moment::Moment;
 use crate::sync::lock;
+use crate::timestamp::Timestamp;
 
 // The mirror of the breaker: a ticket in the low half, and these flags.
 const CLOSED: u64 = 1 << 32;
@@ -166,7 +166,7 @@ impl Evict for State {
         borrowed.any(|owner| owner.0.evicted.load(Ordering::Relaxed)) && self.breaker_is_closed()
     }
 
-    fn worth(&self, now: Moment) -> Worth {
+    fn worth(&self, now: Timestamp) -> Worth {
         // Not by the mirror, which may lag behind a call that has just opened it.
         let mut circuit = lock(&self.circuit);
         if circuit.is_quiet() && self.bucket_is_full() {

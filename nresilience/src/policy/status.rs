@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use super::{Plan, Policy, keyed};
-use crate::{BreakerState, clock};
+use crate::{BreakerState, time};
 
 /// The state of a policy, or of one of its keys, at one moment.
 ///
@@ -66,7 +66,7 @@ impl PolicyStatus {
     }
 
     pub(crate) fn of(plan: &Plan<'_>) -> Self {
-        let now = clock::now();
+        let now = time::now();
         let (layer, state) = (&plan.settings().layer, plan.state());
         let circuit = plan.breaker().map(|(_, state)| {
             state.circuit(|circuit| {

@@ -6,7 +6,6 @@ use std::time::Duration;
 use redis::{RedisResult, Script};
 
 use super::Store;
-use crate::clock;
 use crate::control::limiter::{HORIZON, Rule};
 use crate::limit::{Answer, Exchange, Ledger, Request};
 
@@ -50,7 +49,7 @@ impl Count {
         let mut call = SCRIPT.key(format!("nresilience:{kind}:{}", self.key));
         call.arg((kind, permits, micros(period), rule.capacity()))
             .arg((action, weight, receipt))
-            .arg((micros(HORIZON), clock::random()));
+            .arg((micros(HORIZON), crate::sandbox::random()));
         let (wait, receipt, used): (u64, u64, u32) = link.run(&call, *timeout).await?;
         Ok(Answer {
             receipt: match wait {

@@ -23,7 +23,7 @@ use std::{fmt, io};
 
 use sqlx::{Database, Transaction};
 
-use crate::ambient::{self, Marks};
+use crate::attempt::{self, Marks};
 use crate::classify::erased;
 use crate::{Classify, Error, Verdict};
 use codes::Meaning;
@@ -65,7 +65,7 @@ use codes::Meaning;
 /// Those of `Transaction::commit`, unchanged.
 pub async fn commit<DB: Database>(transaction: Transaction<'_, DB>) -> Result<(), sqlx::Error> {
     // From here on the attempt is neither hedged nor cut early.
-    ambient::mark(Marks::ENTANGLED);
+    attempt::mark(Marks::ENTANGLED);
     let mut outcome = Outcome { rolled_back: false };
     let result = transaction.commit().await;
     if let Err(sqlx::Error::Database(error)) = &result {
@@ -83,7 +83,7 @@ struct Outcome {
 
 impl Drop for Outcome {
     fn drop(&mut self) {
-        ambient::mark(Marks::UNREPEATABLE.when(!self.rolled_back));
+        attempt::mark(Marks::UNREPEATABLE.when(!self.rolled_back));
     }
 }
 

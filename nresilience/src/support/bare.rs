@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 
 use crate::call::Outcome;
 #[cfg(feature = "testing")]
-use crate::testing::Injection;
+use crate::sandbox::Injection;
 
 #[cfg(not(feature = "testing"))]
 type Injection = ();
@@ -35,7 +35,7 @@ where
         body,
         judge,
         #[cfg(feature = "testing")]
-        injection: Injection::draw(),
+        injection: crate::call::step::injection(),
         #[cfg(not(feature = "testing"))]
         injection: (),
     }

@@ -3,7 +3,7 @@
 
 pub use inventory;
 
-pub use crate::ambient::recovered;
+pub use crate::attempt::recovered;
 pub use crate::call::{Execution, Operation, Outcome, Overlap, Text, step};
 pub use crate::classify::erased::{Registered, refusal};
 pub use crate::duration::parse as parse_duration;

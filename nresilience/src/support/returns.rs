@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 
 use super::probe::{Last, Probe};
 use crate::call::Outcome;
-use crate::{Classify, Error, Failure, Verdict, ambient};
+use crate::{Classify, Error, Failure, Verdict, attempt};
 
 /// The return type, through any alias.
 #[diagnostic::on_unimplemented(
@@ -184,5 +184,5 @@ impl<T: Classify> Response for T {}
 /// Passes on the result of a `fallback`. If it is `Ok`, an enclosing call has no
 /// failed nested call to consider.
 pub fn fell_back<T, E>(result: Result<T, E>) -> Result<T, E> {
-    result.inspect(|_| ambient::recovered())
+    result.inspect(|_| attempt::recovered())
 }

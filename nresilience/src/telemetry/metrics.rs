@@ -10,8 +10,8 @@ use std::time::Duration;
 use metrics::{Key, Label, Level, Metadata, Recorder, SharedString, Unit, with_recorder};
 
 use super::gauges;
-use crate::moment::Moment;
-use crate::{BreakerState, Event, EventKind, Policy, StopReason, Verdict, clock};
+use crate::timestamp::Timestamp;
+use crate::{BreakerState, Event, EventKind, Policy, StopReason, Verdict, time};
 
 pub(super) const METADATA: Metadata<'_> = Metadata::new("nresilience", Level::INFO, None);
 
@@ -60,14 +60,17 @@ impl Series {
             ok: key(ATTEMPTS, &verdict_labels(Verdict::OK)),
             call_duration: key(CALL_DURATION, &[]),
             attempt_duration: key(ATTEMPT_DURATION, &[]),
-            refreshed: AtomicI64::new(Moment::LONG_AGO.0),
+            refreshed: AtomicI64::new(Timestamp::LONG_AGO.0),
             policy,
         })
     }
 
     /// True for one caller in each period.
     fn is_stale(&self) -> bool {
-        let (last, now) = (Moment(self.refreshed.load(Ordering::Relaxed)), clock::now());
+        let (last, now) = (
+            Timestamp(self.refreshed.load(Ordering::Relaxed)),
+            time::now(),
+        );
         (now.since(last) >= REFRESH || last.is_from_other_clock(now))
             && (self.refreshed)
                 .compare_exchange(last.0, now.0, Ordering::Relaxed, Ordering::Relaxed)

@@ -15,6 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::control::breaker::Transition;
 use crate::policy::State;
+use crate::sandbox::SandboxRef;
 use crate::{Event, EventKind, Policy};
 
 /// Whether anyone wants to hear of a call that succeeded at once.
@@ -38,15 +39,11 @@ pub(crate) fn may_hear_success(policy: &Policy) -> bool {
 
 #[inline]
 fn is_listened_to(policy: &Policy) -> bool {
-    #[cfg(feature = "testing")]
-    if crate::testing::World::current().is_some_and(|world| world.is_listening()) {
-        return true;
-    }
     #[cfg(feature = "metrics")]
     if metrics::is_recorded() {
         return true;
     }
-    policy.listener().is_some()
+    policy.listener().is_some() || SandboxRef::current().is_listening()
 }
 
 /// No lock may be held here: a listener may read the policy's state.
@@ -71,10 +68,7 @@ pub(crate) fn emit_about(
         kind,
         error,
     };
-    #[cfg(feature = "testing")]
-    if let Some(world) = crate::testing::World::current() {
-        shielded(|| world.tell(&event));
-    }
+    shielded(|| SandboxRef::current().tell(&event));
     if let Some(listener) = policy.listener() {
         shielded(|| listener(&event));
     }

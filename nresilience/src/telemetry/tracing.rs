@@ -8,9 +8,9 @@ use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
 use super::plain::plain;
-use crate::moment::Moment;
 use crate::sync::lock;
-use crate::{Event, EventKind, Policy, StopReason, clock};
+use crate::timestamp::Timestamp;
+use crate::{Event, EventKind, Policy, StopReason, time};
 
 /// The least time between two warnings of one policy with one cause.
 const QUIET: Duration = Duration::from_secs(30);
@@ -24,7 +24,7 @@ pub(crate) struct Warnings {
 
 struct Warning {
     cause: &'static str,
-    given: Moment,
+    given: Timestamp,
     left_out: u64,
 }
 
@@ -39,7 +39,7 @@ impl Warnings {
 
     /// If it is time for a warning of `cause`, how many were left out since the last.
     fn due(&self, cause: &'static str) -> Option<u64> {
-        let now = clock::now();
+        let now = time::now();
         let fresh = Warning {
             cause,
             given: now,

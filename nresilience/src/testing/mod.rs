@@ -27,18 +27,12 @@
 //! # }
 //! ```
 
-mod faults;
 mod recorder;
 mod sandbox;
 mod script;
 pub mod simulator;
-mod twins;
-mod world;
 
-pub use faults::Faults;
-pub(crate) use faults::Injection;
+pub use crate::sandbox::Faults;
 pub use recorder::{Recorded, Recorder};
 pub use sandbox::Sandbox;
 pub use script::{Script, ScriptError};
-pub(crate) use twins::Twins;
-pub(crate) use world::{RuleNumber, World};

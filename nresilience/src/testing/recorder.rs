@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::World;
+use crate::sandbox::SandboxState;
 use crate::sync::lock;
-use crate::{EventKind, Verdict, clock};
+use crate::{EventKind, Verdict, time};
 
 /// The events in a sandbox, in order, from [`Sandbox::record`](super::Sandbox::record).
 ///
@@ -43,13 +43,13 @@ pub struct Recorded {
 }
 
 impl Recorder {
-    pub(super) fn listening_to(world: &World) -> Self {
-        let (log, began) = (Arc::new(Mutex::new(Vec::new())), clock::now());
+    pub(super) fn listening_to(sandbox: &SandboxState) -> Self {
+        let (log, began) = (Arc::new(Mutex::new(Vec::new())), time::now());
         let wanted = Arc::downgrade(&log);
-        world.listen(move |event| {
+        sandbox.listen(move |event| {
             let Some(log) = wanted.upgrade() else { return };
             let recorded = Recorded {
-                at: clock::now().since(began),
+                at: time::now().since(began),
                 policy: event.policy().to_owned(),
                 host: event.host().map(str::to_owned),
                 limiter: event.limiter().map(str::to_owned),

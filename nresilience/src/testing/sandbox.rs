@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering;
 
 use tokio::runtime::Handle;
 
-use super::faults::Rule;
-use super::{Faults, Recorder, World};
+use super::{Faults, Recorder};
+use crate::sandbox::{Rule, SandboxState};
 use crate::sync::lock;
 
 /// Fresh state for one test, whatever `static`s it shares with others.
@@ -39,7 +39,7 @@ use crate::sync::lock;
 /// itself dropped, so a `static` grows by that much for each test that uses it.
 #[derive(Clone)]
 pub struct Sandbox {
-    pub(super) world: Arc<World>,
+    pub(super) state: Arc<SandboxState>,
 }
 
 impl Sandbox {
@@ -55,7 +55,7 @@ impl Sandbox {
             panic!("a sandbox belongs to a tokio runtime: start it inside a `#[tokio::test]`");
         };
         Self {
-            world: World::install(&runtime),
+            state: SandboxState::install(&runtime),
         }
     }
 
@@ -65,20 +65,20 @@ impl Sandbox {
     /// Each is still decided and announced at its full length. Timeouts, breaks
     /// and limiters take the time that they always do.
     pub fn no_delays(self) -> Self {
-        self.world.no_delays.store(true, Ordering::Relaxed);
+        self.state.no_delays.store(true, Ordering::Relaxed);
         self
     }
 
     /// Allows every call one attempt, so no retry and no hedge.
     pub fn one_attempt(self) -> Self {
-        self.world.one_attempt.store(true, Ordering::Relaxed);
+        self.state.one_attempt.store(true, Ordering::Relaxed);
         self
     }
 
     /// Makes jitter the same in every run that draws it in the same order, as
     /// one on a paused current-thread runtime does.
     pub fn seed(self, seed: u64) -> Self {
-        lock(&self.world.jitter).seed(seed);
+        lock(&self.state.jitter).seed(seed);
         self
     }
 
@@ -92,21 +92,21 @@ impl Sandbox {
     /// At the 65,536th name.
     #[track_caller]
     pub fn inject(&self, policy: impl Into<String>, faults: Faults) {
-        self.world.set_rule(Rule::new(policy.into(), faults));
+        self.state.set_rule(Rule::new(policy.into(), faults));
     }
 
     /// Records the events of every policy from now on. Their own listeners still hear them.
     #[must_use]
     pub fn record(&self) -> Recorder {
-        Recorder::listening_to(&self.world)
+        Recorder::listening_to(&self.state)
     }
 }
 
 impl fmt::Debug for Sandbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sandbox")
-            .field("no_delays", &self.world.skips_delays())
-            .field("one_attempt", &self.world.allows_one_attempt())
+            .field("no_delays", &self.state.no_delays)
+            .field("one_attempt", &self.state.one_attempt)
             .finish_non_exhaustive()
     }
 }

@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::moment::Moment;
 use crate::sync::lock;
-use crate::{Classify, Error, Verdict, clock};
+use crate::timestamp::Timestamp;
+use crate::{Classify, Error, Verdict, time};
 
 /// A list of outcomes, one for each time that it is [played](Self::play). The
 /// last repeats for ever. Clones share their place in the list.
@@ -31,7 +31,7 @@ use crate::{Classify, Error, Verdict, clock};
 #[must_use]
 pub struct Script<T = (), E = ScriptError> {
     steps: Vec<Step<T, E>>,
-    starts: Arc<Mutex<Vec<Moment>>>,
+    starts: Arc<Mutex<Vec<Timestamp>>>,
 }
 
 type Answer<T, E> = Arc<dyn Fn() -> Result<T, E> + Send + Sync>;
@@ -126,7 +126,7 @@ impl<T, E> Script<T, E> {
     fn next_step(&self) -> &Step<T, E> {
         let played = {
             let mut starts = lock(&self.starts);
-            starts.push(clock::now());
+            starts.push(time::now());
             starts.len()
         };
         let mut covered = 0_usize;

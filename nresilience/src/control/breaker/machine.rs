@@ -7,7 +7,7 @@ use super::Breaker;
 use super::trips::Trips;
 use crate::Jitter;
 use crate::control::share::Spacer;
-use crate::moment::Moment;
+use crate::timestamp::Timestamp;
 
 /// When even the latest probe is this old, the slots are free again. Otherwise a
 /// probe with no time bound, or one that is leaked, would keep the breaker from
@@ -50,6 +50,23 @@ impl fmt::Display for BreakerState {
     }
 }
 
+/// What an attempt showed of the dependency, with the time that its body took.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Evidence {
+    Answered(Duration),
+    Failed(Duration),
+    Nothing,
+}
+
+/// Who asks to be admitted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Caller {
+    /// Tells its task, or its thread outside any task, from others.
+    pub(crate) task: u64,
+    /// The ticket of a probe of this breaker that it runs inside.
+    pub(crate) inside_probe: Option<Ticket>,
+}
+
 /// An attempt that says something about the dependency.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sample {
@@ -61,6 +78,13 @@ pub(crate) struct Sample {
 /// earlier state is ignored.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) struct Ticket(pub(crate) u32);
+
+impl Ticket {
+    /// Whether the attempt is a probe, or a part of one.
+    pub(crate) fn is_probe(self) -> bool {
+        false
+    }
+}
 
 /// The breaker does not admit the attempt.
 #[derive(Clone, Copy, Debug)]
@@ -85,7 +109,7 @@ enum Phase {
     HalfOpen {
         probing: u32,
         successes: u32,
-        latest_probe: Moment,
+        latest_probe: Timestamp,
     },
     Recovering(Period, Spacer),
     Isolated,
@@ -93,12 +117,12 @@ enum Phase {
 
 #[derive(Clone, Copy, Debug)]
 struct Period {
-    began: Moment,
+    began: Timestamp,
     length: Duration,
 }
 
 impl Period {
-    fn left(&mut self, now: Moment) -> Duration {
+    fn left(&mut self, now: Timestamp) -> Duration {
         if self.began.is_from_other_clock(now) {
             self.began = now;
         }
@@ -140,7 +164,7 @@ impl Circuit {
     }
 
     /// How long it has been waiting for a probe.
-    pub(crate) fn untouched_for(&self, now: Moment) -> Duration {
+    pub(crate) fn untouched_for(&self, now: Timestamp) -> Duration {
         match self.phase {
             Phase::Open(period) => now.since(period.began.plus(period.length)),
             Phase::HalfOpen { latest_probe, .. } => now.since(latest_probe),
@@ -154,7 +178,7 @@ impl Circuit {
     }
 
     /// The state as the next attempt will find it. This takes no probe.
-    pub(crate) fn state(&mut self, now: Moment) -> BreakerState {
+    pub(crate) fn state(&mut self, now: Timestamp) -> BreakerState {
         match &mut self.phase {
             Phase::Closed => BreakerState::Closed,
             Phase::Open(period) => match period.left(now) {
@@ -171,7 +195,7 @@ impl Circuit {
     }
 
     /// The rejection that is certain for an attempt made after `delay`.
-    pub(crate) fn rejection_after(&mut self, delay: Duration, now: Moment) -> Option<Rejection> {
+    pub(crate) fn rejection_after(&mut self, delay: Duration, now: Timestamp) -> Option<Rejection> {
         match &mut self.phase {
             Phase::Isolated => Some(Rejection {
                 isolated: true,
@@ -191,7 +215,7 @@ impl Circuit {
     pub(crate) fn admit(
         &mut self,
         breaker: &Breaker,
-        now: Moment,
+        now: Timestamp,
     ) -> Result<(Ticket, Option<Transition>), Rejection> {
         if let Some(rejection) = self.rejection_after(Duration::ZERO, now) {
             return Err(rejection);
@@ -243,7 +267,7 @@ impl Circuit {
         breaker: &Breaker,
         ticket: Ticket,
         sample: Option<Sample>,
-        now: Moment,
+        now: Timestamp,
         random: impl FnOnce() -> f64,
     ) -> Option<Transition> {
         if ticket.0 != self.generation {
@@ -284,7 +308,7 @@ impl Circuit {
         Some(self.close()).filter(|_| changed)
     }
 
-    fn open(&mut self, breaker: &Breaker, now: Moment, random: f64) -> Transition {
+    fn open(&mut self, breaker: &Breaker, now: Timestamp, random: f64) -> Transition {
         let jitter = breaker.jitter.unwrap_or(Jitter::Equal);
         let length = jitter.apply(breaker.nominal_break(self.openings), random);
         self.openings = self.openings.saturating_add(1);
@@ -292,7 +316,7 @@ impl Circuit {
         Transition::Opened(length)
     }
 
-    fn finish_probing(&mut self, breaker: &Breaker, now: Moment) -> Transition {
+    fn finish_probing(&mut self, breaker: &Breaker, now: Timestamp) -> Transition {
         if breaker.recovery != Some(true) {
             return self.close();
         }

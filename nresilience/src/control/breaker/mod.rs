@@ -7,12 +7,12 @@ mod window;
 use std::time::Duration;
 
 pub use machine::BreakerState;
-pub(crate) use machine::{Circuit, Rejection, Sample, Ticket, Transition};
+pub(crate) use machine::{Caller, Circuit, Evidence, Rejection, Sample, Ticket, Transition};
 
 use super::backoff::Jitter;
-use super::{exceeds, is_zero, not_a_multiple, not_a_share, or_default, raised};
+use super::{exceeds, is_zero, not_a_multiple, not_a_share, raised};
 use crate::invalid::Problems;
-use crate::moment::scale;
+use crate::timestamp::scale;
 
 const BREAK_FOR: Duration = Duration::from_secs(1);
 const MAX_BREAK: Duration = Duration::from_secs(8);
@@ -75,7 +75,7 @@ impl Breaker {
     pub(crate) const fn over(&self, base: &Self) -> Self {
         let mut merged = self.or(base);
         if self.max_break.is_none() {
-            merged.max_break = raised(Some(or_default(base.max_break, MAX_BREAK)), self.break_for);
+            merged.max_break = raised(base.max_break, self.break_for);
         }
         if self.slow_call.is_some() || self.slow_above.is_some() {
             (merged.slow_call, merged.slow_above) = (self.slow_call, self.slow_above);
@@ -201,6 +201,6 @@ impl Breaker {
             self.break_for.unwrap_or(BREAK_FOR),
             f64::from(reopenings).exp2(),
         );
-        doubled.min(self.max_break.unwrap_or(MAX_BREAK))
+        doubled.min((self.max_break).unwrap_or(MAX_BREAK.max(self.break_for.unwrap_or(BREAK_FOR))))
     }
 }

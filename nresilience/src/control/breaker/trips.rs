@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::window::{Counts, Window};
 use super::{Breaker, Sample};
 use crate::control::latency::{BASELINE, Estimate};
-use crate::moment::{Moment, scale};
+use crate::timestamp::{Timestamp, scale};
 
 // The default rule.
 const OUTAGE_SPAN: Duration = Duration::from_secs(1);
@@ -39,7 +39,7 @@ impl Trips {
     }
 
     /// Takes a sample, and says whether the breaker should open.
-    pub(super) fn record(&mut self, breaker: &Breaker, sample: Sample, now: Moment) -> bool {
+    pub(super) fn record(&mut self, breaker: &Breaker, sample: Sample, now: Timestamp) -> bool {
         self.failures_in_a_row = if sample.failed {
             self.failures_in_a_row.saturating_add(1)
         } else {
@@ -60,7 +60,7 @@ impl Trips {
         down || degraded
     }
 
-    fn record_outage(&mut self, failed: bool, now: Moment) -> bool {
+    fn record_outage(&mut self, failed: bool, now: Timestamp) -> bool {
         if failed && self.outage.is_none() {
             self.outage = Some(Outage {
                 began: now,
@@ -83,7 +83,7 @@ impl Trips {
         down
     }
 
-    pub(super) fn is_slow(&mut self, breaker: &Breaker, sample: Sample, now: Moment) -> bool {
+    pub(super) fn is_slow(&mut self, breaker: &Breaker, sample: Sample, now: Timestamp) -> bool {
         breaker.watches_latency()
             && self
                 .shares
@@ -117,7 +117,7 @@ impl Trips {
 /// What the default rule has sampled since a failure.
 #[derive(Debug)]
 struct Outage {
-    began: Moment,
+    began: Timestamp,
     seen: u32,
     /// One bit for each of the last 20 attempts, set where it failed.
     latest: u32,
@@ -125,7 +125,7 @@ struct Outage {
 }
 
 impl Outage {
-    fn record(&mut self, failed: bool, now: Moment) {
+    fn record(&mut self, failed: bool, now: Timestamp) {
         self.began = self.began.min(now);
         self.seen = self.seen.saturating_add(1);
         self.latest = (self.latest << 1 | u32::from(failed)) & ((1 << OUTAGE_ATTEMPTS) - 1);
@@ -166,7 +166,7 @@ impl Shares {
         })
     }
 
-    fn record(&mut self, breaker: &Breaker, sample: Sample, now: Moment) -> bool {
+    fn record(&mut self, breaker: &Breaker, sample: Sample, now: Timestamp) -> bool {
         let slow = self.is_slow(breaker, sample, now);
         if breaker.slow_above.is_some() && !slow && !sample.failed {
             self.usual_latency.record(sample.duration, BASELINE, now);
@@ -177,7 +177,7 @@ impl Shares {
         self.recent.sum().total >= min_calls(breaker) && self.pressure(breaker) >= 1.0 - 1e-9
     }
 
-    fn is_slow(&mut self, breaker: &Breaker, sample: Sample, now: Moment) -> bool {
+    fn is_slow(&mut self, breaker: &Breaker, sample: Sample, now: Timestamp) -> bool {
         let threshold = breaker.slow_call.or_else(|| {
             let multiple = breaker.slow_above?;
             Some(scale(

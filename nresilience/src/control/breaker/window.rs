@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::control::ring::Ring;
-use crate::moment::Moment;
+use crate::timestamp::Timestamp;
 
 const SLOTS: usize = 10;
 
@@ -52,7 +52,7 @@ impl Window {
     }
 
     /// Moves up to `now`, adds `counts`, and gives what left the window.
-    pub(super) fn add(&mut self, counts: Counts, span: Duration, now: Moment) -> Counts {
+    pub(super) fn add(&mut self, counts: Counts, span: Duration, now: Timestamp) -> Counts {
         let mut expired = Counts::default();
         let current = self.ring.slide(span, now, |slot| {
             expired = expired.plus(std::mem::take(&mut self.slots[slot]));

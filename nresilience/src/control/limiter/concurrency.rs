@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Rule;
 use crate::control::latency::{BASELINE, Estimate};
-use crate::moment::Moment;
+use crate::timestamp::Timestamp;
 
 const FIRST_LIMIT: u32 = 20;
 
@@ -23,7 +23,7 @@ pub(super) struct Concurrency {
 pub(crate) struct Timing {
     pub(crate) latency: Duration,
     pub(crate) timed_out: bool,
-    pub(crate) ended: Moment,
+    pub(crate) ended: Timestamp,
 }
 
 /// The dependency answered slowly even at the least limit, so it is not this
@@ -33,7 +33,7 @@ struct Slowdown {
     /// A fast call at the least limit. It is measured nowhere else, so a
     /// queue of this limiter's own making can never raise it.
     latency: Duration,
-    measured: Moment,
+    measured: Timestamp,
     /// Whether no round since has been slow even by this measure.
     regrowing: bool,
 }
@@ -112,7 +112,7 @@ impl Concurrency {
 
     /// If even the fastest call of a round was slow, the dependency is queueing,
     /// unless the limit is already as low as it goes.
-    fn next_limit(&mut self, round: &Round, limit: u32, least: u32, now: Moment) -> u32 {
+    fn next_limit(&mut self, round: &Round, limit: u32, least: u32, now: Timestamp) -> u32 {
         let mean = round.total / round.calls;
         self.slowdown.take_if(|slowdown| {
             mean < slowdown.latency / 2 || now.since(slowdown.measured) > BASELINE

@@ -17,7 +17,7 @@ use rate::Rate;
 use window::SlidingWindow;
 
 use crate::invalid::Problems;
-use crate::moment::Moment;
+use crate::timestamp::Timestamp;
 
 /// How far ahead refused callers are spread. It is the default `max_delay`,
 /// which caps their pushback anyway.
@@ -101,8 +101,8 @@ pub(crate) struct Meter {
     window: SlidingWindow,
     concurrency: Concurrency,
     /// The time that the latest refused caller was told to return at.
-    promised: Moment,
-    latest_use: Moment,
+    promised: Timestamp,
+    latest_use: Timestamp,
 }
 
 impl Meter {
@@ -111,15 +111,20 @@ impl Meter {
             rate: Rate::new(),
             window: SlidingWindow::new(),
             concurrency: Concurrency::new(),
-            promised: Moment::LONG_AGO,
-            latest_use: Moment::LONG_AGO,
+            promised: Timestamp::LONG_AGO,
+            latest_use: Timestamp::LONG_AGO,
         }
     }
 
     /// Takes `weight`, which is at most the rule's capacity.
-    pub(crate) fn take(&mut self, rule: &Rule, weight: u32, now: Moment) -> Result<(), Shortage> {
+    pub(crate) fn take(
+        &mut self,
+        rule: &Rule,
+        weight: u32,
+        now: Timestamp,
+    ) -> Result<(), Shortage> {
         if self.latest_use.is_from_other_clock(now) {
-            self.promised = Moment::LONG_AGO;
+            self.promised = Timestamp::LONG_AGO;
         }
         self.latest_use.catch_up(now);
         let wait = match *rule {
@@ -127,7 +132,7 @@ impl Meter {
                 let taken = self.rate.take(per_second, burst, weight, now);
                 if self.rate.overflowed() {
                     // Permits went to waste, so the callers they were promised to are gone.
-                    self.promised = Moment::LONG_AGO;
+                    self.promised = Timestamp::LONG_AGO;
                 }
                 taken
             }
@@ -150,7 +155,7 @@ impl Meter {
         rule: &Rule,
         weight: u32,
         wait: Duration,
-        now: Moment,
+        now: Timestamp,
         random: f64,
     ) -> Duration {
         let turn = self
@@ -182,7 +187,7 @@ impl Meter {
     }
 
     /// The weight that could be granted at once with nothing in use, and how much of it is in use.
-    pub(crate) fn reading(&mut self, rule: &Rule, now: Moment) -> (u32, u32) {
+    pub(crate) fn reading(&mut self, rule: &Rule, now: Timestamp) -> (u32, u32) {
         match *rule {
             Rule::Rate { per_second, burst } => (burst, self.rate.used(per_second, now)),
             Rule::Window { quota, period } => (quota, self.window.used(period, now)),

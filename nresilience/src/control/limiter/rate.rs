@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::moment::{Moment, nanos};
+use crate::timestamp::{Timestamp, nanos};
 
 /// A permit is this many units, so `per_second` units accrue each nanosecond.
 const PERMIT: u64 = 1_000_000_000;
@@ -14,7 +14,7 @@ const IDLE: Duration = Duration::from_millis(50);
 pub(crate) struct Rate {
     /// Units missing from a full bucket.
     used: u64,
-    updated: Moment,
+    updated: Timestamp,
     overflowed: bool,
 }
 
@@ -22,7 +22,7 @@ impl Rate {
     pub(super) const fn new() -> Self {
         Self {
             used: 0,
-            updated: Moment::LONG_AGO,
+            updated: Timestamp::LONG_AGO,
             overflowed: false,
         }
     }
@@ -33,7 +33,7 @@ impl Rate {
         per_second: u32,
         burst: u32,
         weight: u32,
-        now: Moment,
+        now: Timestamp,
     ) -> Result<(), Duration> {
         self.refill(per_second, now);
         let after = self.used + u64::from(weight) * PERMIT;
@@ -47,7 +47,7 @@ impl Rate {
     }
 
     /// Counts `weight` as taken now, without asking.
-    pub(crate) fn charge(&mut self, per_second: u32, weight: u32, now: Moment) {
+    pub(crate) fn charge(&mut self, per_second: u32, weight: u32, now: Timestamp) {
         self.refill(per_second, now);
         self.used += u64::from(weight) * PERMIT;
     }
@@ -57,7 +57,7 @@ impl Rate {
     }
 
     /// The whole permits missing from a full bucket.
-    pub(crate) fn used(&mut self, per_second: u32, now: Moment) -> u32 {
+    pub(crate) fn used(&mut self, per_second: u32, now: Timestamp) -> u32 {
         self.refill(per_second, now);
         u32::try_from(self.used.div_ceil(PERMIT)).unwrap_or(u32::MAX)
     }
@@ -67,7 +67,7 @@ impl Rate {
         std::mem::take(&mut self.overflowed)
     }
 
-    fn refill(&mut self, per_second: u32, now: Moment) {
+    fn refill(&mut self, per_second: u32, now: Timestamp) {
         let earned_in = |time| nanos(time).unsigned_abs().saturating_mul(per_second.into());
         let earned = earned_in(self.updated.catch_up(now));
         self.overflowed |= earned > self.used.saturating_add(earned_in(IDLE));

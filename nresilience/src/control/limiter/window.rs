@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::moment::Moment;
+use crate::timestamp::Timestamp;
 
 /// Above this quota, grants within this fraction of the period share an entry.
 const ENTRIES: u32 = 1024;
@@ -12,8 +12,8 @@ const ENTRIES: u32 = 1024;
 /// which errs on the side of the quota.
 #[derive(Debug)]
 struct Entry {
-    first: Moment,
-    last: Moment,
+    first: Timestamp,
+    last: Timestamp,
     weight: u32,
 }
 
@@ -37,7 +37,7 @@ impl SlidingWindow {
         quota: u32,
         period: Duration,
         weight: u32,
-        now: Moment,
+        now: Timestamp,
     ) -> Result<(), Duration> {
         let mut free = quota - self.used(period, now);
         if weight > free {
@@ -85,7 +85,7 @@ impl SlidingWindow {
         }
     }
 
-    pub(super) fn used(&mut self, period: Duration, now: Moment) -> u32 {
+    pub(super) fn used(&mut self, period: Duration, now: Timestamp) -> u32 {
         if self
             .log
             .back()

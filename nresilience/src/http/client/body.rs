@@ -11,7 +11,7 @@ use http_body::{Frame, SizeHint};
 use tokio::runtime::Handle;
 use tokio::time::{Sleep, sleep};
 
-use crate::ambient::{self, Marks};
+use crate::attempt::{self, Marks};
 use crate::http::transport::{BoxError, TransportError};
 
 /// The body of a request or a response that has passed through an
@@ -30,7 +30,7 @@ pub struct Body<B> {
 
 #[derive(Default)]
 struct Watch {
-    patience: Option<Duration>,
+    idle_timeout: Option<Duration>,
     /// Set while the body is being waited for.
     timer: Option<Pin<Box<Sleep>>>,
     /// Whether it answers a request that must not be sent again.
@@ -51,9 +51,9 @@ where
         }
     }
 
-    /// Makes it fail after `patience` without progress.
-    pub(super) fn watch(&mut self, patience: Option<Duration>, unrepeatable: bool) {
-        (self.watch.patience, self.watch.unrepeatable) = (patience, unrepeatable);
+    /// Makes it fail after `idle_timeout` without progress.
+    pub(super) fn watch(&mut self, idle_timeout: Option<Duration>, unrepeatable: bool) {
+        (self.watch.idle_timeout, self.watch.unrepeatable) = (idle_timeout, unrepeatable);
     }
 
     /// Reads ahead to the end, or to just past `most` bytes.
@@ -185,15 +185,18 @@ impl Watch {
     fn poll_stall(&mut self, cx: &mut Context<'_>) -> Poll<TransportError> {
         // A body may be read outside the runtime, where there are no timers.
         if self.timer.is_none() && Handle::try_current().is_ok() {
-            let patience = self.patience.or(self.unrepeatable.then_some(Duration::MAX));
-            self.timer = patience.map(|patience| Box::pin(sleep(patience)));
+            let idle_timeout = self
+                .idle_timeout
+                .or(self.unrepeatable.then_some(Duration::MAX));
+            self.timer = idle_timeout.map(|idle_timeout| Box::pin(sleep(idle_timeout)));
         }
-        let (Some(timer), Some(patience)) = (&mut self.timer, self.patience) else {
+        let (Some(timer), Some(idle_timeout)) = (&mut self.timer, self.idle_timeout) else {
             return Poll::Pending;
         };
         ready!(timer.as_mut().poll(cx));
-        let message =
-            format!("the response's body stalled for {patience:?}, as long as an attempt may take");
+        let message = format!(
+            "the response's body stalled for {idle_timeout:?}, as long as an attempt may take"
+        );
         let error = io::Error::new(io::ErrorKind::TimedOut, message);
         Poll::Ready(TransportError::new(error))
     }
@@ -202,7 +205,7 @@ impl Watch {
     /// of it as of any call that declined to repeat its work.
     fn give_up(&self) {
         if self.unrepeatable {
-            ambient::mark(Marks::DECLINED);
+            attempt::mark(Marks::DECLINED);
         }
     }
 }

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use http::{HeaderValue, Response, StatusCode};
 
-use super::guard::Account;
 use super::options::has_idempotency_key;
+use super::quota::HostQuota;
 use super::{Body, Host, Outgoing, RequestOptions, Resilience, Transport};
-use crate::ambient::{self, Marks};
+use crate::attempt::{self, Marks};
 use crate::call::{Execution, Outcome, Overlap, step};
 use crate::http::response::AttemptCount;
 use crate::http::{status, time};
@@ -23,7 +23,7 @@ struct Exchange<'a, R> {
     client: &'a Resilience,
     request: Mutex<Option<R>>,
     host: u64,
-    account: Option<Arc<Account>>,
+    host_quota: Option<Arc<HostQuota>>,
     /// Whether the server may carry it out twice.
     repeatable: bool,
     replayable: bool,
@@ -48,7 +48,7 @@ impl Resilience {
         options: &RequestOptions,
     ) -> Result<Response<Body<T::Body>>, Failure<T::Error>> {
         let minted = options.prepare(&mut request);
-        ambient::mark(Marks::ENTANGLED.when(minted));
+        attempt::mark(Marks::ENTANGLED.when(minted));
         if let Some(name) = &self.criticality {
             let level = HeaderValue::from_static(Criticality::current().as_str());
             drop(request.headers_mut().try_insert(name, level));
@@ -67,12 +67,12 @@ impl Resilience {
             plan = plan.overrides(overrides);
         }
         let bounds = plan.bounds();
-        let patience = bounds.attempt_timeout.min(bounds.deadline).duration();
+        let idle_timeout = bounds.attempt_timeout.min(bounds.deadline).duration();
 
         let exchange = &Exchange {
             client: self,
             host,
-            account: self.guard.account(host, &request),
+            host_quota: self.quotas.host_quota(host, &request),
             repeatable,
             replayable: replayable && !options.one_attempt,
             has_key: has_idempotency_key(request.headers()),
@@ -88,7 +88,7 @@ impl Resilience {
             exchange.attempt(transport.clone())
         }));
         let (result, marks_before) = future::poll_fn(|cx| {
-            let before = ambient::marks();
+            let before = attempt::marks();
             call.as_mut().poll(cx).map(|result| (result, before))
         })
         .await;
@@ -96,11 +96,13 @@ impl Resilience {
         if attempts == 1 && !options.one_attempt && exchange.renewable.load(Ordering::Relaxed) {
             // Only a stream kept it from its first retry, and an enclosing call would
             // make the stream anew. So to that call it has declined nothing.
-            ambient::call_finished(Marks::NONE);
-            ambient::unmark(Marks::DECLINED.when(!marks_before.has(Marks::DECLINED)));
+            attempt::call_finished(Marks::NONE);
+            attempt::unmark(Marks::DECLINED.when(!marks_before.has(Marks::DECLINED)));
         }
         let mut response = result?;
-        response.body_mut().watch(patience, !repeatable || minted);
+        response
+            .body_mut()
+            .watch(idle_timeout, !repeatable || minted);
         if attempts > 1 {
             response.extensions_mut().insert(AttemptCount(attempts));
         }
@@ -114,9 +116,9 @@ impl<R: Outgoing> Exchange<'_, R> {
         mut transport: T,
     ) -> Outcome<Response<Body<T::Body>>, T::Error> {
         step::waiting();
-        let draft = match &self.account {
-            Some(account) => match account.draw(self.client.guard.reserve).await {
-                Ok(draft) => Some(draft),
+        let quota_permit = match &self.host_quota {
+            Some(host_quota) => match host_quota.acquire(self.client.quotas.reserve).await {
+                Ok(quota_permit) => Some(quota_permit),
                 Err(refusal) => return self.refused(refusal),
             },
             None => None,
@@ -141,10 +143,10 @@ impl<R: Outgoing> Exchange<'_, R> {
         let mut verdict = Verdict::OK;
         let mut result = sent.result.map(|response| {
             verdict = response.verdict();
-            if let Some(draft) = draft
+            if let Some(quota_permit) = quota_permit
                 && !sent.foreign
             {
-                draft.settle(response.headers(), verdict);
+                quota_permit.settle(response.headers(), verdict);
             }
             // With a hedge, even the first copy may be the second to arrive.
             let is_copy = self.sent.load(Ordering::Relaxed) > 1;
@@ -174,7 +176,7 @@ impl<R: Outgoing> Exchange<'_, R> {
     fn refused<T, E>(&self, refusal: Error) -> Outcome<T, E> {
         if self.one_attempt {
             // Whatever number of attempts a configuration has given the policy.
-            ambient::mark(Marks::FINAL);
+            attempt::mark(Marks::FINAL);
         }
         Outcome::library(refusal)
     }
@@ -209,7 +211,7 @@ impl<R: Outgoing> Exchange<'_, R> {
         let not_done = (verdict.is_not_carried_out() || verdict.is_self_imposed()) && !redirected;
         let safe = self.repeatable || not_done;
         if !(verdict.is_ok() || safe && self.replayable) {
-            ambient::mark(Marks::FINAL.with(Marks::RAN.when(!not_done)));
+            attempt::mark(Marks::FINAL.with(Marks::RAN.when(!not_done)));
             self.renewable.store(safe, Ordering::Relaxed);
         }
     }
@@ -217,7 +219,7 @@ impl<R: Outgoing> Exchange<'_, R> {
 
 impl<R> Drop for Exchange<'_, R> {
     fn drop(&mut self) {
-        ambient::mark(
+        attempt::mark(
             Marks::DECLINED.when(*self.key_at_stake.get_mut() && *self.sent.get_mut() > 0),
         );
     }

@@ -6,9 +6,9 @@
 )]
 mod body;
 mod exchange;
-mod guard;
 mod head;
 mod options;
+mod quota;
 mod settings;
 
 use std::hash::{Hash, Hasher};

@@ -113,7 +113,9 @@ impl RequestOptions {
     pub(super) fn overrides(&self, repeatable: Option<bool>) -> Option<&'static Overrides> {
         match self.one_attempt {
             true => Some(&ONE_ATTEMPT),
-            false => repeatable.map(Overrides::only_repeatable),
+            false => repeatable
+                .map(crate::repeatable::Repeatable::from_bool)
+                .map(Overrides::only_repeatable),
         }
     }
 }

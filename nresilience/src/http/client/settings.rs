@@ -8,8 +8,8 @@ use std::sync::Arc;
 use http::HeaderName;
 
 use super::RequestHead;
-use super::guard::Guard;
 use super::options::Shared;
+use super::quota::QuotaTable;
 use crate::http::names;
 use crate::limit::LimiterSet;
 use crate::policy::keyed;
@@ -44,7 +44,7 @@ use crate::{Limiter, Policy};
 pub struct Resilience {
     pub(crate) policy: Shared<Policy>,
     pub(super) limiters: LimiterSet,
-    pub(super) guard: Guard,
+    pub(super) quotas: QuotaTable,
     pub(super) buffer: Option<usize>,
     pub(super) criticality: Option<HeaderName>,
     pub(super) deadline: Option<HeaderName>,
@@ -56,7 +56,7 @@ impl Resilience {
         Self {
             policy: Arc::new(Policy::http().build()),
             limiters: LimiterSet::default(),
-            guard: Guard::new(),
+            quotas: QuotaTable::new(),
             buffer: None,
             criticality: None,
             deadline: None,
@@ -95,7 +95,7 @@ impl Resilience {
     ///
     /// A negative share, or NaN, is 0. One of 1 or more leaves all but one request.
     pub fn quota_reserve(mut self, share: f64) -> Self {
-        self.guard.reserve = share;
+        self.quotas.reserve = share;
         self
     }
 
@@ -110,13 +110,13 @@ impl Resilience {
         mut self,
         key: impl Fn(&RequestHead<'_>) -> K + Send + Sync + 'static,
     ) -> Self {
-        self.guard.key = Some(Arc::new(move |request| keyed::hash(&key(request))));
+        self.quotas.key = Some(Arc::new(move |request| keyed::hash(&key(request))));
         self
     }
 
     /// Sends requests whatever quota the server has published.
     pub fn no_quota(mut self) -> Self {
-        self.guard.turn_off();
+        self.quotas.turn_off();
         self
     }
 

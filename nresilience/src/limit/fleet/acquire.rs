@@ -9,8 +9,8 @@ use super::{Fleet, Grant, PROBE_EVERY};
 use crate::control::limiter::Rule;
 use crate::limit::gate::Place;
 use crate::limit::{Limiter, Weighted};
-use crate::moment::Moment;
-use crate::{Error, ambient, clock};
+use crate::timestamp::Timestamp;
+use crate::{Error, attempt, time};
 
 /// The time until there is a permit, where that is known.
 type Wait = Option<Duration>;
@@ -75,9 +75,9 @@ async fn take_rest<'a>(
 
 /// Running out of time on a store, as in a queue, is a refusal and not a failure.
 async fn in_time<T>(claim: &Weighted<'_>, work: impl Future<Output = T>) -> Result<T, Error> {
-    match ambient::moment_of(ambient::Frame::end) {
-        Moment::NEVER => Ok(work.await),
-        end => timeout_at(clock::instant(end), work)
+    match attempt::moment_of(attempt::Frame::end) {
+        Timestamp::NEVER => Ok(work.await),
+        end => timeout_at(time::instant(end), work)
             .await
             .map_err(|_| claim.limiter.refusal(None)),
     }

@@ -17,7 +17,7 @@ pub(super) use acquire::take_all;
 pub(crate) use ledger::{Answer, Exchange, Ledger, Request};
 
 use super::Limiter;
-use crate::ambient::notice::{self, Notice};
+use crate::attempt::notice::{self, Notice};
 use crate::control::limiter::Rule;
 use crate::invalid::Problems;
 use crate::sync::lock;

@@ -53,7 +53,7 @@ async fn simulate(scenario: &Scenario, client: &Client<'_>) -> Simulation {
 
     let (switches, began) = (Arc::new(Mutex::new(Vec::new())), engine.began);
     let heard = switches.clone();
-    sandbox.world.listen(move |event| match event.kind() {
+    sandbox.state.listen(move |event| match event.kind() {
         EventKind::BreakerOpened { .. } => lock(&heard).push((began.elapsed(), true)),
         EventKind::BreakerClosed { .. } => lock(&heard).push((began.elapsed(), false)),
         _ => {}

@@ -22,16 +22,16 @@ pub(crate) use frame::{Frame, Marks, Phase};
 pub use scope::{Scoped, inherit};
 
 use crate::Criticality;
-use crate::clock::Stopwatch;
-use crate::lap::Lap;
-use crate::moment::Moment;
+use crate::elapsed::Elapsed;
+use crate::time::Stopwatch;
+use crate::timestamp::Timestamp;
 
 struct Ambient {
     criticality: Cell<Criticality>,
     /// The nearest deadline of a scope.
-    scope: Cell<Moment>,
+    scope: Cell<Timestamp>,
     /// The nearest bound of the attempts around the current one.
-    enclosing: Cell<Moment>,
+    enclosing: Cell<Timestamp>,
     /// That of the innermost call. It is stopped outside one, and then `frame` is stale.
     watch: Cell<Stopwatch>,
     frame: Cell<Frame>,
@@ -41,8 +41,8 @@ thread_local! {
     static AMBIENT: Ambient = const {
         Ambient {
             criticality: Cell::new(Criticality::Critical),
-            scope: Cell::new(Moment::NEVER),
-            enclosing: Cell::new(Moment::NEVER),
+            scope: Cell::new(Timestamp::NEVER),
+            enclosing: Cell::new(Timestamp::NEVER),
             watch: Cell::new(Stopwatch::STOPPED),
             frame: Cell::new(Frame::OUTSIDE),
         }
@@ -62,9 +62,9 @@ fn with<R>(action: impl FnOnce(&Ambient) -> R) -> R {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Inherited {
     /// From a scope or the wire. A cut by it says nothing about a dependency.
-    pub(crate) scope: Moment,
+    pub(crate) scope: Timestamp,
     /// From the attempts that the code runs in.
-    pub(crate) attempt: Moment,
+    pub(crate) attempt: Timestamp,
 }
 
 pub(crate) fn inherited() -> Inherited {
@@ -94,8 +94,8 @@ pub(crate) fn frame() -> Frame {
 }
 
 /// One of the times of the innermost attempt.
-pub(crate) fn moment_of(time: fn(&Frame) -> Lap) -> Moment {
-    watch().moment(time(&frame()))
+pub(crate) fn moment_of(time: fn(&Frame) -> Elapsed) -> Timestamp {
+    watch().timestamp(time(&frame()))
 }
 
 /// The marks of the innermost attempt.
@@ -159,3 +159,24 @@ pub(crate) fn call_finished(marks: Marks) {
 pub fn recovered() {
     call_finished(Marks::NONE);
 }
+
+/// Tells the current task, or the thread outside any task, from others.
+pub(crate) fn task_id() -> u64 {
+    match tokio::task::try_id() {
+        Some(task) => crate::policy::keyed::hash(&task),
+        None => crate::policy::keyed::hash(&std::thread::current().id()),
+    }
+}
+
+/// When a wait for permits must end.
+pub(crate) fn queue_deadline() -> Timestamp {
+    moment_of(Frame::end)
+}
+
+/// Whether the work is being dropped for a timeout that counts against its dependency.
+pub(crate) fn is_timed_out() -> bool {
+    marks().has(Marks::TIMED_OUT)
+}
+
+/// Tells the attempts around a body that it has waited in this process.
+pub(crate) fn add_wait(_waited: std::time::Duration) {}

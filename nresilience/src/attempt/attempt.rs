@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::with;
 use crate::Verdict;
-use crate::clock::Stopwatch;
-use crate::lap::Lap;
+use crate::elapsed::Elapsed;
+use crate::time::Stopwatch;
 
 /// An attempt of a call. Hooks receive one, and a body can ask for it.
 ///
@@ -30,7 +30,7 @@ pub struct Attempt {
     number: u32,
     previous: Option<Verdict>,
     watch: Stopwatch,
-    end: Lap,
+    end: Elapsed,
 }
 
 impl Attempt {

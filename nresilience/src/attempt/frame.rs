@@ -1,7 +1,7 @@
 //! What an attempt and the code inside it tell each other.
 
 use crate::Verdict;
-use crate::lap::Lap;
+use crate::elapsed::Elapsed;
 
 /// How far an attempt has come.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -91,38 +91,36 @@ impl Marks {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Frame {
     /// When the current phase began, to within the time of phases that never waited.
-    pub(crate) started: Lap,
+    pub(crate) started: Elapsed,
     /// Between the two that change, or the compiler would copy them as one, and the
     /// processor stall on a wide read of what was just written narrowly.
-    pub(crate) deadline: Lap,
-    pub(crate) timeout_at: Lap,
+    pub(crate) deadline: Elapsed,
+    pub(crate) timeout_at: Elapsed,
     pub(crate) previous: Option<Verdict>,
     /// From 1.
     pub(crate) number: u32,
     pub(crate) phase: Phase,
     pub(crate) marks: Marks,
     /// The faults that a sandbox injects before the body.
-    #[cfg(feature = "testing")]
-    pub(crate) faults: Option<std::num::NonZeroU16>,
+    pub(crate) faults: crate::sandbox::FaultRule,
 }
 
 impl Frame {
     /// Stands for no attempt at all.
     pub(crate) const OUTSIDE: Self = Self {
-        started: Lap::START,
-        timeout_at: Lap::NEVER,
-        deadline: Lap::NEVER,
+        started: Elapsed::START,
+        timeout_at: Elapsed::NEVER,
+        deadline: Elapsed::NEVER,
         previous: None,
         number: 0,
         phase: Phase::Body,
         marks: Marks::NONE,
-        #[cfg(feature = "testing")]
-        faults: None,
+        faults: crate::sandbox::FaultRule::NONE,
     };
 
     /// When the attempt is cut.
     #[inline]
-    pub(crate) fn end(&self) -> Lap {
+    pub(crate) fn end(&self) -> Elapsed {
         match self.phase {
             Phase::Preparing => self.deadline,
             _ => self.deadline.min(self.timeout_at),
@@ -144,7 +142,7 @@ impl Frame {
     }
 
     /// Ends a phase that waited.
-    pub(super) fn restart(&mut self, now: Lap) {
+    pub(super) fn restart(&mut self, now: Elapsed) {
         let waited = now.since(self.started);
         if self.phase == Phase::Preparing {
             self.timeout_at = self.timeout_at.plus(waited);

@@ -7,13 +7,13 @@ use pin_project_lite::pin_project;
 use tokio::task::coop::{has_budget_remaining, unconstrained};
 use tokio::time::{Sleep, sleep_until};
 
-use crate::clock::Stopwatch;
-use crate::lap::Lap;
+use super::Stopwatch;
+use crate::elapsed::Elapsed;
 
 pin_project! {
     /// It is armed only when the call has to wait, for whatever is due first.
-    pub(super) struct Timer {
-        set_for: Lap,
+    pub(crate) struct Timer {
+        set_for: Elapsed,
         #[pin]
         sleep: Option<Sleep>,
     }
@@ -21,26 +21,26 @@ pin_project! {
 
 impl Timer {
     #[inline]
-    pub(super) const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self {
-            set_for: Lap::NEVER,
+            set_for: Elapsed::NEVER,
             sleep: None,
         }
     }
 
     #[inline]
-    pub(super) fn poll_until(
+    pub(crate) fn poll_until(
         self: Pin<&mut Self>,
         watch: Stopwatch,
-        lap: Lap,
+        until: Elapsed,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         let mut this = self.project();
-        if *this.set_for != lap {
-            *this.set_for = lap;
+        if *this.set_for != until {
+            *this.set_for = until;
             // Emptied first, so that the new one is moved into place only once.
             this.sleep.set(None);
-            if let Some(instant) = watch.instant(lap) {
+            if let Some(instant) = watch.instant(until) {
                 this.sleep.set(Some(sleep_until(instant)));
             }
         }

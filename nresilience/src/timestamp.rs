@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 /// Nanoseconds from an arbitrary origin. Signed, because a paused clock may
-/// stand before the origin. Sums saturate at [`Moment::NEVER`].
+/// stand before the origin. Sums saturate at [`Timestamp::NEVER`].
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub(crate) struct Moment(pub(crate) i64);
+pub(crate) struct Timestamp(pub(crate) i64);
 
 /// A step back of more than this is another clock, as when one static serves
 /// tests with separate paused clocks. Less is threads taking a lock out of order.
@@ -33,7 +33,7 @@ pub(crate) fn scale(duration: Duration, factor: f64) -> Duration {
     }
 }
 
-impl Moment {
+impl Timestamp {
     pub(crate) const NEVER: Self = Self(i64::MAX);
     pub(crate) const LONG_AGO: Self = Self(i64::MIN);
 

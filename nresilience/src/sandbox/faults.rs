@@ -1,17 +1,17 @@
 //! Failures and delays that a test adds to a real dependency.
 
+use std::num::NonZeroU16;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::time::{Sleep, sleep};
-
-use super::World;
+use super::SandboxRef;
 use crate::error::Cause;
-use crate::{Error, Verdict, ambient};
+use crate::time::{self, Sleep};
+use crate::{Error, Verdict};
 
 /// Failures and delays for a share of a policy's attempts, given to
-/// [`Sandbox::inject`](super::Sandbox::inject).
+/// [`Sandbox::inject`](crate::testing::Sandbox::inject).
 ///
 /// They happen where the body would start: after `admit`, with the permits held
 /// and the attempt's timeout running. A delay comes first. A failure replaces
@@ -92,14 +92,14 @@ const fn checked(share: f64) -> f64 {
 }
 
 /// The faults of the policies of one name.
-pub(super) struct Rule {
+pub(crate) struct Rule {
     pub(super) policy: String,
     faults: Faults,
     random: fastrand::Rng,
 }
 
 impl Rule {
-    pub(super) fn new(policy: String, faults: Faults) -> Self {
+    pub(crate) fn new(policy: String, faults: Faults) -> Self {
         Self {
             policy,
             faults,
@@ -125,22 +125,29 @@ impl Rule {
 pub struct Injection(Option<Box<Drawn>>);
 
 struct Drawn {
-    delay: Option<Pin<Box<Sleep>>>,
+    delay: Option<Sleep>,
     failure: Option<Verdict>,
 }
 
-impl Injection {
+/// The number of the rule for an attempt, if there is one. It is small enough
+/// to fit the padding of the attempt's state.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FaultRule(pub(super) Option<NonZeroU16>);
+
+impl FaultRule {
+    pub(crate) const NONE: Self = Self(None);
+
     #[inline]
-    pub(crate) fn draw() -> Self {
-        Self(ambient::frame().faults.and_then(Drawn::new))
+    pub(crate) fn draw(self) -> Injection {
+        Injection(self.0.and_then(Drawn::new))
     }
 }
 
 impl Drawn {
     #[cold]
-    fn new(rule: super::RuleNumber) -> Option<Box<Self>> {
-        let (delay, failure) = World::current()?.draw(rule)?;
-        let delay = delay.map(|delay| Box::pin(sleep(delay)));
+    fn new(rule: NonZeroU16) -> Option<Box<Self>> {
+        let (delay, failure) = SandboxRef::current().0?.draw(rule)?;
+        let delay = delay.map(|delay| time::sleep_until(time::now().plus(delay)));
         Some(Box::new(Self { delay, failure }))
     }
 }
@@ -151,7 +158,7 @@ impl Future for Injection {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if let Some(delay) = self.0.as_mut().and_then(|drawn| drawn.delay.as_mut()) {
-            ready!(delay.as_mut().poll(cx));
+            ready!(Pin::new(delay).poll(cx));
         }
         Poll::Ready(match self.0.take().and_then(|drawn| drawn.failure) {
             Some(verdict) => Err(injected(verdict)),

@@ -1,8 +1,8 @@
 //! Entering an attempt for the length of a poll, and leaving it.
 
 use super::{Frame, inherited, is_in_attempt, with};
-use crate::clock::Stopwatch;
-use crate::moment::Moment;
+use crate::time::Stopwatch;
+use crate::timestamp::Timestamp;
 
 /// The attempt around the innermost one, if there is one.
 ///
@@ -13,7 +13,7 @@ struct Outer {
     watch: Stopwatch,
     frame: Frame,
     /// The nearest bound of the attempts around this one.
-    enclosing: Moment,
+    enclosing: Timestamp,
 }
 
 impl Saved {

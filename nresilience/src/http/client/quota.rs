@@ -9,11 +9,11 @@ use tokio::time::timeout_at;
 
 use super::{Outgoing, RequestHead};
 use crate::control::quota::{Admission, Answer, Quota, Ticket};
-use crate::http::{dialects, time};
-use crate::moment::Moment;
+use crate::http::{dialects, time as http_time};
 use crate::policy::keyed::{self, Evict, Keyed, Worth};
 use crate::sync::lock;
-use crate::{Error, Verdict, VerdictKind, ambient, clock};
+use crate::timestamp::Timestamp;
+use crate::{Error, Verdict, VerdictKind, attempt, time};
 
 /// How many quotas a client keeps. Tenants multiply hosts, so it is more than a policy's keys.
 const ROOM: u32 = 4096;
@@ -21,44 +21,44 @@ const ROOM: u32 = 4096;
 type Key = dyn Fn(&RequestHead<'_>) -> u64 + Send + Sync;
 
 #[derive(Clone)]
-pub(super) struct Guard {
-    accounts: Option<Arc<Keyed<Account>>>,
+pub(super) struct QuotaTable {
+    quotas: Option<Arc<Keyed<HostQuota>>>,
     pub(super) reserve: f64,
     pub(super) key: Option<Arc<Key>>,
 }
 
 /// The quota of one credential at one host.
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct HostQuota {
     quota: Mutex<Quota>,
-    /// Whether anyone waits for `landed`. It changes only under the lock.
+    /// Whether anyone waits for `answered`. It changes only under the lock.
     awaited: AtomicBool,
-    landed: Notify,
+    answered: Notify,
 }
 
-impl Guard {
+impl QuotaTable {
     pub(super) fn new() -> Self {
         Self {
-            accounts: Some(Arc::new(Keyed::new())),
+            quotas: Some(Arc::new(Keyed::new())),
             reserve: 0.0,
             key: None,
         }
     }
 
     pub(super) fn turn_off(&mut self) {
-        self.accounts = None;
+        self.quotas = None;
     }
 
-    /// The account that `request` draws on. `None` if the guard is off or full.
-    pub(super) fn account(&self, host: u64, request: &impl Outgoing) -> Option<Arc<Account>> {
-        let (accounts, headers) = (self.accounts.as_ref()?, request.headers());
+    /// The quota that `request` draws on. `None` if the table is off or full.
+    pub(super) fn host_quota(&self, host: u64, request: &impl Outgoing) -> Option<Arc<HostQuota>> {
+        let (quotas, headers) = (self.quotas.as_ref()?, request.headers());
         let owner = match &self.key {
             Some(key) => key(&RequestHead::of(request)),
             None if headers.is_empty() => 0,
             None => credentials(headers),
         };
         // Both are hashes under a secret already.
-        accounts.get_or_insert(host ^ owner, ROOM, clock::now, || Some(Account::default()))
+        quotas.get_or_insert(host ^ owner, ROOM, time::now, || Some(HostQuota::default()))
     }
 }
 
@@ -85,19 +85,19 @@ fn credentials(headers: &HeaderMap) -> u64 {
         .fold(0, u64::wrapping_add)
 }
 
-impl Account {
+impl HostQuota {
     /// Counts a request as in flight, or refuses it. Where that depends on the
     /// answer to another, it waits.
-    pub(super) async fn draw(&self, reserve: f64) -> Result<Draft<'_>, Error> {
+    pub(super) async fn acquire(&self, reserve: f64) -> Result<QuotaPermit<'_>, Error> {
         // It is the first thing that an attempt does, so the clock has just been read.
-        let mut now = ambient::moment_of(|attempt| attempt.started);
+        let mut now = attempt::moment_of(|attempt| attempt.started);
         loop {
-            let (landed, until) = {
+            let (answered, until) = {
                 let mut quota = lock(&self.quota);
                 match quota.admit(reserve, now) {
                     Admission::Granted(ticket) => {
-                        return Ok(Draft {
-                            account: self,
+                        return Ok(QuotaPermit {
+                            host_quota: self,
                             ticket,
                             reserve,
                             answer: None,
@@ -108,19 +108,19 @@ impl Account {
                     }
                     Admission::Undecided(until) => {
                         self.awaited.store(true, Ordering::Relaxed);
-                        (self.landed.notified(), until)
+                        (self.answered.notified(), until)
                     }
                 }
             };
             // Boxed, to keep a timer out of the future of every request.
-            drop(Box::pin(timeout_at(clock::instant(until), landed)).await);
-            now = clock::now();
+            drop(Box::pin(timeout_at(time::instant(until), answered)).await);
+            now = time::now();
         }
     }
 }
 
-impl Evict for Account {
-    fn worth(&self, now: Moment) -> Worth {
+impl Evict for HostQuota {
+    fn worth(&self, now: Timestamp) -> Worth {
         match lock(&self.quota) {
             quota if quota.is_used_up(now) => Worth::Keeping,
             quota if quota.is_unknown() => Worth::Nothing,
@@ -130,39 +130,39 @@ impl Evict for Account {
 }
 
 /// A request that counts against a quota until it is dropped.
-pub(super) struct Draft<'a> {
-    account: &'a Account,
+pub(super) struct QuotaPermit<'a> {
+    host_quota: &'a HostQuota,
     ticket: Ticket,
     reserve: f64,
     answer: Option<Answer>,
 }
 
-impl Draft<'_> {
+impl QuotaPermit<'_> {
     /// Ends it with a response.
     pub(super) fn settle(mut self, headers: &HeaderMap, verdict: Verdict) {
         let readings = dialects::read(headers);
         let published = !readings.is_empty();
         self.answer = Some(Answer {
-            retry_after: published.then(|| time::retry_after(headers)).flatten(),
+            retry_after: published.then(|| http_time::retry_after(headers)).flatten(),
             throttled: verdict.kind() == VerdictKind::Throttled,
             readings,
         });
     }
 }
 
-impl Drop for Draft<'_> {
+impl Drop for QuotaPermit<'_> {
     fn drop(&mut self) {
-        let mut quota = lock(&self.account.quota);
+        let mut quota = lock(&self.host_quota.quota);
         quota.release(self.ticket);
         if let Some(answer) = &self.answer
             && !(answer.readings.is_empty() && quota.is_unknown())
         {
-            quota.record(self.ticket, answer, self.reserve, clock::now());
+            quota.record(self.ticket, answer, self.reserve, time::now());
         }
-        let awaited = self.account.awaited.swap(false, Ordering::Relaxed);
+        let awaited = self.host_quota.awaited.swap(false, Ordering::Relaxed);
         drop(quota);
         if awaited {
-            self.account.landed.notify_waiters();
+            self.host_quota.answered.notify_waiters();
         }
     }
 }

@@ -7,7 +7,7 @@ use pin_project_lite::pin_project;
 
 use super::{Inherited, with};
 use crate::Criticality;
-use crate::moment::Moment;
+use crate::timestamp::Timestamp;
 
 impl Criticality {
     /// The level of the innermost scope, or `Critical` outside any.
@@ -20,8 +20,8 @@ impl Criticality {
     /// it spawns needs [`inherit`].
     pub fn scope<F: IntoFuture>(self, future: F) -> Scoped<F::IntoFuture> {
         let unbounded = Inherited {
-            scope: Moment::NEVER,
-            attempt: Moment::NEVER,
+            scope: Timestamp::NEVER,
+            attempt: Timestamp::NEVER,
         };
         Scoped::new(Some(self), unbounded, future)
     }
@@ -75,8 +75,8 @@ impl<F> Scoped<F> {
         make: impl FnOnce() -> F,
     ) -> Self {
         let deadlines = Inherited {
-            scope: deadline.map_or(Moment::NEVER, |deadline| deadline.0),
-            attempt: Moment::NEVER,
+            scope: deadline.map_or(Timestamp::NEVER, |deadline| deadline.0),
+            attempt: Timestamp::NEVER,
         };
         let _outer = Outer::leave_for(criticality, deadlines);
         Self {
@@ -100,8 +100,8 @@ impl<F: Future> Future for Scoped<F> {
 /// The values outside a scope, which come back when this is dropped.
 struct Outer {
     criticality: Criticality,
-    scope: Moment,
-    enclosing: Moment,
+    scope: Timestamp,
+    enclosing: Timestamp,
 }
 
 impl Outer {

@@ -1,18 +1,18 @@
 //! Times within one call.
 //!
 //! A call keeps its times from its own start, and not as
-//! [`Moment`](crate::moment::Moment)s. Turning the clock's reading into one costs a
+//! [`Timestamp`](crate::timestamp::Timestamp)s. Turning the clock's reading into one costs a
 //! third as much as the reading, and a call that succeeds never needs to.
 
 use std::time::Duration;
 
-use crate::moment::nanos;
+use crate::timestamp::nanos;
 
-/// Nanoseconds from the start of a call. Sums saturate at [`Lap::NEVER`].
+/// Nanoseconds from the start of a call. Sums saturate at [`Elapsed::NEVER`].
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) struct Lap(u64);
+pub(crate) struct Elapsed(u64);
 
-impl Lap {
+impl Elapsed {
     pub(crate) const START: Self = Self(0);
     pub(crate) const NEVER: Self = Self(u64::MAX);
 

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use super::{Inherited, Scoped};
-use crate::clock;
-use crate::moment::Moment;
+use crate::time::{self, Instant};
+use crate::timestamp::Timestamp;
 
 /// A time by which work must be done, which calls inside it can inherit.
 ///
@@ -26,28 +24,28 @@ use crate::moment::Moment;
 /// # }
 /// ```
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Deadline(pub(super) Moment);
+pub struct Deadline(pub(super) Timestamp);
 
 impl Deadline {
     /// The deadline that is `duration` from now.
     pub fn after(duration: Duration) -> Self {
-        Self(clock::now().plus(duration))
+        Self(time::now().plus(duration))
     }
 
     /// The deadline at `instant`, which is tokio's or the standard library's.
     pub fn at(instant: impl Into<Instant>) -> Self {
-        Self(clock::moment(instant.into()))
+        Self(time::timestamp(instant.into()))
     }
 
     /// The nearest deadline of the scopes and attempts that this code runs in.
     pub fn current() -> Option<Self> {
         let Inherited { scope, attempt } = super::inherited();
-        Some(Self(scope.min(attempt))).filter(|deadline| deadline.0 != Moment::NEVER)
+        Some(Self(scope.min(attempt))).filter(|deadline| deadline.0 != Timestamp::NEVER)
     }
 
     /// The time until the deadline, or zero if it has passed.
     pub fn time_left(&self) -> Duration {
-        self.0.since(clock::now())
+        self.0.since(time::now())
     }
 
     /// Runs `future` under this deadline, or under an enclosing one that is nearer.
@@ -56,7 +54,7 @@ impl Deadline {
             None,
             Inherited {
                 scope: self.0,
-                attempt: Moment::NEVER,
+                attempt: Timestamp::NEVER,
             },
             future,
         )

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::World;
+use super::{SandboxRef, SandboxState};
 
 /// The stand-ins of the value that holds this.
 ///
@@ -10,38 +10,38 @@ use super::World;
 /// are freed with it, and cannot be mistaken for those of a later value at the
 /// same address. It is a tree that only grows, searched by the bits of the
 /// sandbox's number without a lock.
-pub(crate) struct Twins<T>(OnceLock<Box<Node<T>>>);
+pub(crate) struct PerSandbox<T>(OnceLock<Box<Node<T>>>);
 
 struct Node<T> {
-    world: u64,
-    twin: T,
-    next: [Twins<T>; 2],
+    sandbox: u64,
+    value: T,
+    next: [PerSandbox<T>; 2],
 }
 
-impl<T> Twins<T> {
+impl<T> PerSandbox<T> {
     pub(crate) const fn new() -> Self {
         Self(OnceLock::new())
     }
 
-    /// The stand-in in the current sandbox, if there is one.
+    /// The stand-in in `sandbox`, if that is one.
     #[inline]
-    pub(crate) fn current(&self, make: impl Fn() -> T) -> Option<&T> {
-        World::current().map(|world| self.of(&world, make))
+    pub(crate) fn get(&self, sandbox: &SandboxRef, make: impl Fn() -> T) -> Option<&T> {
+        sandbox.0.as_ref().map(|sandbox| self.of(sandbox, make))
     }
 
     #[cold]
-    pub(crate) fn of(&self, world: &World, make: impl Fn() -> T) -> &T {
-        let (mut place, mut path) = (self, world.number());
+    fn of(&self, sandbox: &SandboxState, make: impl Fn() -> T) -> &T {
+        let (mut place, mut path) = (self, sandbox.number());
         loop {
             let node = place.0.get_or_init(|| {
                 Box::new(Node {
-                    world: world.number(),
-                    twin: make(),
+                    sandbox: sandbox.number(),
+                    value: make(),
                     next: [Self::new(), Self::new()],
                 })
             });
-            if node.world == world.number() {
-                return &node.twin;
+            if node.sandbox == sandbox.number() {
+                return &node.value;
             }
             (place, path) = (&node.next[usize::from(path % 2 == 1)], path / 2);
         }

@@ -1,0 +1,105 @@
+//! The breaker, the budget and the latency estimates, as one call uses them.
+
+use std::time::Duration;
+
+use super::Plan;
+use crate::control::breaker::{Caller, Evidence, Rejection, Sample, Ticket, Transition};
+use crate::control::budget::Empty;
+use crate::sandbox::random;
+use crate::timestamp::Timestamp;
+
+impl Plan<'_> {
+    /// The ticket of an attempt, if there is no breaker or it is closed. It takes no lock.
+    #[inline]
+    pub(crate) fn ticket_if_closed(&self) -> Option<Ticket> {
+        self.breaker_state().ticket_if_closed()
+    }
+
+    /// Asks a breaker that may not be closed to admit an attempt.
+    pub(crate) fn admit(
+        &self,
+        _caller: Caller,
+        now: Timestamp,
+    ) -> Result<(Ticket, Option<Transition>), Rejection> {
+        match self.breaker() {
+            Some((breaker, state)) => state.circuit(|circuit| circuit.admit(breaker, now)),
+            // A reload has turned it off, so nothing will ask for the ticket.
+            None => Ok((Ticket(0), None)),
+        }
+    }
+
+    /// Tells this call's breaker from every other that is in use.
+    pub(crate) fn breaker_id(&self) -> usize {
+        std::ptr::from_ref(self.breaker_state()).addr()
+    }
+
+    /// Returns the ticket of an attempt that has ended, with what it showed.
+    pub(crate) fn record(
+        &self,
+        ticket: Ticket,
+        evidence: Evidence,
+        now: Timestamp,
+    ) -> Option<Transition> {
+        let (breaker, state) = self.breaker()?;
+        let sample = match evidence {
+            Evidence::Answered(duration) => Some((false, duration)),
+            Evidence::Failed(duration) => Some((true, duration)),
+            Evidence::Nothing => None,
+        };
+        let sample = sample.map(|(failed, duration)| Sample { failed, duration });
+        if sample.is_none_or(|sample| !sample.failed)
+            && state.breaker_is_quiet()
+            && !breaker.measures_shares()
+        {
+            return None;
+        }
+        state.circuit(|circuit| circuit.settle(breaker, ticket, sample, now, random))
+    }
+
+    /// The breaker's rejection of a retry that would start after `delay`.
+    pub(crate) fn rejection_after(&self, delay: Duration, now: Timestamp) -> Option<Rejection> {
+        let (_, state) = (self.breaker()).filter(|(_, state)| !state.breaker_is_closed())?;
+        state.circuit(|circuit| circuit.rejection_after(delay, now))
+    }
+
+    /// Whether the breaker, if there is one, is closed and few attempts fail.
+    pub(crate) fn breaker_allows_hedges(&self, _now: Timestamp) -> bool {
+        (self.breaker())
+            .is_none_or(|(breaker, state)| state.circuit(|circuit| circuit.is_calm(breaker)))
+    }
+
+    /// Whether an answer would leave the breaker and the estimates as they are.
+    #[inline]
+    pub(crate) fn answer_changes_nothing(&self) -> bool {
+        let owner = self.policy.breaker_owner;
+        !self.settings().samples_successes
+            && owner.is_none_or(|owner| !owner.settings().samples_successes)
+            && self.breaker_state().breaker_is_quiet()
+    }
+
+    /// Counts a success. Call it once for each, and then [`deposit`](Self::deposit) if it says so.
+    #[inline]
+    pub(crate) fn count_success(&self) -> bool {
+        !self.budget_state().bucket_is_full()
+    }
+
+    pub(crate) fn deposit(&self, now: Timestamp) {
+        if let Some((budget, state)) = self.budget() {
+            state.bucket(|bucket| bucket.deposit(budget, now));
+        }
+    }
+
+    /// Pays for a retry or a hedge. Work that `holds_back` leaves half the budget.
+    pub(crate) fn spend(&self, holds_back: bool, now: Timestamp) -> Result<(), Empty> {
+        self.budget().map_or(Ok(()), |(budget, state)| {
+            state.bucket(|bucket| bucket.spend(budget, now, holds_back))
+        })
+    }
+
+    /// Returns the token of a retry or hedge that never reached the dependency.
+    pub(crate) fn refund(&self) {
+        if let Some((_, state)) = self.budget() {
+            state.bucket(|bucket| bucket.refund());
+        }
+    }
+}

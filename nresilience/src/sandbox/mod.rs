@@ -1,0 +1,31 @@
+//! The one place where the test kit reaches the rest of the library.
+//!
+//! Without the `testing` feature every type here is empty and every function does
+//! nothing, so no caller needs a `cfg`.
+
+#[cfg(not(feature = "testing"))]
+mod absent;
+#[cfg(feature = "testing")]
+mod faults;
+#[cfg(feature = "testing")]
+mod per_sandbox;
+#[cfg(feature = "testing")]
+mod state;
+
+#[cfg(not(feature = "testing"))]
+pub use absent::Injection;
+#[cfg(not(feature = "testing"))]
+pub(crate) use absent::{FaultRule, PerSandbox, SandboxRef};
+#[cfg(feature = "testing")]
+pub use faults::{Faults, Injection};
+#[cfg(feature = "testing")]
+pub(crate) use {
+    faults::{FaultRule, Rule},
+    per_sandbox::PerSandbox,
+    state::{SandboxRef, SandboxState},
+};
+
+/// A number in `[0, 1)`, for jitter.
+pub(crate) fn random() -> f64 {
+    SandboxRef::current().random().unwrap_or_else(fastrand::f64)
+}

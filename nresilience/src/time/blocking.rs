@@ -1,0 +1,67 @@
+//! Waiting on a plain thread, with no runtime.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Instant;
+
+use tokio::task::coop::unconstrained;
+
+thread_local! {
+    static PARKER: Arc<Parker> = Arc::new(Parker {
+        thread: thread::current(),
+        woken: AtomicBool::new(false),
+    });
+    /// The waker that `block_on` is polling with, as the address of its data.
+    static POLLING: Cell<usize> = const { Cell::new(0) };
+    /// The earliest time that a sleep asked for during that poll.
+    static ALARM: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+struct Parker {
+    thread: Thread,
+    woken: AtomicBool,
+}
+
+impl Wake for Parker {
+    fn wake(self: Arc<Self>) {
+        self.woken.store(true, Ordering::Release);
+        self.thread.unpark();
+    }
+}
+
+/// Runs `future` on this thread, which sleeps while it is pending.
+pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
+    // The thread may belong to a runtime, which would otherwise ration its polls.
+    let mut future = pin!(unconstrained(future));
+    let parker = PARKER.with(Arc::clone);
+    let waker = Waker::from(parker.clone());
+    POLLING.set(waker.data().addr());
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return output;
+        }
+        let alarm = ALARM.take();
+        while !parker.woken.swap(false, Ordering::Acquire) {
+            match alarm.map(|alarm| alarm.checked_duration_since(Instant::now())) {
+                None => thread::park(),
+                Some(Some(left)) => thread::park_timeout(left),
+                Some(None) => break,
+            }
+        }
+    }
+}
+
+/// Whether `cx` is that of [`block_on`], and not of a runtime.
+pub(super) fn is_blocking(cx: &Context<'_>) -> bool {
+    let polling = POLLING.get();
+    polling != 0 && polling == cx.waker().data().addr()
+}
+
+/// Has [`block_on`] poll again at `instant`, if nothing wakes it sooner.
+pub(super) fn wake_at(instant: Instant) {
+    ALARM.set(Some(ALARM.get().map_or(instant, |set| set.min(instant))));
+}

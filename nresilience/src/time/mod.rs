@@ -1,0 +1,11 @@
+//! The clock and the timers. No other folder of the core names a runtime's.
+
+mod blocking;
+mod clock;
+mod sleep;
+mod timer;
+
+pub(crate) use blocking::block_on;
+pub(crate) use clock::{Instant, Stopwatch, instant, now, timestamp};
+pub(crate) use sleep::{Sleep, sleep_until, timeout_at};
+pub(crate) use timer::Timer;

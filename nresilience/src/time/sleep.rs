@@ -1,0 +1,60 @@
+//! A sleep that works in a tokio task, and under [`block_on`](super::block_on).
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use tokio::task::coop::unconstrained;
+
+use super::{blocking, instant, now};
+use crate::timestamp::Timestamp;
+
+/// The future of [`sleep_until`]. It allocates when it is first polled in a task.
+#[must_use = "futures do nothing unless awaited"]
+pub(crate) struct Sleep {
+    until: Timestamp,
+    timer: Option<Pin<Box<tokio::time::Sleep>>>,
+    /// The end by the system's clock, which a thread sleeps by even if tokio's is paused.
+    on_thread: Option<Instant>,
+}
+
+/// Completes at `until`, which may be never.
+pub(crate) fn sleep_until(until: Timestamp) -> Sleep {
+    Sleep {
+        until,
+        timer: None,
+        on_thread: None,
+    }
+}
+
+impl Future for Sleep {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let until = self.until;
+        if until == Timestamp::NEVER {
+            return Poll::Pending;
+        }
+        if !blocking::is_blocking(cx) {
+            let start = || Box::pin(tokio::time::sleep_until(instant(until)));
+            return pin!(unconstrained(self.timer.get_or_insert_with(start))).poll(cx);
+        }
+        let end = *(self.on_thread).get_or_insert_with(|| Instant::now() + until.since(now()));
+        if end <= Instant::now() {
+            return Poll::Ready(());
+        }
+        blocking::wake_at(end);
+        Poll::Pending
+    }
+}
+
+/// The output of `future`, or `None` if it is still pending at `until`.
+pub(crate) async fn timeout_at<F: Future>(until: Timestamp, future: F) -> Option<F::Output> {
+    let (mut future, mut sleep) = (pin!(future), sleep_until(until));
+    poll_fn(|cx| match future.as_mut().poll(cx) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending => Pin::new(&mut sleep).poll(cx).map(|()| None),
+    })
+    .await
+}
