@@ -86,12 +86,13 @@ mod sandbox;
 
 mod policy;
 
-mod attempt;
 mod drain;
+mod limit;
+
+mod attempt;
 mod telemetry;
 
 mod call;
-mod limit;
 
 #[cfg(feature = "config")]
 pub mod config;
@@ -117,6 +118,7 @@ pub mod tower;
 #[path = "support/mod.rs"]
 pub mod __private;
 
+pub use attempt::permit::{OwnedPermit, Permit};
 pub use attempt::{Attempt, Deadline, Scoped, inherit};
 pub use call::{Reported, Run};
 pub use classify::Classify;
@@ -131,7 +133,7 @@ pub use error::{Error, ErrorKind};
 pub use event::{Event, EventKind, HedgeGate};
 pub use failure::{Failure, Report, StopReason};
 pub use invalid::{InvalidPolicy, Problem};
-pub use limit::{Limiter, OwnedPermit, Permit, Weighted};
+pub use limit::{Limiter, Weighted};
 pub use log::AttemptRecord;
 #[cfg(feature = "macros")]
 pub use nresilience_macros::{Classify, resilient};

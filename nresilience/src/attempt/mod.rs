@@ -11,6 +11,7 @@ mod entry;
 mod frame;
 #[cfg(feature = "redis")]
 pub(crate) mod notice;
+pub(crate) mod permit;
 mod scope;
 
 use std::cell::Cell;
@@ -171,6 +172,11 @@ pub(crate) fn task_id() -> u64 {
 /// When a wait for permits must end.
 pub(crate) fn queue_deadline() -> Timestamp {
     moment_of(Frame::end)
+}
+
+/// When the innermost call must end.
+pub(crate) fn call_deadline() -> Timestamp {
+    moment_of(|frame| frame.deadline)
 }
 
 /// Whether the work is being dropped for a timeout that counts against its dependency.

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use super::hook::{Awaited, Reply};
 use super::places::{Judge, OnRetry, Slot};
 use super::{Operation, Outcome, step};
-use crate::limit::{Acquire, Claims, Permits, Weighted};
+use crate::attempt::permit::{Acquire, Claims, Permits, Weighted};
 
 /// What each attempt has a copy of, beside its body.
 #[derive(Clone)]

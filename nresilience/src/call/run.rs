@@ -11,8 +11,8 @@ use pin_project_lite::pin_project;
 use super::places::{Absent, ByError, ByFunction, ByValue, Given, Judge, OnRetry, Slot, Vacant};
 use super::recipe::{Hooks, Recipe, Steps};
 use super::{Execution, Hook, Overlap};
+use crate::attempt::permit::{Claims, Limits, Weighted};
 use crate::failure::Summary;
-use crate::limit::{Claims, Limits, Weighted};
 use crate::policy::{Overrides, Plan, keyed};
 use crate::{Classify, Failure, Policy, Report, Verdict};
 

@@ -12,8 +12,8 @@
 //! With or without hooks, `inject!()` comes last before the body.
 
 use super::Outcome;
+use crate::attempt::permit::{Acquire, Weighted};
 use crate::attempt::{self, Phase};
-use crate::limit::{Acquire, Weighted};
 use crate::{Attempt, Verdict};
 
 #[inline]

@@ -16,7 +16,7 @@ use crate::timestamp::Timestamp;
 const ASIDE_FRACTION: u32 = 1024;
 const ASIDE_MOST: u32 = 64;
 
-pub(super) struct Gate {
+pub(crate) struct Gate {
     /// Permits of a fast rate limiter that can be taken without the lock or the
     /// clock. They count as taken when the lock is next held, which is later than
     /// the truth, so the rate is never exceeded.
@@ -36,10 +36,10 @@ struct Counted {
 }
 
 /// A place in the queue.
-pub(super) struct Place<'a>(&'a Gate);
+pub(crate) struct Place<'a>(&'a Gate);
 
 impl Gate {
-    pub(super) const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self {
             aside: AtomicU32::new(0),
             counted: Mutex::new(Counted {
@@ -53,13 +53,13 @@ impl Gate {
     }
 
     #[inline]
-    pub(super) fn queued(&self) -> u32 {
+    pub(crate) fn queued(&self) -> u32 {
         self.queued.load(Ordering::SeqCst)
     }
 
     /// Takes `weight`, whoever is waiting.
     #[inline]
-    pub(super) fn take(&self, rule: &Rule, weight: u32) -> Result<(), Shortage> {
+    pub(crate) fn take(&self, rule: &Rule, weight: u32) -> Result<(), Shortage> {
         match self
             .aside
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
@@ -106,7 +106,7 @@ impl Gate {
     }
 
     /// Undoes a `take`, or ends a loan.
-    pub(super) fn give_back(&self, rule: &Rule, weight: u32, timing: Option<Timing>) {
+    pub(crate) fn give_back(&self, rule: &Rule, weight: u32, timing: Option<Timing>) {
         self.count(rule, |counted, _| {
             counted.meter.give_back(rule, weight);
             if let Some(timing) = timing {
@@ -119,7 +119,7 @@ impl Gate {
     }
 
     /// The pushback for a caller that is refused.
-    pub(super) fn pushback(
+    pub(crate) fn pushback(
         &self,
         rule: &Rule,
         weight: u32,
@@ -133,12 +133,12 @@ impl Gate {
         }))
     }
 
-    pub(super) fn reading(&self, rule: &Rule) -> (u32, u32) {
+    pub(crate) fn reading(&self, rule: &Rule) -> (u32, u32) {
         self.count(rule, |counted, now| counted.meter.reading(rule, now))
     }
 
     /// A place in the queue, if fewer than `length` are in it.
-    pub(super) fn join(&self, length: u32) -> Option<Place<'_>> {
+    pub(crate) fn join(&self, length: u32) -> Option<Place<'_>> {
         let one_more = |queued: u32| (queued < length).then(|| queued + 1);
         self.queued
             .fetch_update(Ordering::SeqCst, Ordering::SeqCst, one_more)
@@ -149,12 +149,12 @@ impl Gate {
 
 impl Place<'_> {
     /// Waits for the head of the queue, and holds it.
-    pub(super) async fn head(&self) -> tokio::sync::MutexGuard<'_, ()> {
+    pub(crate) async fn head(&self) -> tokio::sync::MutexGuard<'_, ()> {
         self.0.head.lock().await
     }
 
     /// Waits for the head of the queue, then until it has taken `weight`.
-    pub(super) async fn take(self, rule: &Rule, weight: u32) {
+    pub(crate) async fn take(self, rule: &Rule, weight: u32) {
         let _head = self.head().await;
         while let Err(shortage) = self.0.take(rule, weight) {
             let returned = self.0.returned.notified();

@@ -1,26 +1,19 @@
 //! Limiters: refusing or queueing work in this process, before it reaches a dependency.
 
-mod acquire;
+mod claim;
 #[cfg(feature = "redis")]
-mod fleet;
+pub(crate) mod fleet;
 mod gate;
-mod owned;
-mod permit;
-#[cfg(any(feature = "reqwest", feature = "tower"))]
-mod set;
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+#[cfg(feature = "redis")]
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use acquire::Acquire;
+pub use claim::{Claims, Limits, Weighted};
 #[cfg(feature = "redis")]
 pub(crate) use fleet::{Answer, Exchange, Ledger, Request};
-pub use owned::OwnedPermit;
-pub use permit::{Claims, Limits, Permit, Permits, Weighted};
-#[cfg(any(feature = "reqwest", feature = "tower"))]
-pub(crate) use set::LimiterSet;
 
 use crate::control::limiter::Rule;
 use crate::invalid::Problems;
@@ -52,14 +45,14 @@ use gate::Gate;
 /// # }
 /// ```
 pub struct Limiter {
-    rule: Rule,
+    pub(crate) rule: Rule,
     name: Option<&'static str>,
     owned_name: Option<Box<str>>,
-    queue: u32,
+    pub(crate) queue: u32,
     gate: Gate,
     in_sandbox: PerSandbox<Self>,
     #[cfg(feature = "redis")]
-    fleet: Option<Arc<fleet::Fleet>>,
+    pub(crate) fleet: Option<Arc<fleet::Fleet>>,
 }
 
 impl Limiter {
@@ -237,39 +230,6 @@ impl Limiter {
         Weighted::new(self, weight.try_into().unwrap_or(u64::MAX))
     }
 
-    /// Takes one permit, waiting for it only if there is a [`queue`](Self::queue).
-    ///
-    /// ```
-    /// use nresilience::{ErrorKind, Limiter};
-    ///
-    /// static EXPORTS: Limiter = Limiter::concurrency(1);
-    ///
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
-    /// let permit = EXPORTS.acquire().await.unwrap();
-    /// assert_eq!(EXPORTS.acquire().await.unwrap_err().kind(), ErrorKind::Refused);
-    /// drop(permit);
-    /// assert!(EXPORTS.acquire().await.is_ok());
-    /// # }
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// A refusal, with the time until a permit where that is known.
-    #[inline]
-    pub fn acquire(&self) -> impl Future<Output = Result<Permit<'_>, Error>> + Send {
-        self.weight(1).acquire()
-    }
-
-    /// As [`acquire`](Self::acquire), for a permit that keeps the limiter alive, and
-    /// so can move into a task or a stream. That of a `static` limiter can anyway.
-    ///
-    /// # Errors
-    ///
-    /// A refusal, with the time until a permit where that is known.
-    pub async fn acquire_owned(self: Arc<Self>) -> Result<OwnedPermit, Error> {
-        OwnedPermit::acquire(self).await
-    }
-
     /// The most permits that can be in use: the burst, the quota, or the
     /// concurrency limit as it stands.
     pub fn limit(&self) -> u32 {
@@ -311,7 +271,7 @@ impl Limiter {
     }
 
     #[inline]
-    fn acting_in(&self, sandbox: &SandboxRef) -> &Self {
+    pub(crate) fn acting_in(&self, sandbox: &SandboxRef) -> &Self {
         (self.in_sandbox.get(sandbox, || self.stand_in())).unwrap_or(self)
     }
 
@@ -325,7 +285,7 @@ impl Limiter {
     }
 
     #[inline]
-    fn gate(&self) -> &Gate {
+    pub(crate) fn gate(&self) -> &Gate {
         &self.gate
     }
 
@@ -337,7 +297,7 @@ impl Limiter {
         self.gate().reading(&self.rule)
     }
 
-    fn refusal(&self, retry_after: Option<Duration>) -> Error {
+    pub(crate) fn refusal(&self, retry_after: Option<Duration>) -> Error {
         match &self.owned_name {
             Some(name) => Error::refused(name.to_string(), retry_after),
             None => Error::refused(self.static_title(), retry_after),

@@ -13,7 +13,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::LimitBody;
-use crate::limit::{Acquire, Permits};
+use crate::attempt::permit::{Acquire, Permits};
 use crate::{Deadline, Error, Limiter, Verdict, Weighted};
 
 /// Takes a permit of a [`Limiter`] for each request, and answers 503 when there is none.

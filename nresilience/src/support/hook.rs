@@ -5,8 +5,8 @@ use std::future::{Ready, ready};
 
 use super::probe::{Displayer, Last, Probe};
 use super::returns::Opened;
+use crate::attempt::permit::{Claims, Permits};
 use crate::call::{Outcome, step};
-use crate::limit::{Claims, Permits};
 use crate::{Attempt, Verdict};
 
 /// Runs a closure that may give away what it borrows.

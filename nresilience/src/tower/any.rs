@@ -9,8 +9,8 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::ResponseFuture;
+use crate::attempt::permit::LimiterSet;
 use crate::call::{Execution, Outcome, Overlap, step};
-use crate::limit::LimiterSet;
 use crate::policy::Plan;
 use crate::{Classify, Failure, Limiter, Policy, Verdict};
 

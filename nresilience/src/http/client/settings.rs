@@ -10,8 +10,8 @@ use http::HeaderName;
 use super::RequestHead;
 use super::options::Shared;
 use super::quota::QuotaTable;
+use crate::attempt::permit::LimiterSet;
 use crate::http::names;
-use crate::limit::LimiterSet;
 use crate::policy::keyed;
 use crate::{Limiter, Policy};
 

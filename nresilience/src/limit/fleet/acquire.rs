@@ -17,7 +17,7 @@ type Wait = Option<Duration>;
 
 /// Takes every claim, or refuses. As for local limiters, it waits in one queue at
 /// a time and holds nothing meanwhile.
-pub(in crate::limit) async fn take_all(mut claims: Vec<Weighted<'_>>) -> Result<(), Error> {
+pub(crate) async fn take_all(mut claims: Vec<Weighted<'_>>) -> Result<(), Error> {
     claims.retain(|claim| claim.weight > 0);
     // A refusal in this process then costs no round trip.
     claims.sort_by_key(|claim| claim.limiter.fleet.is_some());
@@ -75,7 +75,7 @@ async fn take_rest<'a>(
 
 /// Running out of time on a store, as in a queue, is a refusal and not a failure.
 async fn in_time<T>(claim: &Weighted<'_>, work: impl Future<Output = T>) -> Result<T, Error> {
-    match attempt::moment_of(attempt::Frame::end) {
+    match attempt::queue_deadline() {
         Timestamp::NEVER => Ok(work.await),
         end => timeout_at(time::instant(end), work)
             .await

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-pub(super) use acquire::take_all;
+pub(crate) use acquire::take_all;
 pub(crate) use ledger::{Answer, Exchange, Ledger, Request};
 
 use super::Limiter;
@@ -26,7 +26,7 @@ use crate::{EventKind, InvalidPolicy};
 /// How often a store that has failed is tried again, while there are callers.
 const PROBE_EVERY: Duration = Duration::from_millis(500);
 
-pub(super) struct Fleet {
+pub(crate) struct Fleet {
     ledger: Box<dyn Ledger>,
     /// This process's part of the rate or the quota, for when the store fails.
     share: u32,

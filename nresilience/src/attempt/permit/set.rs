@@ -3,8 +3,8 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
 
-use super::{Claims, Limiter, Permits, Weighted, acquire};
-use crate::Error;
+use super::{Claims, Permits, Weighted, acquire};
+use crate::{Error, Limiter};
 
 #[derive(Clone, Default)]
 pub(crate) struct LimiterSet(Vec<Arc<dyn Borrow<Limiter> + Send + Sync>>);

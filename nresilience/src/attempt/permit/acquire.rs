@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use tokio::time::timeout_at;
 
 use super::{Permits, Weighted};
-use crate::attempt::{self, Frame};
+use crate::attempt;
 use crate::control::limiter::Shortage;
 use crate::error::Cause;
 use crate::timestamp::Timestamp;
@@ -84,7 +84,7 @@ pub(super) fn begin<'a>(claims: &[Weighted<'a>]) -> Result<Option<Waiting<'a>>, 
 #[cfg(feature = "redis")]
 #[inline(never)]
 fn ask_the_store<'a>(claims: &[Weighted<'a>]) -> Waiting<'a> {
-    Box::pin(super::fleet::take_all(claims.to_vec()))
+    Box::pin(crate::limit::fleet::take_all(claims.to_vec()))
 }
 
 /// Takes every claim but the one that is `held`, or else gives all back. Only a
@@ -130,7 +130,7 @@ fn queue_or_refuse<'a>(claims: &[Weighted<'a>], short: Short) -> Result<Waiting<
 /// Waits in one queue at a time and holds nothing meanwhile, so that callers
 /// who name limiters in different orders cannot block each other.
 async fn wait(claims: Vec<Weighted<'_>>, mut short: Short) -> Result<(), Error> {
-    let end = attempt::moment_of(Frame::end);
+    let end = attempt::queue_deadline();
     loop {
         let claim = &claims[short.index];
         let limiter = claim.limiter;

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::permit::end_loan;
-use super::{Limiter, Weighted};
+use super::permits::end_loan;
 use crate::Error;
+use crate::limit::{Limiter, Weighted};
 use crate::sandbox::SandboxRef;
 use crate::timestamp::Timestamp;
 

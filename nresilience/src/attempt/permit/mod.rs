@@ -1,0 +1,18 @@
+//! Taking permits and holding them, under the bounds of the attempt that the code is in.
+
+mod acquire;
+mod by_hand;
+mod owned;
+mod permits;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+mod set;
+
+pub use acquire::Acquire;
+pub use by_hand::Permit;
+pub use owned::OwnedPermit;
+pub use permits::Permits;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) use set::LimiterSet;
+
+pub(crate) use crate::limit::Weighted;
+pub use crate::limit::{Claims, Limits};
