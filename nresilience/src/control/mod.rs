@@ -49,6 +49,7 @@ macro_rules! settings {
 
 pub(crate) mod backoff;
 pub(crate) mod breaker;
+pub(crate) mod bucket;
 pub(crate) mod budget;
 pub(crate) mod ceiling;
 #[cfg(feature = "config")]

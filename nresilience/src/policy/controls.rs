@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Plan;
 use crate::control::breaker::{Caller, Evidence, Rejection, Sample, Ticket, Transition};
-use crate::control::budget::Empty;
+use crate::control::bucket::Empty;
 use crate::sandbox::random;
 use crate::timestamp::Timestamp;
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::keyed::{Evict, Worth};
 use crate::BreakerState;
 use crate::control::breaker::{Circuit, Ticket};
-use crate::control::budget::Bucket;
+use crate::control::bucket::Bucket;
 use crate::control::hedge::HedgeRate;
 use crate::control::latency::Estimate;
 use crate::sync::lock;
