@@ -78,6 +78,8 @@ mod timestamp;
 mod verdict;
 
 // Each layer from here on uses only those before it.
+mod settings;
+
 mod control;
 
 mod time;
@@ -122,11 +124,7 @@ pub use attempt::permit::{OwnedPermit, Permit};
 pub use attempt::{Attempt, Deadline, Scoped, inherit};
 pub use call::{Reported, Run};
 pub use classify::Classify;
-pub use control::backoff::{Backoff, Jitter};
-pub use control::breaker::{Breaker, BreakerState};
-pub use control::budget::Budget;
-pub use control::ceiling::Ceiling;
-pub use control::hedge::Hedge;
+pub use control::breaker::BreakerState;
 pub use criticality::Criticality;
 pub use drain::{drain, is_draining};
 pub use error::{Error, ErrorKind};
@@ -138,4 +136,5 @@ pub use log::AttemptRecord;
 #[cfg(feature = "macros")]
 pub use nresilience_macros::{Classify, resilient};
 pub use policy::{Policy, PolicyBuilder, PolicyStatus};
+pub use settings::{Backoff, Breaker, Budget, Ceiling, Hedge, Jitter};
 pub use verdict::{Verdict, VerdictKind};

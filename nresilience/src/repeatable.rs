@@ -19,4 +19,13 @@ impl Repeatable {
             Self::Never
         }
     }
+
+    /// `Ord::min`, which is not `const`.
+    pub(crate) const fn stricter(self, other: Self) -> Self {
+        if (self as u8) < other as u8 {
+            self
+        } else {
+            other
+        }
+    }
 }

@@ -16,6 +16,7 @@ mod model;
 mod returns;
 mod settings;
 mod shared;
+mod table;
 mod tokens;
 
 use proc_macro2::TokenStream;

@@ -2,7 +2,7 @@
 //! every rule about their values.
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{Error, Expr, Lit, LitStr, Result, UnOp};
 
 use super::attr::{self, Entry, Form};
@@ -63,26 +63,28 @@ impl Reader<'_> {
         if let Form::Value(value) = &entry.form {
             self.require_constant(name, value)?;
         }
+        let mut method_named = |name: String| {
+            self.settings.written.push((path.to_owned(), span));
+            let method = Ident::new(&name, span);
+            Ok(quote!(.#method()))
+        };
         let argument = match key.value {
-            Value::Group(..) if is_off(entry) => None,
-            Value::Group(ty, keys) => Some(self.group(ty, keys, entry)?),
-            Value::Flag if matches!(entry.form, Form::Bare) => Some(quote!(true)),
-            Value::Flag => Some(flag(name, entry.value("false")?)?),
-            Value::Count => Some(count(name, entry.value("3")?)?),
-            Value::Float => Some(float(name, entry.value("0.5")?)?),
-            Value::Duration => Some(duration::expand(entry.value(r#""5s""#)?, self.runtime)?),
-            Value::Jitter => Some(self.jitter(entry.value(r#""equal""#)?)?),
-            Value::Text => Some(entry.value(r#""payments""#)?.to_token_stream()),
-            Value::Function => Some(entry.value("my_function")?.to_token_stream()),
+            Value::Group(..) if is_off(entry) => return method_named(format!("no_{name}")),
+            Value::Repeatable if is_if_unsent(entry)? => {
+                return method_named(format!("{name}_if_unsent"));
+            }
+            Value::Group(ty, keys) => self.group(ty, keys, entry)?,
+            Value::Flag | Value::Repeatable if matches!(entry.form, Form::Bare) => quote!(true),
+            Value::Flag | Value::Repeatable => flag(name, entry.value("false")?)?,
+            Value::Count => count(name, entry.value("3")?)?,
+            Value::Float => float(name, entry.value("0.5")?)?,
+            Value::Duration => duration::expand(entry.value(r#""5s""#)?, self.runtime)?,
+            Value::Jitter => self.jitter(entry.value(r#""equal""#)?)?,
+            Value::Text => entry.value(r#""payments""#)?.to_token_stream(),
+            Value::Function => entry.value("my_function")?.to_token_stream(),
         };
         self.settings.written.push((path.to_owned(), span));
-        Ok(match argument {
-            Some(argument) => quote!(.#method(#argument)),
-            None => {
-                let method = format_ident!("no_{name}", span = span);
-                quote!(.#method())
-            }
-        })
+        Ok(quote!(.#method(#argument)))
     }
 
     fn group(&mut self, ty: &str, keys: &'static [Key], entry: &Entry) -> Result<TokenStream> {
@@ -159,6 +161,22 @@ pub(super) fn is_off(entry: &Entry) -> bool {
         return false;
     };
     matches!(literal(value), Some(Lit::Bool(on)) if !on.value)
+}
+
+/// Whether the entry is `repeatable = "if_unsent"`, and not a `bool`.
+fn is_if_unsent(entry: &Entry) -> Result<bool> {
+    let Form::Value(value) = &entry.form else {
+        return Ok(false);
+    };
+    let message = match (literal(value), bare(value)) {
+        (Some(Lit::Str(text)), _) if text.value() == "if_unsent" => return Ok(true),
+        (None, Expr::Path(path)) if path.path.is_ident("if_unsent") => {
+            r#"this value goes in quotes: write `repeatable = "if_unsent"`"#
+        }
+        (None | Some(Lit::Bool(_)), _) => return Ok(false),
+        (Some(_), _) => r#"`repeatable` is `true` or `false` without quotes, or `"if_unsent"`"#,
+    };
+    Err(Error::new_spanned(value, message))
 }
 
 fn flag(key: &str, value: &Expr) -> Result<TokenStream> {

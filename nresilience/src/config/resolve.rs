@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::error::quoted;
+use super::keys::{Field, Fields};
 use super::tree::{Entry, Value};
 use super::{Config, Problem, keys, suggest};
 use crate::Policy;
-use crate::control::field::{Field, Fields};
 use crate::invalid::Problems;
-use crate::policy::layer::Layer;
+use crate::repeatable::Repeatable;
+use crate::settings::Layer;
 
 /// How many policies a message lists.
 const LISTED: usize = 10;
@@ -25,7 +26,7 @@ pub(super) struct Change {
 
 impl Change {
     pub(super) const NONE: Self = Self {
-        layer: Layer::EMPTY,
+        layer: Layer::new(),
         entries: Vec::new(),
     };
 }
@@ -75,7 +76,7 @@ pub(super) fn assign<'c, 'n>(
             Some(name) => format!("policy {name:?} is set twice: keep one"),
             None => {
                 // Its keys may be wrong too.
-                Reader::new(section, problems).read(section);
+                let _ = Reader::new(section, problems).read(section);
                 unknown_policy(&section.key, names, problems.len())
             }
         };
@@ -143,7 +144,7 @@ impl<'a> Reader<'a> {
     }
 
     fn read(&mut self, section: &Entry) -> Layer {
-        let mut layer = Layer::EMPTY;
+        let mut layer = Layer::new();
         match &section.value {
             Value::Null => {}
             Value::Table(entries) => self.read_table("", entries, keys::of(&mut layer)),
@@ -191,10 +192,11 @@ impl<'a> Reader<'a> {
                 duration => format!("{duration:?}"),
             },
             Field::Jitter(place) => format!("{:?}", place.insert(value.jitter()?)).to_lowercase(),
-            Field::Repeatable(place) => {
-                **place = Some(crate::repeatable::Repeatable::from_bool(value.flag()?));
-                value.flag()?.to_string()
-            }
+            Field::Repeatable(place) => match place.insert(value.repeatable()?) {
+                Repeatable::Always => "true".into(),
+                Repeatable::IfUnsent => "if_unsent".into(),
+                Repeatable::Never => "false".into(),
+            },
             Field::Code => return Err("only the code can set this"),
             Field::Group(group) => {
                 if let Value::Table(entries) = value {
@@ -216,7 +218,10 @@ impl<'a> Reader<'a> {
     fn turn_on_backoff(&self, layer: &mut Layer, policy: &Policy) {
         let bare = self.entries.iter().any(|entry| entry == "backoff = true");
         if bare && policy.written().call.backoff.custom.is_some() {
-            layer.call.backoff = layer.call.backoff.factor(2.0);
+            layer.call.backoff = layer
+                .call
+                .backoff
+                .factor(layer.call.backoff.or_defaults().factor);
         }
     }
 

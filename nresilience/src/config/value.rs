@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::suggest::folded;
+use super::suggest::{self, folded};
 use super::tree::Value;
+use crate::repeatable::Repeatable;
 use crate::{Jitter, duration};
 
 /// The error says what to write.
@@ -40,6 +41,14 @@ impl Value {
             (_, "true" | "on" | "yes") => Ok(true),
             (_, "false" | "off" | "no") => Ok(false),
             _ => Err("write true or false"),
+        }
+    }
+
+    pub(super) fn repeatable(&self) -> Read<Repeatable> {
+        match self.flag() {
+            Ok(flag) => Ok(Repeatable::from_bool(flag)),
+            Err(_) if suggest::key(&self.word()) == "if_unsent" => Ok(Repeatable::IfUnsent),
+            Err(_) => Err(r#"write true, false or "if_unsent""#),
         }
     }
 

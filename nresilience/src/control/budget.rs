@@ -2,35 +2,9 @@
 
 use super::not_a_share;
 use crate::invalid::Problems;
-
-settings! {
-    /// A limit on retries and hedges, as a share of the calls that succeed.
-    ///
-    /// A token bucket that starts full. A retry or a hedge spends a token; a
-    /// first attempt and a retry after a local refusal never do. Retries never
-    /// exceed `fraction` times the successes, plus the floor rate, plus one
-    /// `burst`: in an outage, 100 calls a second send about 103 attempts.
-    ///
-    /// ```
-    /// use nresilience::{Budget, Policy};
-    ///
-    /// static SEARCH: Policy = Policy::http().budget(Budget::new().fraction(0.2)).build();
-    /// ```
-    pub struct Budget {
-        /// The tokens that each success deposits, in (0, 1]. Default: 0.1.
-        fraction: f64,
-        /// The floor: tokens that accrue each second whatever happens. Default: 3.
-        min_per_second: f64,
-        /// The capacity. Default: ten seconds of the floor, and at least 1.
-        burst: u32,
-    }
-}
+use crate::settings::Budget;
 
 impl Budget {
-    pub(crate) const fn over(&self, base: &Self) -> Self {
-        self.or(base)
-    }
-
     pub(crate) const fn check(&self, problems: &mut Problems) {
         problems.add_if(
             not_a_share(self.fraction),
@@ -50,11 +24,11 @@ impl Budget {
     }
 
     pub(crate) fn deposit(&self) -> f64 {
-        self.fraction.unwrap_or(0.1)
+        self.or_defaults().fraction
     }
 
     pub(crate) fn floor(&self) -> f64 {
-        self.min_per_second.unwrap_or(3.0)
+        self.or_defaults().min_per_second
     }
 
     pub(crate) fn capacity(&self) -> f64 {

@@ -6,39 +6,10 @@ use super::latency::Estimate;
 use super::share::Spacer;
 use super::{is_zero, not_an_upper_quantile};
 use crate::invalid::Problems;
+use crate::settings::Hedge;
 use crate::timestamp::Timestamp;
 
-settings! {
-    /// Starts another attempt beside one that has run longer than is usual.
-    /// The first to succeed wins, and the others are dropped.
-    ///
-    /// Each hedge counts as an attempt and spends a token of the retry budget.
-    /// None starts until 20 attempts have succeeded, or while the breaker is
-    /// halfway to opening.
-    ///
-    /// ```
-    /// use nresilience::{Hedge, Policy};
-    ///
-    /// static SEARCH: Policy = Policy::http().hedge(Hedge::new().quantile(0.9)).build();
-    /// ```
-    pub struct Hedge {
-        /// Hedge after this quantile of the live latency, in [0.5, 1). Default: 0.95.
-        quantile: f64,
-        /// The most copies in flight, the first included; at least 2. More than 64
-        /// count as 64. Default: 2.
-        max_concurrent: u32,
-        /// Never hedge sooner than this. Default: 10 ms.
-        min_delay: Duration,
-        /// How far back latency is measured. Default: 30 s.
-        window: Duration,
-    }
-}
-
 impl Hedge {
-    pub(crate) const fn over(&self, base: &Self) -> Self {
-        self.or(base)
-    }
-
     pub(crate) const fn check(&self, problems: &mut Problems) {
         problems.add_if(
             not_an_upper_quantile(self.quantile),
@@ -58,17 +29,18 @@ impl Hedge {
     }
 
     pub(crate) fn most_copies(&self) -> u32 {
-        self.max_concurrent.unwrap_or(2).min(64)
+        self.or_defaults().max_concurrent
     }
 
     pub(crate) fn measured_over(&self) -> Duration {
-        self.window.unwrap_or(Duration::from_secs(30))
+        self.or_defaults().window
     }
 
     /// How long an attempt runs before a hedge is due, once the estimate is warm.
     pub(crate) fn delay(&self, estimate: &mut Estimate, now: Timestamp) -> Option<Duration> {
-        let usual = estimate.quantile(self.quantile.unwrap_or(0.95), self.measured_over(), now)?;
-        Some(usual.max(self.min_delay.unwrap_or(Duration::from_millis(10))))
+        let values = self.or_defaults();
+        let usual = estimate.quantile(values.quantile, values.window, now)?;
+        Some(usual.max(values.min_delay))
     }
 }
 

@@ -2,11 +2,22 @@
 
 use std::time::Duration;
 
-use super::layer::{Layer, Settings, Switch};
-use super::overrides::per_call_setters;
-use super::{Listener, Name, Policy, Shared};
+use super::{Listener, Name, Policy, Settings, Shared};
 use crate::invalid::Problems;
+use crate::repeatable::Repeatable;
+use crate::settings::{Layer, Switch, setters, settings_table};
 use crate::{Backoff, Breaker, Budget, Ceiling, Event, Hedge, InvalidPolicy};
+
+/// The methods for the top-level keys.
+macro_rules! builder_setters {
+    ($(#[$meta:meta])* struct Overrides { $($rows:tt)* }) => {
+        setters!([written.call] $($rows)*);
+    };
+    ($(#[$meta:meta])* struct Layer { $($rows:tt)* } $($rest:tt)*) => {
+        setters!([written] $($rows)*);
+    };
+    ($($group:tt)*) => {};
+}
 
 /// The settings of a [`Policy`] that is not built yet. Every method is `const`.
 ///
@@ -19,6 +30,7 @@ pub struct PolicyBuilder {
     written: Layer,
     name: Name,
     listener: Option<fn(&Event<'_>)>,
+    /// An owner counts only while its control is unset in `written`, so that the last call wins.
     budget_owner: Option<&'static Policy>,
     breaker_owner: Option<&'static Policy>,
     #[cfg(feature = "metrics")]
@@ -29,7 +41,7 @@ impl PolicyBuilder {
     pub(super) const fn new(name: &'static str, preset: &'static Layer) -> Self {
         Self {
             preset,
-            written: Layer::EMPTY,
+            written: Layer::new(),
             name: Name::Given(name),
             listener: None,
             budget_owner: None,
@@ -52,23 +64,11 @@ impl PolicyBuilder {
         self
     }
 
-    per_call_setters!(written.call);
-
-    /// Limits retries and hedges to a share of the successes. On in every preset.
-    pub const fn budget(mut self, budget: Budget) -> Self {
-        (self.written.budget, self.budget_owner) = (Switch::On(budget), None);
-        self
-    }
-
-    /// Lets every call use all its attempts, however many other calls fail.
-    pub const fn no_budget(mut self) -> Self {
-        (self.written.budget, self.budget_owner) = (Switch::Off, None);
-        self
-    }
+    settings_table!(builder_setters);
 
     /// Shares the retry budget of `other`, settings and tokens.
     pub const fn budget_of(mut self, other: &'static Policy) -> Self {
-        self.written.budget = Switch::On(Budget::new());
+        self.written.budget = Switch::Unset;
         self.budget_owner = Some(match other.budget_owner {
             Some(owner) => owner,
             None => other,
@@ -76,72 +76,13 @@ impl PolicyBuilder {
         self
     }
 
-    /// Stops calling a dependency that is down. On in the `"http"` preset.
-    pub const fn breaker(mut self, breaker: Breaker) -> Self {
-        (self.written.breaker, self.breaker_owner) = (Switch::On(breaker), None);
-        self
-    }
-
-    /// Turns the breaker off.
-    pub const fn no_breaker(mut self) -> Self {
-        (self.written.breaker, self.breaker_owner) = (Switch::Off, None);
-        self
-    }
-
     /// Shares the breaker of `other`, settings and state.
     pub const fn breaker_of(mut self, other: &'static Policy) -> Self {
-        self.written.breaker = Switch::On(Breaker::new());
+        self.written.breaker = Switch::Unset;
         self.breaker_owner = Some(match other.breaker_owner {
             Some(owner) => owner,
             None => other,
         });
-        self
-    }
-
-    /// Starts a second attempt beside a slow one. Off by default.
-    pub const fn hedge(mut self, hedge: Hedge) -> Self {
-        self.written.hedge = Switch::On(hedge);
-        self
-    }
-
-    /// Turns hedging off.
-    pub const fn no_hedge(mut self) -> Self {
-        self.written.hedge = Switch::Off;
-        self
-    }
-
-    /// Gives up early on an attempt that is far slower than usual. Off by default.
-    pub const fn ceiling(mut self, ceiling: Ceiling) -> Self {
-        self.written.ceiling = Switch::On(ceiling);
-        self
-    }
-
-    /// Turns the ceiling off.
-    pub const fn no_ceiling(mut self) -> Self {
-        self.written.ceiling = Switch::Off;
-        self
-    }
-
-    /// Whether to obey a nearer [`Deadline`](crate::Deadline) from a scope or an
-    /// enclosing attempt. Default: `false`.
-    ///
-    /// A deadline that has passed fails the call without an attempt. A cut by a
-    /// scope's deadline is no evidence against the dependency.
-    pub const fn ambient_deadline(mut self, on: bool) -> Self {
-        self.written.ambient_deadline = Some(on);
-        self
-    }
-
-    /// Whether [`Sheddable`](crate::Criticality::Sheddable) work leaves half the
-    /// retry budget to others, and is never hedged. Default: `false`.
-    pub const fn ambient_criticality(mut self, on: bool) -> Self {
-        self.written.ambient_criticality = Some(on);
-        self
-    }
-
-    /// How many values of [`key`](crate::Run::key) have state of their own. Default: 1,024.
-    pub const fn max_keys(mut self, max_keys: u32) -> Self {
-        self.written.max_keys = Some(max_keys);
         self
     }
 
@@ -191,30 +132,44 @@ impl PolicyBuilder {
         self.problems().refuse(Some(key));
     }
 
+    /// Turns on each control that is shared, and forgets an owner that a later call replaced.
+    const fn with_shared_controls(mut self) -> Self {
+        match (self.written.budget, self.budget_owner) {
+            (Switch::Unset, Some(_)) => self.written.budget = Switch::On(Budget::new()),
+            _ => self.budget_owner = None,
+        }
+        match (self.written.breaker, self.breaker_owner) {
+            (Switch::Unset, Some(_)) => self.written.breaker = Switch::On(Breaker::new()),
+            _ => self.breaker_owner = None,
+        }
+        self
+    }
+
     const fn problems(&self) -> Problems {
-        let mut problems = Problems::new();
-        self.written.check(self.preset, &mut problems);
+        let (this, mut problems) = (self.with_shared_controls(), Problems::new());
+        this.written.check(self.preset, &mut problems);
         problems.add_if(
             matches!(self.name, Name::Given(name) if name.is_empty()),
             "name",
             "a policy's `name` cannot be empty",
         );
         problems.add_if(
-            matches!(self.budget_owner, Some(owner) if !owner.written.layer.budget.is_on()),
+            matches!(this.budget_owner, Some(owner) if !owner.written.layer.budget.is_on()),
             "budget_of",
             "`budget_of` names a policy that has no budget: give it one",
         );
         problems.add_if(
-            matches!(self.breaker_owner, Some(owner) if !owner.written.layer.breaker.is_on()),
+            matches!(this.breaker_owner, Some(owner) if !owner.written.layer.breaker.is_on()),
             "breaker_of",
             "`breaker_of` names a policy that has no breaker: give it one",
         );
         problems
     }
 
-    const fn assemble(self) -> Policy {
+    const fn assemble(mut self) -> Policy {
+        self = self.with_shared_controls();
         Policy {
-            written: Settings::new(self.written.over(self.preset)),
+            written: Settings::new(&self.written.over_preset(self.preset), None),
             name: self.name,
             owned_name: None,
             listener: match self.listener {

@@ -13,8 +13,6 @@ use std::sync::{Arc, OnceLock, RwLock};
 use crate::sync::unpoisoned;
 use crate::timestamp::Timestamp;
 
-pub(crate) const DEFAULT_ROOM: u32 = 1024;
-
 /// How many entries an eviction looks at before it settles for less than the best.
 const PATIENCE: usize = 64;
 

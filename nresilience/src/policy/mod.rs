@@ -1,13 +1,13 @@
 //! Policies: their settings, and the state that their calls share.
 
 mod builder;
+mod check;
 mod controls;
 pub(crate) mod keyed;
-pub(crate) mod layer;
 pub(crate) mod live;
-mod overrides;
 mod plan;
 mod presets;
+mod resolved;
 #[cfg(feature = "config")]
 pub(crate) mod revision;
 mod shared;
@@ -19,14 +19,14 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 pub use builder::PolicyBuilder;
-pub use overrides::Overrides;
 pub use plan::Plan;
 pub(crate) use shared::Shared;
 pub(crate) use state::State;
 pub use status::PolicyStatus;
 
+pub use crate::settings::Overrides;
 use crate::{Event, time};
-use layer::Settings;
+use resolved::Settings;
 
 /// How to call one dependency, with the breaker and budget that its calls share.
 ///
@@ -133,11 +133,7 @@ impl Policy {
     /// The state for a key, made if it is new. `None` if there is no room.
     fn state_for(&self, key: u64, label: &dyn Fn() -> Option<Box<str>>) -> Option<Arc<State>> {
         let shared = self.shared();
-        let room = self
-            .settings()
-            .layer
-            .max_keys
-            .unwrap_or(keyed::DEFAULT_ROOM);
+        let room = self.settings().layer.or_defaults().max_keys;
         shared.keyed.get_or_insert(key, room, time::now, || {
             let borrow = |owner: Option<&Policy>| match owner {
                 None => Some(None),

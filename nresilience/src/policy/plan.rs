@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::layer::Settings;
-use super::overrides::Bounds;
 use super::state::Borrowed;
-use super::{Overrides, Policy, Shared, State};
+use super::{Overrides, Policy, Settings, Shared, State};
 use crate::control::breaker::Ticket;
 use crate::repeatable::Repeatable;
 use crate::sandbox::SandboxRef;
+use crate::settings::{Bounds, CallSettings};
 use crate::{Backoff, Breaker, Budget, Criticality};
 
 /// The settings that one call runs under, and the state that it shares.
@@ -129,7 +128,7 @@ impl<'p> Plan<'p> {
     }
 
     pub(crate) fn bounds(&self) -> Bounds {
-        self.per_call(Overrides::bounds)
+        self.per_call(|call| call.bounds)
     }
 
     /// The bounds and the ticket of a first attempt, if nothing but the policy's
@@ -143,19 +142,19 @@ impl<'p> Plan<'p> {
         {
             return None;
         }
-        Some((settings.bounds, self.state().ticket_if_closed()?))
+        Some((settings.call.bounds, self.state().ticket_if_closed()?))
     }
 
-    /// Reads the configuration over the attribute's keys, over the policy's.
+    /// Reads one value of the per-call settings.
     #[inline]
-    fn per_call<T>(&self, read: impl Fn(&Overrides) -> T) -> T {
-        let settings = self.settings();
-        match (self.overrides, settings.configured()) {
-            (None, _) => read(&settings.layer.call),
-            (Some(overrides), None) => read(&overrides.over(&settings.layer.call)),
-            (Some(overrides), Some(configured)) => {
-                read(&configured.amend(&overrides.over(&self.policy.written.layer.call)))
-            }
+    fn per_call<T>(&self, read: impl FnOnce(&CallSettings) -> T) -> T {
+        match self.overrides {
+            None => read(&self.settings().call),
+            Some(attribute) => read(&CallSettings::merge(
+                &self.policy.written.layer.call,
+                Some(attribute),
+                self.settings().configured.as_ref(),
+            )),
         }
     }
 
@@ -163,15 +162,12 @@ impl<'p> Plan<'p> {
         if self.sandbox.allows_one_attempt() {
             return 1;
         }
-        self.per_call(|call| call.attempts).unwrap_or(3)
+        self.per_call(|call| call.keys.or_defaults().attempts)
     }
 
     #[inline]
     pub(crate) fn repeatable(&self) -> Repeatable {
-        // A function that must not run twice stays so, whatever its policy is configured to.
-        let at_most = self.overrides.and_then(|call| call.repeatable);
-        let set = self.per_call(|call| call.repeatable);
-        (set.unwrap_or(Repeatable::Always)).min(at_most.unwrap_or(Repeatable::Always))
+        self.per_call(|call| call.keys.or_defaults().repeatable)
     }
 
     pub(crate) fn is_repeatable(&self) -> bool {
@@ -179,15 +175,15 @@ impl<'p> Plan<'p> {
     }
 
     pub(crate) fn retries_nested(&self) -> bool {
-        self.per_call(|call| call.retry_nested).unwrap_or(false)
+        self.per_call(|call| call.keys.or_defaults().retry_nested)
     }
 
     pub(crate) fn backoff(&self) -> Backoff {
-        self.per_call(|call| call.backoff)
+        self.per_call(|call| call.keys.backoff)
     }
 
     /// Whether work of this level must hold back.
     pub(crate) fn holds_back(&self, level: Criticality) -> bool {
-        level == Criticality::Sheddable && self.settings().layer.ambient_criticality == Some(true)
+        level == Criticality::Sheddable && self.settings().layer.or_defaults().ambient_criticality
     }
 }

@@ -2,30 +2,32 @@
 
 use std::time::Duration;
 
-use super::layer::{Layer, Switch};
-use super::{Overrides, Policy, PolicyBuilder};
+use super::{Policy, PolicyBuilder};
+use crate::settings::{Layer, Overrides, Switch};
 use crate::{Backoff, Breaker, Budget};
 
 const DEFAULT: Layer = Layer {
     budget: Switch::On(Budget::new()),
-    ..Layer::EMPTY
+    ..Layer::new()
 };
 
 const HTTP: Layer = Layer {
-    // Calls fail for the rest of the break after an outage is over, and a shorter
-    // break costs only a few more probes.
-    breaker: Switch::On(Breaker::new().max_break(Duration::from_secs(2))),
+    breaker: Switch::On(Breaker::new()),
     ..DEFAULT
 };
 
 /// Under contention most retries conflict again, so they are many and close
 /// together. A longer delay starves a transaction: those that just won keep going.
+///
+/// A statement that timed out may still be running, so only proof allows a retry.
 const DATABASE: Layer = Layer {
-    call: Overrides::new().attempts(60).backoff(
-        Backoff::new()
-            .transient_base(Duration::from_millis(25))
-            .max_delay(Duration::from_millis(500)),
-    ),
+    call: Overrides::new()
+        .attempts(60)
+        .repeatable_if_unsent()
+        .backoff(Backoff {
+            inherited_cap: Some(Duration::from_millis(500)),
+            ..Backoff::new().transient_base(Duration::from_millis(25))
+        }),
     budget: Switch::On(Budget::new().fraction(1.0).min_per_second(100.0)),
     ..DEFAULT
 };
@@ -37,7 +39,6 @@ impl Policy {
     }
 
     /// The `"http"` preset: the default, and a breaker that opens only in a real outage.
-    /// Its `max_break` is 2 s.
     pub const fn http() -> PolicyBuilder {
         PolicyBuilder::new("http", &HTTP)
     }
@@ -47,6 +48,11 @@ impl Policy {
     /// It lets contended serializable transactions commit: 60 attempts, with delays
     /// from 25 ms up to 500 ms, and a budget of one retry for each success plus
     /// 100 a second. The time bounds are the default's, and there is no breaker.
+    ///
+    /// It is [`repeatable_if_unsent`](PolicyBuilder::repeatable_if_unsent), because a
+    /// statement that timed out may still be running. A function that only reads, or
+    /// that ends in `nresilience::sqlx::commit`, can say `repeatable(true)`. A `hedge`
+    /// or a `ceiling` in the builder says so too.
     pub const fn database() -> PolicyBuilder {
         PolicyBuilder::new("database", &DATABASE)
     }

@@ -7,8 +7,8 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::Policy;
-use super::layer::{Layer, Settings};
+use super::{Policy, Settings};
+use crate::settings::Layer;
 
 const AS_WRITTEN: usize = usize::MAX;
 
@@ -71,11 +71,7 @@ impl Policy {
         let all = revisions.all.get_or_init(Box::default);
         let known = all.iter().find(|(_, known)| known.entries == entries);
         let index = known.map(|(index, _)| index).unwrap_or_else(|| {
-            let mut settings = Settings::new(Layer {
-                call: configured.call.amend(&self.written().call),
-                ..configured.over(self.written())
-            });
-            settings.configured = Some(configured.call);
+            let settings = Settings::new(self.written(), Some(configured));
             let entries = entries.to_vec();
             all.push(Box::new(Revision { settings, entries }))
         });

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::Breaker;
 use super::trips::Trips;
-use crate::Jitter;
 use crate::control::share::Spacer;
 use crate::timestamp::Timestamp;
 
@@ -244,7 +243,7 @@ impl Circuit {
                 if now.since(*latest_probe) >= STUCK_PROBE {
                     *probing = 0;
                 }
-                if *probing >= breaker.probes.unwrap_or(1) {
+                if *probing >= breaker.or_defaults().probes {
                     return Err(no_room);
                 }
                 (*probing, *latest_probe) = (probing.saturating_add(1), now);
@@ -287,7 +286,7 @@ impl Circuit {
             Phase::HalfOpen { successes, .. } => {
                 let bad = sample.failed || self.trips.is_slow(breaker, sample, now);
                 *successes = successes.saturating_add(1);
-                if !bad && *successes >= breaker.probe_successes.unwrap_or(2) {
+                if !bad && *successes >= breaker.or_defaults().probe_successes {
                     return Some(self.finish_probing(breaker, now));
                 }
                 bad
@@ -309,7 +308,7 @@ impl Circuit {
     }
 
     fn open(&mut self, breaker: &Breaker, now: Timestamp, random: f64) -> Transition {
-        let jitter = breaker.jitter.unwrap_or(Jitter::Equal);
+        let jitter = breaker.or_defaults().jitter;
         let length = jitter.apply(breaker.nominal_break(self.openings), random);
         self.openings = self.openings.saturating_add(1);
         self.enter(Phase::Open(Period { began: now, length }));

@@ -171,7 +171,7 @@ impl Shares {
         if breaker.slow_above.is_some() && !slow && !sample.failed {
             self.usual_latency.record(sample.duration, BASELINE, now);
         }
-        let span = breaker.window.unwrap_or(Duration::from_secs(30));
+        let span = breaker.or_defaults().window;
         let expired = self.recent.add(Counts::one(sample.failed, slow), span, now);
         self.usual_failures.add(expired, BASELINE, now);
         self.recent.sum().total >= min_calls(breaker) && self.pressure(breaker) >= 1.0 - 1e-9
@@ -200,10 +200,10 @@ impl Shares {
         let thresholds = [breaker.failure_ratio, relative].into_iter().flatten();
         thresholds
             .map(|threshold| failed / threshold)
-            .fold(slow / breaker.slow_ratio.unwrap_or(0.5), f64::max)
+            .fold(slow / breaker.or_defaults().slow_ratio, f64::max)
     }
 }
 
 fn min_calls(breaker: &Breaker) -> u32 {
-    breaker.min_calls.unwrap_or(20)
+    breaker.or_defaults().min_calls
 }

@@ -1,0 +1,35 @@
+//! The settings that a call runs under.
+
+use crate::settings::{CallSettings, Layer};
+
+/// A policy's settings, with what every call needs worked out.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    /// For a call whose attribute overrides nothing.
+    pub(super) call: CallSettings,
+    pub(crate) ambient_deadline: bool,
+    pub(crate) measures_latency: bool,
+    /// Whether a control learns from the successes of a healthy dependency.
+    pub(crate) samples_successes: bool,
+    pub(crate) layer: Layer,
+    pub(super) configured: Option<crate::settings::Overrides>,
+}
+
+impl Settings {
+    pub(super) const fn new(code: &Layer, configured: Option<&Layer>) -> Self {
+        let (layer, configured_call) = match configured {
+            Some(configured) => (configured.over(code), Some(&configured.call)),
+            None => (*code, None),
+        };
+        let measures_latency = layer.hedge.is_on() || layer.ceiling.is_on();
+        Self {
+            call: CallSettings::merge(&code.call, None, configured_call),
+            ambient_deadline: layer.or_defaults().ambient_deadline,
+            measures_latency,
+            samples_successes: measures_latency
+                || matches!(layer.breaker.get(), Some(breaker) if breaker.measures_shares()),
+            layer,
+            configured: configured_call.copied(),
+        }
+    }
+}

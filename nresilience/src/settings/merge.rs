@@ -1,0 +1,274 @@
+//! How a preset, a builder, an attribute's overrides and a configuration combine.
+//!
+//! Each lies over those before it, key by key, and an inherited value gives way
+//! where it conflicts with a written one. A builder is merged with its preset when
+//! the policy is built, a configuration with those when it is applied, and an
+//! attribute's overrides at each call.
+
+use std::time::Duration;
+
+use super::{Backoff, Breaker, Budget, Ceiling, Hedge, Layer, Overrides};
+use crate::elapsed::Elapsed;
+use crate::repeatable::Repeatable;
+use crate::timestamp::nanos;
+
+/// When the call and its first attempt must end.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Bounds {
+    pub(crate) deadline: Elapsed,
+    pub(crate) attempt_timeout: Elapsed,
+    /// Whether nobody wrote the attempt timeout, which then only makes room for a retry.
+    pub(crate) timeout_is_preset: bool,
+}
+
+/// The per-call settings of every layer together.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CallSettings {
+    pub(crate) bounds: Bounds,
+    /// Each key as the topmost layer wrote it.
+    pub(crate) keys: Overrides,
+}
+
+impl CallSettings {
+    /// Inlined, so that a call which reads one value of the result works out only that.
+    #[inline(always)]
+    pub(crate) const fn merge(
+        policy: &Overrides,
+        attribute: Option<&Overrides>,
+        configured: Option<&Overrides>,
+    ) -> Self {
+        let code = match attribute {
+            Some(attribute) => attribute.over(policy),
+            None => *policy,
+        };
+        let mut keys = match configured {
+            Some(configured) => configured.over(&code),
+            None => code,
+        };
+        // That a function must not run twice is a fact about its work, which no file changes.
+        if let (Some(attribute), Some(configured)) = (attribute, configured)
+            && let (Some(fact), Some(wish)) = (attribute.repeatable, configured.repeatable)
+        {
+            keys.repeatable = Some(fact.stricter(wish));
+        }
+        // In code, writing one bound removes the default of the other. A configuration
+        // changes only the keys that it names.
+        let (deadline, attempt_timeout) = match (code.deadline, code.attempt_timeout) {
+            (None, None) => {
+                let values = keys.or_defaults();
+                let inherited = raised(Some(values.deadline), finite(keys.attempt_timeout));
+                (or(keys.deadline, inherited), Some(values.attempt_timeout))
+            }
+            _ => (keys.deadline, keys.attempt_timeout),
+        };
+        let bounds = Bounds {
+            deadline: bound(deadline),
+            attempt_timeout: bound(attempt_timeout),
+            timeout_is_preset: keys.attempt_timeout.is_none(),
+        };
+        Self { bounds, keys }
+    }
+}
+
+impl Layer {
+    pub(crate) const fn over(&self, lower: &Self) -> Self {
+        Self {
+            call: self.call.over(&lower.call),
+            ..self.or(lower)
+        }
+    }
+
+    /// As [`over`](Self::over), for a builder. Whoever asks for a hedge or a ceiling
+    /// asks for the work to be repeated, so the preset's caution gives way.
+    pub(crate) const fn over_preset(&self, preset: &Self) -> Self {
+        let mut merged = self.over(preset);
+        if self.call.repeatable.is_none() && (self.hedge.is_on() || self.ceiling.is_on()) {
+            merged.call.repeatable = Some(Repeatable::Always);
+        }
+        merged
+    }
+}
+
+impl Overrides {
+    #[inline(always)]
+    const fn over(&self, lower: &Self) -> Self {
+        let inherited = raised(lower.deadline, finite(self.attempt_timeout));
+        Self {
+            deadline: or(self.deadline, inherited),
+            ..self.or(lower)
+        }
+    }
+}
+
+impl Backoff {
+    #[inline(always)]
+    pub(super) const fn over(&self, lower: &Self) -> Self {
+        let mut merged = self.or(lower);
+        if self.shapes_the_curve() {
+            merged.custom = self.custom;
+        }
+        if self.max_delay.is_none() {
+            let cap = Some(lower.cap());
+            let cap = raised(raised(cap, self.transient_base), self.throttled_base);
+            match lower.max_delay {
+                Some(_) => merged.max_delay = cap,
+                None => merged.inherited_cap = cap,
+            }
+        }
+        merged
+    }
+
+    pub(crate) const fn shapes_the_curve(&self) -> bool {
+        self.transient_base.is_some() || self.throttled_base.is_some() || self.factor.is_some()
+    }
+
+    /// The longest delay of the curve.
+    #[inline]
+    pub(crate) const fn cap(&self) -> Duration {
+        match (self.max_delay, self.inherited_cap) {
+            (None, Some(inherited)) => inherited,
+            _ => self.or_defaults().max_delay,
+        }
+    }
+}
+
+impl Breaker {
+    pub(super) const fn over(&self, lower: &Self) -> Self {
+        let mut merged = self.or(lower);
+        if self.max_break.is_none() {
+            merged.max_break = raised(lower.max_break, self.break_for);
+        }
+        if self.slow_call.is_some() || self.slow_above.is_some() {
+            (merged.slow_call, merged.slow_above) = (self.slow_call, self.slow_above);
+        }
+        merged
+    }
+}
+
+impl Budget {
+    pub(super) const fn over(&self, lower: &Self) -> Self {
+        self.or(lower)
+    }
+}
+
+impl Hedge {
+    pub(super) const fn over(&self, lower: &Self) -> Self {
+        self.or(lower)
+    }
+}
+
+impl Ceiling {
+    pub(super) const fn over(&self, lower: &Self) -> Self {
+        self.or(lower)
+    }
+}
+
+/// `Option::or`, which is not `const`.
+#[inline(always)]
+pub(super) const fn or<T: Copy>(upper: Option<T>, lower: Option<T>) -> Option<T> {
+    if upper.is_some() { upper } else { lower }
+}
+
+/// Whether both are written, and the first is longer.
+#[inline]
+pub(crate) const fn exceeds(first: Option<Duration>, second: Option<Duration>) -> bool {
+    matches!((first, second), (Some(first), Some(second)) if first.as_nanos() > second.as_nanos())
+}
+
+/// `inherited`, raised to `written` if that is longer.
+#[inline]
+const fn raised(inherited: Option<Duration>, written: Option<Duration>) -> Option<Duration> {
+    if exceeds(written, inherited) {
+        written
+    } else {
+        inherited
+    }
+}
+
+/// `written`, unless it stands for no bound.
+#[inline]
+pub(crate) const fn finite(written: Option<Duration>) -> Option<Duration> {
+    match written {
+        Some(duration) if nanos(duration) < i64::MAX => written,
+        _ => None,
+    }
+}
+
+#[inline]
+const fn bound(written: Option<Duration>) -> Elapsed {
+    match written {
+        Some(duration) => Elapsed::at(duration),
+        None => Elapsed::NEVER,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NONE: Overrides = Overrides::new();
+
+    const fn secs(seconds: u64) -> Duration {
+        Duration::from_secs(seconds)
+    }
+
+    #[test]
+    fn the_bounds_of_each_layering() {
+        let deadline = |seconds| NONE.deadline(secs(seconds));
+        let timeout = |seconds| NONE.attempt_timeout(secs(seconds));
+        // Policy, attribute, configuration; then deadline, timeout, and whether it is the preset's.
+        for (policy, attribute, configured, expected) in [
+            (NONE, NONE, NONE, (Some(30), Some(10), true)),
+            (deadline(60), NONE, NONE, (Some(60), None, true)),
+            (timeout(10), NONE, NONE, (None, Some(10), false)),
+            (NONE, deadline(60), NONE, (Some(60), None, true)),
+            (deadline(5), timeout(8), NONE, (Some(8), Some(8), false)),
+            (NONE, NONE, NONE.attempts(2), (Some(30), Some(10), true)),
+            (NONE, NONE, deadline(60), (Some(60), Some(10), true)),
+            (NONE, NONE, timeout(2), (Some(30), Some(2), false)),
+            (NONE, NONE, timeout(45), (Some(45), Some(45), false)),
+            (NONE, timeout(2), deadline(60), (Some(60), Some(2), false)),
+            (NONE, deadline(20), deadline(60), (Some(60), None, true)),
+            (timeout(3), NONE, deadline(60), (Some(60), Some(3), false)),
+        ] {
+            let bounds = CallSettings::merge(&policy, Some(&attribute), Some(&configured)).bounds;
+            let seconds = |bound: Elapsed| bound.duration().map(|duration| duration.as_secs());
+            let found = (
+                seconds(bounds.deadline),
+                seconds(bounds.attempt_timeout),
+                bounds.timeout_is_preset,
+            );
+            assert_eq!(found, expected, "{policy:?} {attribute:?} {configured:?}");
+        }
+    }
+
+    #[test]
+    fn a_configuration_tightens_an_attributes_repeatable_and_never_loosens_it() {
+        use Repeatable::{Always, IfUnsent, Never};
+        let only = |repeatable| Overrides { repeatable, ..NONE };
+        for (policy, attribute, configured, expected) in [
+            (Some(Never), Some(Always), None, Always),
+            (None, Some(Always), Some(IfUnsent), IfUnsent),
+            (None, Some(IfUnsent), Some(Never), Never),
+            (None, Some(IfUnsent), Some(Always), IfUnsent),
+            (None, Some(Never), Some(IfUnsent), Never),
+            (Some(IfUnsent), None, Some(Always), Always),
+        ] {
+            let (attribute, configured) = (only(attribute), only(configured));
+            let merged = CallSettings::merge(&only(policy), Some(&attribute), Some(&configured));
+            assert_eq!(merged.keys.or_defaults().repeatable, expected);
+        }
+    }
+
+    #[test]
+    fn a_base_raises_an_inherited_cap_and_does_not_make_it_written() {
+        let slow = Backoff::new().transient_base(secs(60));
+        let over_default = Backoff::new().over(&slow.over(&Backoff::new()));
+        assert_eq!(
+            (over_default.cap(), over_default.max_delay),
+            (secs(60), None)
+        );
+        let over_written = slow.over(&Backoff::new().max_delay(secs(2)));
+        assert_eq!(over_written.max_delay, Some(secs(60)));
+    }
+}
