@@ -24,6 +24,13 @@ pub mod sync {
     }
 }
 
+pub mod thread {
+    pub use std::thread::*;
+
+    // All the threads of a model run on one real thread, but each has its own id.
+    pub use loom::thread::{Thread, ThreadId, current};
+}
+
 #[doc(hidden)]
 pub use loom as __loom;
 

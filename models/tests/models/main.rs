@@ -1,5 +1,6 @@
 //! Threads that race on the library's state, under every schedule that loom tries.
 
+mod checker;
 mod drain;
 mod keys;
 mod limiter;

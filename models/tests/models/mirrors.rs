@@ -1,4 +1,4 @@
-//! The atomics that mirror a healthy breaker and a full budget.
+//! The atomic that mirrors a healthy breaker, and the tokens of a budget.
 
 use std::future::pending;
 use std::io;
@@ -110,12 +110,11 @@ fn the_last_token_buys_one_retry() {
 }
 
 #[test]
-fn a_bucket_that_is_short_never_passes_for_full() {
+fn a_deposit_that_races_a_retry_is_not_lost() {
     model(|| {
         let policy = with_tokens(2);
         failure(policy.clone());
         race(&policy, failure, success);
-        success(policy.clone());
-        assert_eq!(policy.status().budget_tokens(), Some(2.0));
+        assert_eq!(policy.status().budget_tokens(), Some(1.0));
     });
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Plan;
-use crate::control::breaker::{Caller, Evidence, Rejection, Sample, Ticket, Transition};
+use super::{Plan, sampling};
+use crate::control::breaker::{Caller, Evidence, Rejection, Ticket, Transition};
 use crate::control::bucket::Empty;
 use crate::sandbox::random;
 use crate::timestamp::Timestamp;
@@ -18,14 +18,20 @@ impl Plan<'_> {
     /// Asks a breaker that may not be closed to admit an attempt.
     pub(crate) fn admit(
         &self,
-        _caller: Caller,
+        caller: Caller,
         now: Timestamp,
     ) -> Result<(Ticket, Option<Transition>), Rejection> {
         match self.breaker() {
-            Some((breaker, state)) => state.circuit(|circuit| circuit.admit(breaker, now)),
-            // A reload has turned it off, so nothing will ask for the ticket.
-            None => Ok((Ticket(0), None)),
+            Some((breaker, state)) => state.circuit(|circuit| circuit.admit(breaker, caller, now)),
+            // The key has no room, or a reload has turned the breaker off. Nothing reads the ticket.
+            None => self.isolation().map_or(Ok((Ticket(0), None)), Err),
         }
+    }
+
+    /// An operator's isolation, which holds even for a key that has no breaker of its own.
+    fn isolation(&self) -> Option<Rejection> {
+        let isolated = self.breaker_settings().is_some() && self.breaker_state().is_isolated();
+        isolated.then_some(Rejection::ISOLATED)
     }
 
     /// Tells this call's breaker from every other that is in use.
@@ -41,31 +47,30 @@ impl Plan<'_> {
         now: Timestamp,
     ) -> Option<Transition> {
         let (breaker, state) = self.breaker()?;
-        let sample = match evidence {
-            Evidence::Answered(duration) => Some((false, duration)),
-            Evidence::Failed(duration) => Some((true, duration)),
-            Evidence::Nothing => None,
-        };
-        let sample = sample.map(|(failed, duration)| Sample { failed, duration });
-        if sample.is_none_or(|sample| !sample.failed)
+        if !matches!(evidence, Evidence::Failed(_))
             && state.breaker_is_quiet()
             && !breaker.measures_shares()
         {
             return None;
         }
-        state.circuit(|circuit| circuit.settle(breaker, ticket, sample, now, random))
+        state.circuit(|circuit| circuit.record(breaker, ticket, evidence, now, random))
     }
 
     /// The breaker's rejection of a retry that would start after `delay`.
     pub(crate) fn rejection_after(&self, delay: Duration, now: Timestamp) -> Option<Rejection> {
-        let (_, state) = (self.breaker()).filter(|(_, state)| !state.breaker_is_closed())?;
-        state.circuit(|circuit| circuit.rejection_after(delay, now))
+        match self.breaker() {
+            Some((_, state)) if state.breaker_is_closed() => None,
+            Some((_, state)) => state.circuit(|circuit| circuit.rejection_after(delay, now)),
+            None => self.isolation(),
+        }
     }
 
     /// Whether the breaker, if there is one, is closed and few attempts fail.
-    pub(crate) fn breaker_allows_hedges(&self, _now: Timestamp) -> bool {
-        (self.breaker())
-            .is_none_or(|(breaker, state)| state.circuit(|circuit| circuit.is_calm(breaker)))
+    pub(crate) fn breaker_allows_hedges(&self, now: Timestamp) -> bool {
+        match self.breaker() {
+            Some((breaker, state)) => state.circuit(|circuit| circuit.allows_hedges(breaker, now)),
+            None => self.isolation().is_none(),
+        }
     }
 
     /// Whether an answer would leave the breaker and the estimates as they are.
@@ -80,12 +85,16 @@ impl Plan<'_> {
     /// Counts a success. Call it once for each, and then [`deposit`](Self::deposit) if it says so.
     #[inline]
     pub(crate) fn count_success(&self) -> bool {
-        !self.budget_state().bucket_is_full()
+        sampling::count(self.budget_state().deposit_interval()) && self.budget().is_some()
     }
 
+    /// Deposits for the success that this thread has just counted, and those that it stands for.
     pub(crate) fn deposit(&self, now: Timestamp) {
         if let Some((budget, state)) = self.budget() {
-            state.bucket(|bucket| bucket.deposit(budget, now));
+            state.bucket(|bucket| {
+                let successes = sampling::weight(bucket.deposit_interval());
+                bucket.deposit(budget, successes, now);
+            });
         }
     }
 

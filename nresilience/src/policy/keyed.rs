@@ -13,8 +13,9 @@ use std::sync::{Arc, OnceLock, RwLock};
 use crate::sync::unpoisoned;
 use crate::timestamp::Timestamp;
 
-/// How many entries an eviction looks at before it settles for less than the best.
-const PATIENCE: usize = 64;
+/// The most entries that an eviction looks at, so that its time does not grow with
+/// the table. The next one goes on from there.
+const SCAN_LIMIT: usize = 64;
 
 pub(crate) fn hash<K: Hash + ?Sized>(key: &K) -> u64 {
     static SECRET: OnceLock<RandomState> = OnceLock::new();
@@ -52,12 +53,12 @@ pub(crate) struct Keyed<V>(RwLock<Table<V>>);
 struct Table<V> {
     entries: BTreeMap<u64, Entry<V>>,
     /// Where the next eviction starts to look.
-    hand: u64,
+    cursor: u64,
 }
 
 struct Entry<V> {
     value: Arc<V>,
-    /// Whether it was used again since the hand last passed.
+    /// Whether it was used again since an eviction last looked at it.
     used: AtomicBool,
 }
 
@@ -65,7 +66,7 @@ impl<V: Evict> Keyed<V> {
     pub(crate) const fn new() -> Self {
         Self(RwLock::new(Table {
             entries: BTreeMap::new(),
-            hand: 0,
+            cursor: 0,
         }))
     }
 
@@ -74,7 +75,8 @@ impl<V: Evict> Keyed<V> {
     }
 
     /// The value for `key`, made if it is new. `None` if the table holds `room`
-    /// values and each is in use or worth keeping, or if `make` gives none.
+    /// values and each that it looks at is in use or worth keeping,
+    /// or if `make` gives none.
     pub(crate) fn get_or_insert(
         &self,
         key: u64,
@@ -142,10 +144,10 @@ impl<V: Evict> Table<V> {
         let mut best: Option<((Worth, bool), u64)> = None;
         let round = self
             .entries
-            .range(self.hand..)
-            .chain(self.entries.range(..self.hand));
-        for (seen, (&key, entry)) in round.enumerate() {
-            self.hand = key.wrapping_add(1);
+            .range(self.cursor..)
+            .chain(self.entries.range(..self.cursor));
+        for (&key, entry) in round.take(SCAN_LIMIT) {
+            self.cursor = key.wrapping_add(1);
             // In this order: a call that is just ending may yet make it worth keeping.
             let idle = Arc::strong_count(&entry.value) <= 1 + entry.value.borrowers();
             let cost = (
@@ -155,7 +157,7 @@ impl<V: Evict> Table<V> {
             if idle && cost.0 < Worth::Keeping && best.is_none_or(|(least, _)| cost < least) {
                 best = Some((cost, key));
             }
-            if best.is_some_and(|(least, _)| least == (Worth::Nothing, false) || seen >= PATIENCE) {
+            if best.is_some_and(|(least, _)| least == (Worth::Nothing, false)) {
                 break;
             }
         }

@@ -10,6 +10,7 @@ mod presets;
 mod resolved;
 #[cfg(feature = "config")]
 pub(crate) mod revision;
+mod sampling;
 mod shared;
 mod state;
 mod status;

@@ -54,7 +54,7 @@ impl<'p> Plan<'p> {
 
     /// `label` is asked only for a new key, and gives it as events may show it.
     pub(crate) fn set_key(&mut self, hash: u64, label: &dyn Fn() -> Option<Box<str>>) {
-        self.keyed = self.policy.state_for(hash, label);
+        self.keyed = Some((self.policy.state_for(hash, label)).unwrap_or_else(State::no_room));
     }
 
     #[inline]
@@ -71,10 +71,11 @@ impl<'p> Plan<'p> {
         policy.shared_in(&self.sandbox)
     }
 
+    /// The state of its key. With no key, or no room for it, the policy's own.
     #[inline]
     pub(crate) fn state(&self) -> &State {
-        self.keyed
-            .as_deref()
+        (self.keyed.as_deref())
+            .filter(|state| !state.is_no_room)
             .unwrap_or_else(|| &self.shared(self.policy).unkeyed)
     }
 
@@ -105,15 +106,21 @@ impl<'p> Plan<'p> {
         owner.map_or(self.settings(), Policy::settings)
     }
 
-    pub(crate) fn breaker(&self) -> Option<(&Breaker, &State)> {
+    pub(super) fn breaker_settings(&self) -> Option<&Breaker> {
         self.settings().layer.breaker.get()?;
-        Some((
-            self.settings_of(self.policy.breaker_owner)
-                .layer
-                .breaker
-                .get()?,
-            self.breaker_state(),
-        ))
+        self.settings_of(self.policy.breaker_owner)
+            .layer
+            .breaker
+            .get()
+    }
+
+    /// The call's breaker. A key that found no room has none: in a shared one,
+    /// another key's failures would reject its calls.
+    pub(crate) fn breaker(&self) -> Option<(&Breaker, &State)> {
+        if self.keyed.as_ref().is_some_and(|state| state.is_no_room) {
+            return None;
+        }
+        Some((self.breaker_settings()?, self.breaker_state()))
     }
 
     pub(crate) fn budget(&self) -> Option<(&Budget, &State)> {

@@ -1,11 +1,10 @@
 //! The breaker, budget and estimates of a policy, or of one of its keys.
 //!
 //! Each control sits behind a mutex. Two atomics mirror the healthy case, so
-//! that a call to a healthy dependency reads them and writes nothing.
+//! that a call to a healthy dependency reads them and seldom takes a lock.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use super::keyed::{Evict, Worth};
 use crate::BreakerState;
@@ -20,12 +19,10 @@ use crate::timestamp::Timestamp;
 const CLOSED: u64 = 1 << 32;
 const QUIET: u64 = 1 << 33;
 
-/// A key whose break ended this long ago, and was never probed, is out of use.
-const ABANDONED: Duration = Duration::from_secs(300);
-
 pub(crate) struct State {
     circuit_mirror: AtomicU64,
-    bucket_is_full: AtomicBool,
+    /// The mirror of the budget.
+    deposit_interval: AtomicU32,
     circuit: Mutex<Circuit>,
     bucket: Mutex<Bucket>,
     latency: Mutex<Option<Box<Latency>>>,
@@ -36,6 +33,8 @@ pub(crate) struct State {
     pub(super) budget_from: Option<Borrowed>,
     borrowers: AtomicUsize,
     evicted: AtomicBool,
+    /// Whether this is [`State::no_room`].
+    pub(super) is_no_room: bool,
 }
 
 /// A hold on another policy's state for a key. It does not keep that policy from
@@ -67,7 +66,7 @@ impl State {
     pub(super) const fn new() -> Self {
         Self {
             circuit_mirror: AtomicU64::new(CLOSED | QUIET),
-            bucket_is_full: AtomicBool::new(true),
+            deposit_interval: AtomicU32::new(Bucket::FULL.deposit_interval()),
             circuit: Mutex::new(Circuit::new()),
             bucket: Mutex::new(Bucket::FULL),
             latency: Mutex::new(None),
@@ -76,7 +75,20 @@ impl State {
             budget_from: None,
             borrowers: AtomicUsize::new(0),
             evicted: AtomicBool::new(false),
+            is_no_room: false,
         }
+    }
+
+    /// What a call holds in place of its key's state, when the table has no room.
+    /// It is only a marker, which costs a call no more space than a state does.
+    pub(super) fn no_room() -> Arc<Self> {
+        static MARKER: LazyLock<Arc<State>> = LazyLock::new(|| {
+            Arc::new(State {
+                is_no_room: true,
+                ..State::new()
+            })
+        });
+        MARKER.clone()
     }
 
     /// The state for a new key, which is isolated if this one is.
@@ -92,7 +104,7 @@ impl State {
             budget_from,
             ..Self::new()
         };
-        if !self.breaker_is_closed() && lock(&self.circuit).is_isolated() {
+        if self.is_isolated() {
             child.circuit(Circuit::isolate);
         }
         child
@@ -126,17 +138,22 @@ impl State {
         self.circuit_mirror.load(Ordering::Relaxed) & CLOSED != 0
     }
 
+    pub(super) fn is_isolated(&self) -> bool {
+        !self.breaker_is_closed() && lock(&self.circuit).is_isolated()
+    }
+
     pub(crate) fn bucket<R>(&self, action: impl FnOnce(&mut Bucket) -> R) -> R {
         let mut bucket = lock(&self.bucket);
         let result = action(&mut bucket);
-        self.bucket_is_full
-            .store(bucket.is_full(), Ordering::Relaxed);
+        self.deposit_interval
+            .store(bucket.deposit_interval(), Ordering::Relaxed);
         result
     }
 
+    /// See [`Bucket::deposit_interval`].
     #[inline]
-    pub(crate) fn bucket_is_full(&self) -> bool {
-        self.bucket_is_full.load(Ordering::Relaxed)
+    pub(super) fn deposit_interval(&self) -> u32 {
+        self.deposit_interval.load(Ordering::Relaxed)
     }
 
     pub(crate) fn latency<R>(&self, action: impl FnOnce(&mut Latency) -> R) -> R {
@@ -169,16 +186,12 @@ impl Evict for State {
     fn worth(&self, now: Timestamp) -> Worth {
         // Not by the mirror, which may lag behind a call that has just opened it.
         let mut circuit = lock(&self.circuit);
-        if circuit.is_quiet() && self.bucket_is_full() {
+        if circuit.is_quiet() && !lock(&self.bucket).is_short() {
             return Worth::Nothing;
-        }
-        if circuit.ticket_if_closed().is_some() {
-            return Worth::Little;
         }
         match circuit.state(now) {
             // An isolated key is isolated again when it comes back.
             BreakerState::Closed | BreakerState::Isolated => Worth::Little,
-            _ if circuit.untouched_for(now) > ABANDONED => Worth::Little,
             _ => Worth::Keeping,
         }
     }

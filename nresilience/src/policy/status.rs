@@ -35,7 +35,7 @@ impl PolicyStatus {
         self.breaker
     }
 
-    /// The rest of the break, while the breaker is open.
+    /// The rest of the break, while the breaker is open. A default break may end sooner.
     pub fn break_left(&self) -> Option<Duration> {
         self.break_left
     }
@@ -45,7 +45,7 @@ impl PolicyStatus {
         self.budget_tokens
     }
 
-    /// The tokens in a full retry budget.
+    /// The tokens in a full retry budget. Unless `burst` is written, it grows with the traffic.
     pub fn budget_capacity(&self) -> Option<f64> {
         self.budget_capacity
     }
@@ -68,21 +68,16 @@ impl PolicyStatus {
     pub(crate) fn of(plan: &Plan<'_>) -> Self {
         let now = time::now();
         let (layer, state) = (&plan.settings().layer, plan.state());
-        let circuit = plan.breaker().map(|(_, state)| {
-            state.circuit(|circuit| {
-                (
-                    circuit.state(now),
-                    circuit.rejection_after(Duration::ZERO, now),
-                )
-            })
+        let circuit = (plan.breaker()).map(|(_, state)| {
+            state.circuit(|circuit| (circuit.state(now), circuit.break_left(now)))
         });
-        let budget = plan.budget();
+        let level =
+            (plan.budget()).map(|(budget, state)| state.bucket(|bucket| bucket.level(budget, now)));
         Self {
             breaker: circuit.map(|(state, _)| state),
-            break_left: circuit.and_then(|(_, rejection)| rejection?.retry_after),
-            budget_tokens: budget
-                .map(|(budget, state)| state.bucket(|bucket| bucket.tokens(budget, now))),
-            budget_capacity: budget.map(|(budget, _)| budget.capacity()),
+            break_left: circuit.and_then(|(_, left)| left),
+            budget_tokens: level.map(|level| level.tokens),
+            budget_capacity: level.map(|level| level.capacity),
             hedge_delay: (layer.hedge.get()).and_then(|hedge| {
                 state.latency(|latency| hedge.delay(&mut latency.for_hedge, now))
             }),

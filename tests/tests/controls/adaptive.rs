@@ -138,7 +138,7 @@ async fn it_follows_a_capacity_that_drops_and_comes_back() {
     let status = policy.status();
     assert_eq!(
         (status.breaker(), status.budget_tokens()),
-        (Some(BreakerState::Closed), Some(30.0))
+        (Some(BreakerState::Closed), status.budget_capacity())
     );
     assert_eq!(timeline.take_only("breaker"), [""; 0]);
 }

@@ -1,16 +1,13 @@
-//! The breaker's default rule, its breaks and its probes.
-
-use std::panic::AssertUnwindSafe;
-use std::sync::Barrier;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+//! The breaker's default rule, its breaks and its recovery.
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use nresilience::BreakerState::{self, Closed, HalfOpen, Isolated, Open, Recovering};
-use nresilience::{Breaker, Policy, PolicyBuilder, StopReason, Verdict};
-use nresilience_tests::{Dependency, Said, Timeline, after, exact, hang, ms, opens_after, secs};
-use tokio::time::{sleep, timeout};
+use nresilience::{Breaker, Policy, PolicyBuilder, Verdict};
+use nresilience_tests::{
+    Dependency, EXACT, Said, Step, Timeline, after, exact, ms, opens_after, secs,
+};
+use tokio::time::sleep;
 
 pub(crate) fn state(policy: &Policy) -> BreakerState {
     policy.status().breaker().unwrap()
@@ -54,28 +51,29 @@ async fn the_default_rule_needs_a_second_and_twenty_attempts() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_default_rule_needs_three_quarters_and_the_last_five() {
-    for (failures, successes, opens) in
-        [(4, 1, false), (5, 5, false), (14, 6, false), (15, 5, true)]
-    {
-        let cycle = [
-            vec![Verdict::OK; successes],
-            vec![Verdict::TRANSIENT; failures],
-        ]
-        .concat();
-        let dependency = Dependency::new(
-            cycle
-                .repeat(20)
-                .into_iter()
-                .map(|verdict| after(100, verdict)),
+async fn one_answer_in_twenty_keeps_it_closed() {
+    for (failures, opened) in [(19, None), (20, Some(21))] {
+        let cycle = [vec![Verdict::OK], vec![Verdict::TRANSIENT; failures]].concat();
+        let steps = cycle
+            .repeat(9)
+            .into_iter()
+            .map(|verdict| after(100, verdict));
+        let policy = single(Breaker::new()).build();
+        assert_eq!(
+            calls_to_open(&policy, &Dependency::new(steps), 180).await,
+            opened
         );
-        let opened = calls_to_open(
-            &single(Breaker::new()).build(),
-            &dependency,
-            20 * cycle.len(),
-        )
-        .await;
-        assert_eq!(opened.is_some(), opens, "{failures} of {}", cycle.len());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_are_forgotten_after_a_quiet_half_minute() {
+    for (quiet, calls) in [(29_899, 1), (29_900, 20)] {
+        let policy = single(Breaker::new()).build();
+        let failing = Dependency::always(after(100, Verdict::TRANSIENT));
+        failing.calls(&policy, 19).await;
+        sleep(ms(quiet)).await;
+        assert_eq!(calls_to_open(&policy, &failing, 99).await, Some(calls));
     }
 }
 
@@ -118,27 +116,95 @@ async fn partial_failure_loses_no_call_to_the_breaker() {
 
 #[tokio::test(start_paused = true)]
 async fn breaks_double_up_to_the_longest_and_start_again_after_closing() {
-    let (policy, timeline) = Timeline::of(single(opens_after(3)));
-    assert_eq!(
-        calls_to_open(&policy, &Dependency::always(Verdict::TRANSIENT), 9).await,
-        Some(3)
-    );
-    sleep(secs(1)).await;
-    for _ in 0..4 {
+    let default = opens_after(3);
+    for (breaker, breaks) in [
+        (default, [1, 2, 2, 2, 2, 1]),
+        (default.break_for(secs(3)), [3, 6, 12, 24, 24, 3]),
+        (default.max_break(secs(5)), [1, 2, 4, 5, 5, 1]),
+        (
+            default.break_for(secs(1)).max_break(secs(60)),
+            [1, 2, 4, 8, 16, 1],
+        ),
+    ] {
+        // The preset must write no bound of its own.
+        let (policy, timeline) = Timeline::of(Policy::http().attempts(1).breaker(breaker));
+        for _ in 0..5 {
+            open_and_wait_out(&policy).await;
+        }
+        Dependency::always(Verdict::OK).calls(&policy, 1).await;
+        assert_eq!(state(&policy), Closed);
         open_and_wait_out(&policy).await;
+        let breaks = breaks.map(|seconds| format!("breaker opened {seconds}s"));
+        assert_eq!(timeline.take_only("breaker opened"), breaks);
     }
-    let healthy = Dependency::always(Verdict::OK);
-    assert_eq!(
-        (healthy.calls(&policy, 1).await, state(&policy)),
-        (1, HalfOpen)
-    );
-    assert_eq!(
-        (healthy.calls(&policy, 1).await, state(&policy)),
-        (1, Closed)
-    );
+}
+
+/// Calls every 5 ms for a second, and gives when requests arrived.
+pub(crate) async fn arrivals_in_a_second(policy: &Policy, step: impl Into<Step>) -> Vec<u64> {
+    let dependency = &Dependency::always(step);
+    join_all((0..200).map(|call| async move {
+        sleep(ms(call * 5)).await;
+        dependency.calls(policy, 1).await
+    }))
+    .await;
+    dependency.arrivals()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_break_ends_after_fifty_rejections_unless_its_length_is_written() {
+    for (breaker, probes) in [
+        (opens_after(1), &[250, 505, 760][..]),
+        (opens_after(1).break_for(secs(1)), &[]),
+        (opens_after(1).max_break(secs(2)), &[]),
+    ] {
+        let policy = Policy::http().attempts(1).breaker(breaker).build();
+        Dependency::always(Verdict::TRANSIENT)
+            .calls(&policy, 1)
+            .await;
+        assert_eq!(
+            arrivals_in_a_second(&policy, Verdict::TRANSIENT).await,
+            probes
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_waits_for_a_break_that_the_traffic_will_end_in_time() {
+    let backoff = EXACT.transient_base(ms(400));
+    for (busy, succeeds) in [(true, true), (false, false)] {
+        let policy = single(opens_after(1)).attempts(2).backoff(backoff).build();
+        // It fails a tenth of a second into a break of one second.
+        let straggler = Dependency::new([after(100, Verdict::TRANSIENT), Verdict::OK.into()]);
+        let others = async {
+            drop(
+                Dependency::always(Verdict::TRANSIENT)
+                    .call(&policy)
+                    .now_or_never(),
+            );
+            if busy {
+                arrivals_in_a_second(&policy, Verdict::OK).await;
+            }
+        };
+        let (result, ()) = tokio::join!(biased; straggler.call(&policy), others);
+        assert_eq!(result.is_ok(), succeeds);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_closes_if_no_call_comes_for_thirty_seconds_after_a_break() {
+    let (policy, timeline) = Timeline::of(single(opens_after(2)));
     open_and_wait_out(&policy).await;
-    let breaks = [1, 2, 4, 8, 8, 1].map(|seconds| format!("breaker opened {seconds}s"));
-    assert_eq!(timeline.take_only("breaker opened"), breaks);
+    sleep(ms(29_999)).await;
+    assert_eq!(state(&policy), HalfOpen);
+    sleep(ms(1)).await;
+    // No probe, so one failure does not reopen it.
+    Dependency::always(Verdict::TRANSIENT)
+        .calls(&policy, 1)
+        .await;
+    assert_eq!(
+        timeline.take_only("breaker"),
+        ["breaker opened 1s", "breaker closed"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -159,66 +225,6 @@ async fn a_break_is_jittered_once_between_half_and_whole() {
     );
 }
 
-#[tokio::test(start_paused = true)]
-async fn the_probe_slot_comes_back_however_the_probe_ends() {
-    let policy = single(opens_after(1)).build();
-    open_and_wait_out(&policy).await;
-    let reaches = async |dependency: Dependency| {
-        drop(timeout(secs(1), dependency.call(&policy)).await);
-        assert_eq!((dependency.requests(), state(&policy)), (1, HalfOpen));
-    };
-    for step in [
-        Verdict::PERMANENT.into(),
-        Verdict::refused().into(),
-        Verdict::throttled().into(),
-        hang(),
-    ] {
-        reaches(Dependency::always(step)).await;
-    }
-    let panics =
-        policy.run(|| async { std::panic::resume_unwind(Box::new(())) as Result<(), Said> });
-    AssertUnwindSafe(panics).catch_unwind().await.unwrap_err();
-    reaches(Dependency::always(Verdict::PERMANENT)).await;
-
-    let unused = Dependency::always(Verdict::OK);
-    policy
-        .run(|| unused.request())
-        .admit(Verdict::refused)
-        .await
-        .unwrap_err();
-    policy
-        .run(|| unused.request())
-        .before_attempt(|| Err(Said(0, Verdict::OK)))
-        .await
-        .unwrap_err();
-    reaches(Dependency::always(Verdict::OK)).await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_probe_that_never_ends_does_not_wedge_the_breaker() {
-    let policy = single(opens_after(1)).deadline(Duration::MAX).build();
-    open_and_wait_out(&policy).await;
-    let (stuck, healthy) = (Dependency::always(hang()), Dependency::always(Verdict::OK));
-    let mut probe = Box::pin(stuck.call(&policy));
-    assert!(probe.as_mut().now_or_never().is_none());
-    // Each rejection takes 100 ms, and another probe may start after a minute.
-    assert_eq!(healthy.calls(&policy, 602).await, 2);
-    assert_eq!(state(&policy), Closed);
-}
-
-#[tokio::test(start_paused = true)]
-async fn only_so_many_probes_run_at_once() {
-    let policy = single(opens_after(1).probes(3).probe_successes(3)).build();
-    open_and_wait_out(&policy).await;
-    let dependency = Dependency::always(after(10, Verdict::OK));
-    let results = join_all((0..9).map(|_| dependency.call(&policy))).await;
-    assert_eq!((dependency.requests(), state(&policy)), (3, Closed));
-    assert_eq!(
-        results[3].as_ref().unwrap_err().reason(),
-        StopReason::DependencyUnavailable
-    );
-}
-
 pub(crate) fn paused_runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread()
         .enable_time()
@@ -227,30 +233,10 @@ pub(crate) fn paused_runtime() -> tokio::runtime::Runtime {
         .unwrap()
 }
 
-#[test]
-fn of_a_hundred_threads_one_gets_the_probe() {
-    let policy = single(opens_after(1).break_for(Duration::from_nanos(1))).build();
-    paused_runtime().block_on(Dependency::always(Verdict::TRANSIENT).calls(&policy, 1));
-    let (barrier, through) = (Barrier::new(100), AtomicUsize::new(0));
-    let arrive = || {
-        let runtime = paused_runtime();
-        let _entered = runtime.enter();
-        let mut call = Box::pin(policy.run(|| {
-            through.fetch_add(1, Ordering::SeqCst);
-            std::future::pending::<Result<(), Said>>()
-        }));
-        barrier.wait();
-        assert!(call.as_mut().now_or_never().is_none());
-        barrier.wait();
-    };
-    std::thread::scope(|scope| (0..100).for_each(|_| drop(scope.spawn(arrive))));
-    assert_eq!(through.into_inner(), 1);
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_result_from_an_earlier_state_is_ignored() {
     for late in [Verdict::OK, Verdict::TRANSIENT] {
-        let (policy, timeline) = Timeline::of(single(opens_after(1).probe_successes(1)));
+        let (policy, timeline) = Timeline::of(single(opens_after(1)));
         let straggler = Dependency::always(after(1500, late));
         let probe = async {
             open_and_wait_out(&policy).await;
@@ -279,7 +265,7 @@ async fn recovery_admits_a_growing_evenly_spaced_share() {
         Timeline::of(single(opens_after(1).break_for(secs(40)).recovery(true)));
     open_and_wait_out(&policy).await;
     let (policy, healthy) = (&policy, &Dependency::always(Verdict::OK));
-    healthy.calls(policy, 2).await;
+    healthy.calls(policy, 1).await;
     assert_eq!(state(policy), Recovering);
     let admitted = join_all((0..1100).map(|call| async move {
         sleep(ms(call * 10)).await;
@@ -304,13 +290,16 @@ async fn recovery_admits_a_growing_evenly_spaced_share() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failure_in_recovery_reopens() {
-    let policy = single(opens_after(5).recovery(true)).build();
+async fn a_recovery_reopens_by_the_rule_that_opens_a_closed_breaker() {
+    let policy = single(opens_after(3).break_for(secs(40)).recovery(true)).build();
     open_and_wait_out(&policy).await;
-    Dependency::new([Verdict::OK, Verdict::OK, Verdict::TRANSIENT])
-        .calls(&policy, 3)
-        .await;
-    assert_eq!(policy.status().break_left(), Some(secs(2)));
+    Dependency::always(Verdict::OK).calls(&policy, 1).await;
+    let failing = Dependency::always(Verdict::TRANSIENT);
+    calls_to_open(&policy, &failing, 99).await.unwrap();
+    assert_eq!(
+        (failing.requests(), policy.status().break_left()),
+        (3, Some(secs(80)))
+    );
 }
 
 #[tokio::test(start_paused = true)]

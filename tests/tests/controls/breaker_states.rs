@@ -36,7 +36,7 @@ async fn an_attempt_that_outlasts_the_recovery_closes_the_breaker() {
     ] {
         let (policy, timeline) = Timeline::of(single(opens_after(1).recovery(true)));
         open_and_wait_out(&policy).await;
-        Dependency::always(Verdict::OK).calls(&policy, 2).await;
+        Dependency::always(Verdict::OK).calls(&policy, 1).await;
         timeline.take();
         Dependency::always(after(latency, verdict))
             .calls(&policy, 1)

@@ -5,6 +5,8 @@ use nresilience::{Budget, Criticality, Policy, StopReason, Verdict};
 use nresilience_tests::{Dependency, exact, ms, secs};
 use tokio::time::sleep;
 
+use crate::breaker::paused_runtime;
+
 const NO_FLOOR: Budget = Budget::new().min_per_second(0.0).burst(10);
 
 /// The retries of one call that would go on for ever.
@@ -103,4 +105,81 @@ async fn sheddable_work_is_told_when_there_will_be_a_token_above_half() {
         let result = Criticality::Sheddable.scope(failing.call(&policy)).await;
         assert_eq!(result.unwrap_err().retry_after(), retry_after, "{burst}");
     }
+}
+
+#[test]
+fn the_capacity_follows_the_successes_of_the_last_ten_seconds() {
+    let default = Budget::new();
+    for (budget, successes, retries) in [
+        (default, 200, 30),
+        (default, 1000, 100),
+        (default.fraction(1.0), 1000, 100),
+        (default.fraction(0.05), 1000, 50),
+        (default.burst(30), 1000, 30),
+    ] {
+        let check = async move {
+            let policy = exact().attempts(999).no_backoff().budget(budget).build();
+            Dependency::always(Verdict::OK)
+                .calls(&policy, successes)
+                .await;
+            sleep(secs(9)).await;
+            assert_eq!(retries_left(&policy).await, retries, "{budget:?}");
+            sleep(secs(1)).await;
+            assert_eq!(policy.status().budget_capacity(), Some(30.0));
+        };
+        on_a_new_thread(check);
+    }
+}
+
+/// Which successes are sampled depends on how many the thread has seen.
+fn on_a_new_thread(test: impl Future<Output = ()> + Send + 'static) {
+    std::thread::spawn(|| paused_runtime().block_on(test))
+        .join()
+        .unwrap();
+}
+
+#[test]
+fn policies_and_keys_that_take_turns_each_grow_by_their_own_successes() {
+    on_a_new_thread(async {
+        let (policies, healthy) = (
+            [exact().build(), exact().build()],
+            Dependency::always(Verdict::OK),
+        );
+        for _ in 0..5000 {
+            for (policy, key) in [(0, 0), (0, 1), (1, 0), (1, 0)] {
+                policies[policy]
+                    .run(|| healthy.request())
+                    .key(key)
+                    .await
+                    .unwrap();
+            }
+        }
+        let capacities = [(0, 0), (0, 1), (1, 0)].map(|(policy, key)| {
+            policies[policy]
+                .status_of(&key)
+                .unwrap()
+                .budget_capacity()
+                .unwrap()
+                .round()
+        });
+        // Sampled, from 500, 500 and 1,000.
+        assert_eq!(capacities, [500.0, 500.0, 1000.0]);
+    });
+}
+
+#[test]
+fn sheddable_work_leaves_half_of_a_capacity_that_has_grown() {
+    on_a_new_thread(async {
+        let policy = exact()
+            .attempts(999)
+            .no_backoff()
+            .ambient_criticality(true)
+            .build();
+        Dependency::always(Verdict::OK).calls(&policy, 1000).await;
+        assert_eq!(
+            Criticality::Sheddable.scope(retries_left(&policy)).await,
+            50
+        );
+        assert_eq!(retries_left(&policy).await, 50);
+    });
 }

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use futures_util::future::join_all;
-use nresilience::BreakerState::{self, Closed, Isolated, Open};
+use nresilience::BreakerState::{self, Closed, HalfOpen, Isolated, Open};
 use nresilience::{Budget, Policy, StopReason, Verdict};
 use nresilience_tests::{Dependency, after, exact, opens_after, secs};
 use tokio::time::sleep;
@@ -89,21 +89,67 @@ async fn eviction_takes_idle_healthy_keys_first() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn when_no_key_can_go_new_ones_share_the_unkeyed_state() {
+async fn a_key_with_no_room_runs_without_a_breaker() {
     let policy = single(opens_after(1)).max_keys(2).build();
     join_all((0..3).map(|key| call(&policy, key, Verdict::TRANSIENT))).await;
     assert_eq!(
         [0, 1, 2].map(|key| state_of(&policy, key)),
         [Some(Open), Some(Open), None]
     );
-    assert_eq!(policy.status().breaker(), Some(Open));
-    // Breakers that nobody has probed for five minutes make room again.
-    sleep(secs(302)).await;
-    call(&policy, 2, Verdict::OK).await;
-    assert_eq!(
-        (state_of(&policy, 2), policy.key_count()),
-        (Some(Closed), 2)
-    );
+    assert_eq!(call(&policy, 2, Verdict::OK).await, StopReason::Succeeded);
+    // It neither opens the breaker of calls without a key, nor obeys it, nor probes it.
+    assert_eq!(policy.status().breaker(), Some(Closed));
+    Dependency::always(Verdict::TRANSIENT)
+        .calls(&policy, 1)
+        .await;
+    for (wait, unkeyed) in [(0, Open), (1, HalfOpen)] {
+        sleep(secs(wait)).await;
+        assert_eq!(call(&policy, 3, Verdict::OK).await, StopReason::Succeeded);
+        assert_eq!(policy.status().breaker(), Some(unkeyed));
+    }
+    // Breakers that have closed for want of calls make room again.
+    for (wait, new) in [(29, None), (1, Some(Closed))] {
+        sleep(secs(wait)).await;
+        call(&policy, 2, Verdict::OK).await;
+        assert_eq!((state_of(&policy, 2), policy.key_count()), (new, 2));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_with_no_room_shares_no_borrowed_breaker_but_obeys_an_isolation() {
+    static READS: Policy = exact()
+        .attempts(1)
+        .breaker(opens_after(1))
+        .max_keys(1)
+        .build();
+    static WRITES: Policy = exact().attempts(1).breaker_of(&READS).build();
+    let _holds_the_only_place = READS
+        .run(std::future::pending::<std::io::Result<()>>)
+        .key("busy");
+    for policy in [&READS, &WRITES] {
+        call(policy, "down", Verdict::TRANSIENT).await;
+        assert_eq!(call(policy, "up", Verdict::OK).await, StopReason::Succeeded);
+        policy.isolate().unwrap();
+        assert_eq!(
+            call(policy, "up", Verdict::OK).await,
+            StopReason::DependencyUnavailable
+        );
+        policy.reset().unwrap();
+        assert_eq!(state_of(policy, "up"), None);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_with_no_room_draw_on_the_budget_of_calls_without_a_key() {
+    let budget = Budget::new().min_per_second(0.0).burst(5);
+    let policy = exact().budget(budget).max_keys(1).build();
+    let _holds_the_only_place = policy
+        .run(std::future::pending::<std::io::Result<()>>)
+        .key("busy");
+    for key in 0..2 {
+        call(&policy, key, Verdict::TRANSIENT).await;
+    }
+    assert_eq!(policy.status().budget_tokens(), Some(1.0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -157,12 +203,12 @@ async fn a_key_whose_budget_has_filled_again_goes_before_one_that_is_in_debt() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_half_open_key_can_go_five_minutes_after_its_last_probe() {
+async fn a_half_open_key_can_go_once_its_probes_have_had_their_time() {
     let policy = single(opens_after(1)).max_keys(1).build();
     call(&policy, "old", Verdict::TRANSIENT).await;
-    sleep(secs(100)).await;
-    call(&policy, "old", Verdict::OK).await;
-    for (wait, old) in [(300, Some(BreakerState::HalfOpen)), (1, None)] {
+    sleep(secs(10)).await;
+    call(&policy, "old", Verdict::throttled()).await;
+    for (wait, old) in [(4, Some(HalfOpen)), (1, None)] {
         sleep(secs(wait)).await;
         call(&policy, "new", Verdict::OK).await;
         assert_eq!(state_of(&policy, "old"), old);

@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod breaker;
+mod breaker_probes;
 mod breaker_states;
 mod breaker_trips;
 mod budget;

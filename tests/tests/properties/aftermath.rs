@@ -53,8 +53,14 @@ pub(crate) async fn every_probe_slot_has_returned(world: &World) {
             if !matches!(breaker(), Some(BreakerState::Open | BreakerState::HalfOpen)) {
                 continue;
             }
-            let mut probes = join_all((0..5).map(|_| call(true)));
-            assert!((&mut probes).now_or_never().is_none());
+            let mut probes = Vec::new();
+            for _ in 0..5 {
+                // Calls of one moment would be one probe.
+                sleep(ms(1)).await;
+                let mut probe = call(true);
+                assert!((&mut probe).now_or_never().is_none());
+                probes.push(probe);
+            }
             assert_eq!(admitted.get(), site.settings.probes, "{site:?} {key:?}");
             drop(probes);
             for _ in 0..3 {

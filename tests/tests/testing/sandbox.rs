@@ -143,6 +143,8 @@ fn what_outlives_a_sandbox_goes_back_where_it_came_from() {
         Sandbox::start();
         let _later = start_probe().await;
         drop(earlier);
+        // A call of the same moment would be part of the probe.
+        sleep(Duration::from_millis(1)).await;
         assert_eq!(LIMITER.in_use(), 1);
         let script = Script::<()>::new().succeed(());
         let failure = POLICY.run(|| script.play()).await.unwrap_err();

@@ -1,18 +1,24 @@
 //! The circuit breaker: its settings, its states, and the rules that open it.
 
-mod machine;
+mod admission;
+mod breaks;
+mod circuit;
+mod probes;
+mod state;
+#[cfg(test)]
+mod tests;
 mod trips;
 mod window;
 
 use std::time::Duration;
 
-pub use machine::BreakerState;
-pub(crate) use machine::{Caller, Circuit, Evidence, Rejection, Sample, Ticket, Transition};
+pub(crate) use admission::{Caller, Evidence, Rejection, Ticket, Transition};
+pub(crate) use circuit::Circuit;
+pub use state::BreakerState;
 
 use super::{is_zero, not_a_multiple, not_a_share};
 use crate::invalid::Problems;
 use crate::settings::{Breaker, exceeds};
-use crate::timestamp::scale;
 
 /// Half of the five minutes over which a baseline is learned.
 const LONGEST_RELATIVE_WINDOW: Duration = Duration::from_secs(150);
@@ -128,15 +134,5 @@ impl Breaker {
     /// Whether a rule needs to see every success, even of a healthy dependency.
     pub(crate) const fn measures_shares(&self) -> bool {
         self.failure_ratio.is_some() || self.failures_above.is_some() || self.watches_latency()
-    }
-
-    /// The length of a break after `reopenings` earlier ones, before jitter.
-    fn nominal_break(&self, reopenings: u32) -> Duration {
-        let values = self.or_defaults();
-        let longest = match (self.break_for, self.max_break) {
-            (Some(first), None) => first.saturating_mul(8),
-            _ => values.max_break,
-        };
-        scale(values.break_for, f64::from(reopenings).exp2()).min(longest)
     }
 }

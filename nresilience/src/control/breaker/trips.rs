@@ -2,16 +2,23 @@
 
 use std::time::Duration;
 
+use super::Breaker;
+use super::admission::Sample;
 use super::window::{Counts, Window};
-use super::{Breaker, Sample};
 use crate::control::latency::{BASELINE, Estimate};
 use crate::timestamp::{Timestamp, scale};
 
-// The default rule.
+// The default rule: this many failures in a row, over at least this long.
+const OUTAGE_FAILURES: u32 = 20;
 const OUTAGE_SPAN: Duration = Duration::from_secs(1);
-const OUTAGE_ATTEMPTS: u32 = 20;
-const OUTAGE_SHARE: f64 = 0.75;
-const OUTAGE_RUN: u32 = 5;
+/// The default rule forgets failures that no other follows within this time.
+const FAILURES_EXPIRE: Duration = Duration::from_secs(30);
+
+/// Under the default rule, hedging stops when this share of recent attempts failed.
+const MANY_FAILURES: f64 = 0.375;
+// Recent attempts are those of this span, or this many if that is more.
+const RECENT_SPAN: Duration = Duration::from_secs(1);
+const RECENT_ATTEMPTS: u32 = 20;
 
 const BASELINE_SAMPLES: u32 = 100;
 const BASELINE_FLOOR: f64 = 0.05;
@@ -19,8 +26,10 @@ const BASELINE_FLOOR: f64 = 0.05;
 /// The evidence that a closed breaker holds.
 #[derive(Debug)]
 pub(super) struct Trips {
+    /// For `consecutive_failures`.
     failures_in_a_row: u32,
-    outage: Option<Outage>,
+    /// For the default rule.
+    failures: Option<Box<RecentFailures>>,
     shares: Option<Box<Shares>>,
 }
 
@@ -28,14 +37,14 @@ impl Trips {
     pub(super) const fn new() -> Self {
         Self {
             failures_in_a_row: 0,
-            outage: None,
+            failures: None,
             shares: None,
         }
     }
 
     /// Whether no failure is remembered, so that a success changes nothing.
     pub(super) fn is_quiet(&self) -> bool {
-        self.failures_in_a_row == 0 && self.outage.is_none()
+        self.failures_in_a_row == 0 && self.failures.is_none()
     }
 
     /// Takes a sample, and says whether the breaker should open.
@@ -47,10 +56,10 @@ impl Trips {
         };
         let down = match breaker.consecutive_failures {
             Some(limit) => {
-                self.outage = None;
+                self.failures = None;
                 self.failures_in_a_row >= limit
             }
-            None => self.record_outage(sample.failed, now),
+            None => self.record_by_default_rule(sample.failed, now),
         };
         let degraded = breaker.measures_shares()
             && self
@@ -60,26 +69,17 @@ impl Trips {
         down || degraded
     }
 
-    fn record_outage(&mut self, failed: bool, now: Timestamp) -> bool {
-        if failed && self.outage.is_none() {
-            self.outage = Some(Outage {
-                began: now,
-                seen: 0,
-                latest: 0,
-                second: Window::new(),
-            });
+    fn record_by_default_rule(&mut self, failed: bool, now: Timestamp) -> bool {
+        self.failures.take_if(|failures| failures.have_expired(now));
+        if failed && self.failures.is_none() {
+            self.failures = Some(RecentFailures::new(now));
         }
-        let Some(outage) = &mut self.outage else {
+        let Some(failures) = &mut self.failures else {
             return false;
         };
-        outage.record(failed, now);
-        let down = now.since(outage.began) >= OUTAGE_SPAN
-            && outage.seen >= OUTAGE_ATTEMPTS
-            && outage.share() >= OUTAGE_SHARE
-            && self.failures_in_a_row >= OUTAGE_RUN;
-        if outage.share() == 0.0 {
-            self.outage = None;
-        }
+        failures.record(failed, now);
+        let down = failures.are_an_outage();
+        self.failures.take_if(|failures| failures.share() == 0.0);
         down
     }
 
@@ -91,57 +91,84 @@ impl Trips {
                 .is_slow(breaker, sample, now)
     }
 
-    /// How near the nearest rule is to opening the breaker: 1 is there.
-    pub(super) fn pressure(&self, breaker: &Breaker) -> f64 {
-        let down = match (breaker.consecutive_failures, &self.outage) {
-            (Some(limit), _) => f64::from(self.failures_in_a_row) / f64::from(limit),
-            (None, Some(outage)) => outage.share() / OUTAGE_SHARE,
-            (None, None) => 0.0,
+    /// Whether so many attempts fail, or are slow, that hedges would add to the trouble.
+    /// For a rule that is written, that is halfway to its threshold.
+    pub(super) fn is_strained(&self, breaker: &Breaker, now: Timestamp) -> bool {
+        let failing = match (breaker.consecutive_failures, &self.failures) {
+            (Some(limit), _) => self.failures_in_a_row >= limit.div_ceil(2),
+            (None, Some(failures)) => {
+                !failures.have_expired(now) && failures.share() >= MANY_FAILURES
+            }
+            (None, None) => false,
         };
-        self.shares
-            .as_ref()
-            // A reload may have removed the rules that measured them.
-            .filter(|_| breaker.measures_shares())
-            .map_or(down, |shares| shares.pressure(breaker).max(down))
+        // A reload may have removed the rules that measured them.
+        let shares = self.shares.as_ref().filter(|_| breaker.measures_shares());
+        failing || shares.is_some_and(|shares| shares.pressure(breaker) >= 0.5)
     }
 
     /// Forgets the incident, and keeps what was learned to be normal.
     pub(super) fn forget_incident(&mut self) {
-        (self.failures_in_a_row, self.outage) = (0, None);
+        (self.failures_in_a_row, self.failures) = (0, None);
         if let Some(shares) = &mut self.shares {
             shares.recent = Window::new();
         }
     }
 }
 
-/// What the default rule has sampled since a failure.
+/// What the default rule has seen since a failure.
 #[derive(Debug)]
-struct Outage {
-    began: Timestamp,
-    seen: u32,
+struct RecentFailures {
+    /// The failures since the last answer, and when the first of them came.
+    in_a_row: u32,
+    first: Timestamp,
+    last: Timestamp,
     /// One bit for each of the last 20 attempts, set where it failed.
     latest: u32,
     second: Window,
 }
 
-impl Outage {
-    fn record(&mut self, failed: bool, now: Timestamp) {
-        self.began = self.began.min(now);
-        self.seen = self.seen.saturating_add(1);
-        self.latest = (self.latest << 1 | u32::from(failed)) & ((1 << OUTAGE_ATTEMPTS) - 1);
-        self.second
-            .add(Counts::one(failed, false), OUTAGE_SPAN, now);
+impl RecentFailures {
+    fn new(now: Timestamp) -> Box<Self> {
+        Box::new(Self {
+            in_a_row: 0,
+            first: now,
+            last: now,
+            latest: 0,
+            second: Window::new(),
+        })
     }
 
-    /// The failed share of the last second or the last 20 attempts, whichever is more.
+    fn record(&mut self, failed: bool, now: Timestamp) {
+        if failed {
+            if self.in_a_row == 0 {
+                self.first = now;
+            }
+            (self.in_a_row, self.last) = (self.in_a_row.saturating_add(1), now);
+        } else {
+            self.in_a_row = 0;
+        }
+        self.latest = (self.latest << 1 | u32::from(failed)) & ((1 << RECENT_ATTEMPTS) - 1);
+        self.second
+            .add(Counts::one(failed, false), RECENT_SPAN, now);
+    }
+
+    fn have_expired(&self, now: Timestamp) -> bool {
+        now.since(self.last) >= FAILURES_EXPIRE || self.last.is_from_other_clock(now)
+    }
+
+    fn are_an_outage(&self) -> bool {
+        self.in_a_row >= OUTAGE_FAILURES && self.last.since(self.first) >= OUTAGE_SPAN
+    }
+
+    /// The failed share of recent attempts.
     fn share(&self) -> f64 {
         let second = self.second.sum();
-        let failed = if second.total >= OUTAGE_ATTEMPTS {
+        let failed = if second.total >= RECENT_ATTEMPTS {
             second.failed
         } else {
             self.latest.count_ones()
         };
-        second.share(failed, OUTAGE_ATTEMPTS)
+        second.share(failed, RECENT_ATTEMPTS)
     }
 }
 
@@ -188,6 +215,7 @@ impl Shares {
         threshold.is_some_and(|threshold| sample.duration > threshold)
     }
 
+    /// How near the nearest rule is to opening the breaker: 1 is there.
     fn pressure(&self, breaker: &Breaker) -> f64 {
         let recent = self.recent.sum();
         let failed = recent.share(recent.failed, min_calls(breaker));

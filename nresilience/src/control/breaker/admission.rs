@@ -1,0 +1,91 @@
+//! What a breaker is told about an attempt, and what it answers.
+
+use std::time::Duration;
+
+/// Who asks to be admitted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Caller {
+    /// Tells its task, or its thread outside any task, from others.
+    pub(crate) task: u64,
+    /// The ticket of a probe of this breaker that it runs inside.
+    pub(crate) inside_probe: Option<Ticket>,
+}
+
+/// What an attempt showed of the dependency, with the time that its body took.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Evidence {
+    Answered(Duration),
+    Failed(Duration),
+    Nothing,
+}
+
+impl Evidence {
+    pub(super) fn sample(self) -> Option<Sample> {
+        let (failed, duration) = match self {
+            Self::Answered(duration) => (false, duration),
+            Self::Failed(duration) => (true, duration),
+            Self::Nothing => return None,
+        };
+        Some(Sample { failed, duration })
+    }
+}
+
+/// An attempt that says something about the dependency.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sample {
+    pub(super) failed: bool,
+    pub(super) duration: Duration,
+}
+
+/// An admission. It names its probe, or else the state that gave it, so that a
+/// result from an earlier state is ignored.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) struct Ticket(pub(crate) u32);
+
+impl Ticket {
+    const PROBE: u32 = 1 << 31;
+
+    pub(super) const fn of_generation(generation: u32) -> Self {
+        Self(generation & !Self::PROBE)
+    }
+
+    pub(super) const fn of_probe(number: u32) -> Self {
+        Self(number | Self::PROBE)
+    }
+
+    /// Whether the attempt is a probe, or a part of one.
+    #[inline]
+    pub(crate) fn is_probe(self) -> bool {
+        self.0 & Self::PROBE != 0
+    }
+}
+
+/// The breaker does not admit the attempt.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) struct Rejection {
+    pub(crate) isolated: bool,
+    /// The rest of the break, if one is running.
+    pub(crate) retry_after: Option<Duration>,
+}
+
+impl Rejection {
+    pub(crate) const ISOLATED: Self = Self {
+        isolated: true,
+        retry_after: None,
+    };
+
+    pub(super) const fn open(retry_after: Option<Duration>) -> Self {
+        Self {
+            isolated: false,
+            retry_after,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Transition {
+    Opened(Duration),
+    HalfOpened,
+    Recovering(Duration),
+    Closed,
+}
