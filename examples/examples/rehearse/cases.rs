@@ -140,6 +140,10 @@ pub(crate) fn misses(case: &Case, runs: &[Simulation]) -> Vec<String> {
         require(run.load() <= 1.15, run, "load above 1.15x");
         require(run.time_to_recover().is_some(), run, "does not recover");
     }
+    if case.name == "outage" {
+        let near = http.availability() >= once.availability() - 0.001;
+        require(near, http, "over 0.1 point below no retries");
+    }
     if case.name == "backfill" {
         let checkouts = shedding.availability_of(Criticality::Critical);
         require(

@@ -11,6 +11,7 @@ use nresilience::{Criticality, StopReason};
 
 use crate::secs;
 
+const NO_RETRIES: usize = 0;
 const PLAIN: usize = 1;
 const PRESET: usize = 2;
 const SHEDDING: usize = 3;
@@ -49,6 +50,19 @@ fn calls_succeed_again_within_two_seconds_of_an_outage() {
         let run = run("outage", PRESET, &outage.clone().seed(seed));
         assert_eq!(run.availability_during(secs(34)..secs(40)), Some(1.0));
         assert!(run.load() < 0.5, "{run}");
+    }
+}
+
+#[test]
+fn the_breaker_costs_a_busy_client_few_calls_more_than_the_outage_does() {
+    let outage = scenario(12, 500.0).incident(secs(2)..secs(8), Incident::outage());
+    for seed in 1..=3 {
+        let [bare, preset] =
+            [NO_RETRIES, PRESET].map(|client| run("outage", client, &outage.clone().seed(seed)));
+        let [bare, served] = [&bare, &preset].map(|run| run.stopped(StopReason::Succeeded));
+        // A tenth of a point of five minutes at this rate.
+        assert!(served + 150 >= bare, "{served} against {bare}");
+        assert!(preset.load() < 0.7, "{preset}");
     }
 }
 
