@@ -131,6 +131,10 @@ pub fn resilient(keys: TokenStream, item: TokenStream) -> TokenStream {
 /// `#[retry_after]` (a `Duration` or an `Option<Duration>`), or else from the mark,
 /// as in `#[refused(retry_after = "200ms")]`.
 ///
+/// `#[transient(not_carried_out)]` and `#[throttled(not_carried_out)]` add proof that
+/// the dependency did none of the work, so that a call with `repeatable = "if_unsent"`
+/// is retried. A refusal is such proof already; `#[throttled]` alone is not.
+///
 /// An unmarked variant takes the first of these that it has:
 ///
 /// 1. the mark on the enum;

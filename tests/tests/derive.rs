@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use anyhow::Context;
-use nresilience::{Classify, Verdict};
+use nresilience::{Classify, Policy, Verdict};
 
 const LEASE: Duration = Duration::from_secs(7);
 
@@ -69,6 +69,35 @@ fn the_pushback_comes_from_the_field_or_else_the_mark() {
     assert_eq!(unknown.verdict(), Verdict::throttled());
     assert_eq!(Marked::WaitOrDefault(wait).verdict(), throttled(6));
     assert_eq!(Marked::WaitOrDefault(None).verdict(), throttled(90_000));
+}
+
+#[derive(Clone, Copy, Debug, Classify)]
+#[transient(not_carried_out)]
+enum Proof {
+    NoRoute,
+    #[transient]
+    Reset,
+    #[throttled(not_carried_out)]
+    TurnedAway,
+    #[throttled(not_carried_out, retry_after = "2s")]
+    Closed(#[retry_after] Option<Duration>),
+}
+
+#[tokio::test(start_paused = true)]
+async fn not_carried_out_is_proof_and_keeps_the_rest_of_the_verdict() {
+    let throttled = |millis| Verdict::throttled().after(ms(millis));
+    for (error, verdict, attempts) in [
+        (Proof::NoRoute, Verdict::TRANSIENT, 3),
+        (Proof::Reset, Verdict::TRANSIENT, 1),
+        (Proof::TurnedAway, Verdict::throttled(), 3),
+        (Proof::Closed(None), throttled(2_000), 3),
+        (Proof::Closed(Some(ms(5))), throttled(5), 3),
+    ] {
+        assert_eq!(error.verdict(), verdict);
+        let policy = Policy::builder().repeatable_if_unsent().build();
+        let failure = policy.run(|| async { Err::<(), _>(error) }).await;
+        assert_eq!(failure.unwrap_err().attempt_count(), attempts, "{error:?}");
+    }
 }
 
 #[derive(Debug, thiserror::Error, Classify)]

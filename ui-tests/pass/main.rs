@@ -38,6 +38,7 @@ mod policy_in_an_array;
 mod policy_in_moved_self;
 mod recursion;
 mod renamed_crate;
+mod repeatable_values;
 mod result_outlives_mut_self;
 mod shadowed_prelude;
 mod static_policy;

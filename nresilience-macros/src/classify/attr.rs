@@ -1,22 +1,27 @@
 //! Reading the marks on a type, a variant or a field.
 
 use proc_macro2::TokenStream;
-use syn::{Attribute, Error, Expr, Lit, Meta, Result};
+use syn::meta::ParseNestedMeta;
+use syn::{Attribute, Error, Expr, Lit, Meta, Result, Token};
 
 use crate::duration;
 use crate::suggest::advice;
 use crate::syntax::{Runtime, find_ident, literal};
 
 const VERDICTS: [&str; 4] = ["transient", "throttled", "refused", "permanent"];
+const NOT_CARRIED_OUT: &str = "not_carried_out";
 
 /// The verdict that the user gave.
 #[derive(Clone)]
 pub(super) enum Mark {
-    Transient,
+    Transient {
+        not_carried_out: bool,
+    },
     Permanent,
     /// `#[throttled]` or `#[refused]`, with a const expression for its `retry_after`.
     Throttled {
         self_imposed: bool,
+        not_carried_out: bool,
         retry_after: Option<TokenStream>,
     },
     With(Box<Expr>),
@@ -39,12 +44,7 @@ pub(super) fn mark(attrs: &[Attribute], place: &str, runtime: &Runtime) -> Resul
             continue;
         };
         let mark = match name.as_str() {
-            "transient" => plain(attr, &name, Mark::Transient)?,
-            "permanent" => plain(attr, &name, Mark::Permanent)?,
-            "throttled" | "refused" => Mark::Throttled {
-                self_imposed: name == "refused",
-                retry_after: retry_after(attr, runtime)?,
-            },
+            name if VERDICTS.contains(&name) => verdict(attr, name, runtime)?,
             "classify" => match classify_options(attr)? {
                 (Some(_), _) if place == "variant" => {
                     let message = "`crate` applies to the whole type: move it above the enum";
@@ -104,33 +104,73 @@ pub(super) fn is_transparent(attrs: &[Attribute]) -> bool {
     })
 }
 
-fn plain(attr: &Attribute, name: &str, mark: Mark) -> Result<Mark> {
-    if matches!(attr.meta, Meta::Path(_)) {
-        return Ok(mark);
+/// One of [`VERDICTS`], with its options.
+fn verdict(attr: &Attribute, name: &str, runtime: &Runtime) -> Result<Mark> {
+    let (mut not_carried_out, mut wait) = (false, None);
+    let mut option = |key: &str, meta: &ParseNestedMeta<'_>| {
+        let problem = match (key, name) {
+            (NOT_CARRIED_OUT, "permanent") => {
+                "a permanent error is never retried, so `not_carried_out` does nothing here: remove it, or write `#[transient(not_carried_out)]`"
+            }
+            (NOT_CARRIED_OUT, "refused") => {
+                "a refusal already says that the work was not carried out: remove `not_carried_out`"
+            }
+            (NOT_CARRIED_OUT, _) if !(meta.input.is_empty() || meta.input.peek(Token![,])) => {
+                "`not_carried_out` takes no value: write it alone, or leave it out"
+            }
+            (NOT_CARRIED_OUT, _) => {
+                not_carried_out = true;
+                return Ok(());
+            }
+            (_, "throttled" | "refused") => {
+                wait = Some(retry_after(&meta.value()?.parse()?, runtime)?);
+                return Ok(());
+            }
+            _ => "only `#[throttled]` and `#[refused]` have a `retry_after`",
+        };
+        Err(meta.error(problem))
+    };
+    if !matches!(attr.meta, Meta::Path(_)) {
+        let takes = match name {
+            "throttled" => &["retry_after", NOT_CARRIED_OUT][..],
+            "refused" => &["retry_after"],
+            "transient" => &[NOT_CARRIED_OUT],
+            _ => &[],
+        };
+        options(attr, &["retry_after", NOT_CARRIED_OUT], takes, &mut option)?;
     }
-    let message = format!(
-        "`#[{name}]` takes no arguments: only `#[throttled]` and `#[refused]` have a `retry_after`"
-    );
-    Err(Error::new_spanned(attr, message))
+    Ok(match name {
+        "transient" => Mark::Transient { not_carried_out },
+        "permanent" => Mark::Permanent,
+        _ => Mark::Throttled {
+            self_imposed: name == "refused",
+            not_carried_out,
+            retry_after: wait,
+        },
+    })
 }
 
-fn retry_after(attr: &Attribute, runtime: &Runtime) -> Result<Option<TokenStream>> {
-    if matches!(attr.meta, Meta::Path(_)) {
-        return Ok(None);
-    }
-    let [Some(wait)] = options(attr, ["retry_after"])? else {
-        return Ok(None);
-    };
-    if matches!(literal(&wait), Some(Lit::Str(text)) if text.value().trim().eq_ignore_ascii_case("none"))
+fn retry_after(wait: &Expr, runtime: &Runtime) -> Result<TokenStream> {
+    if matches!(literal(wait), Some(Lit::Str(text)) if text.value().trim().eq_ignore_ascii_case("none"))
     {
         let message = "this would wait for ever: leave out `retry_after` to use the backoff curve";
         return Err(Error::new_spanned(wait, message));
     }
-    duration::expand(&wait, runtime).map(Some)
+    duration::expand(wait, runtime)
 }
 
 fn classify_options(attr: &Attribute) -> Result<(Option<Runtime>, Option<Expr>)> {
-    let [runtime, with] = options(attr, ["crate", "with"])?;
+    const KEYS: &[&str] = &["crate", "with"];
+    let (mut runtime, mut with) = (None::<Expr>, None);
+    options(attr, KEYS, KEYS, &mut |key, meta| {
+        let place = if key == "crate" {
+            &mut runtime
+        } else {
+            &mut with
+        };
+        *place = Some(meta.value()?.parse()?);
+        Ok(())
+    })?;
     let with = match with.as_ref().and_then(literal) {
         Some(Lit::Str(path)) => Some(path.parse()?),
         _ => with,
@@ -138,24 +178,32 @@ fn classify_options(attr: &Attribute) -> Result<(Option<Runtime>, Option<Expr>)>
     Ok((runtime.as_ref().map(Runtime::parse).transpose()?, with))
 }
 
-/// The value of each of `keys` in `#[mark(key = value, ...)]`.
-fn options<const N: usize>(attr: &Attribute, keys: [&str; N]) -> Result<[Option<Expr>; N]> {
-    let mut values = [const { None }; N];
+/// Gives `read` each of the `known` keys in `#[mark(key, key = value, ...)]`. Any other
+/// is an error, which suggests those that this mark `takes`.
+fn options(
+    attr: &Attribute,
+    known: &[&str],
+    takes: &[&str],
+    read: &mut dyn FnMut(&str, &ParseNestedMeta<'_>) -> Result<()>,
+) -> Result<()> {
+    let mut seen = Vec::new();
     attr.parse_nested_meta(|meta| {
         let written = meta.path.require_ident()?.to_string();
-        let Some(index) = keys.iter().position(|key| *key == written) else {
+        if !known.contains(&written.as_str()) {
             let advice = if VERDICTS.contains(&written.as_str()) {
                 format!("write `#[{written}]` as a mark of its own")
+            } else if takes.is_empty() {
+                "this mark takes none".to_owned()
             } else {
-                advice(&written, &keys, '`')
+                advice(&written, takes, '`')
             };
             return Err(meta.error(format!("unknown key `{written}`: {advice}")));
-        };
-        if values[index].is_some() {
+        }
+        if seen.contains(&written) {
             return Err(meta.error(format!("`{written}` is given twice: keep one")));
         }
-        values[index] = Some(meta.value()?.parse()?);
+        read(&written, &meta)?;
+        seen.push(written);
         Ok(())
-    })?;
-    Ok(values)
+    })
 }

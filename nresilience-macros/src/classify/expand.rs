@@ -90,18 +90,23 @@ fn arm<'a>(
 fn verdict_arm(variant: &Variant<'_>, runtime: &Runtime) -> TokenStream {
     let permanent = quote!(#runtime::Verdict::PERMANENT);
     match (&variant.mark, &variant.inner) {
-        (Some(Mark::Transient), _) => arm(variant, [], &quote!(#runtime::Verdict::TRANSIENT)),
+        (Some(Mark::Transient { not_carried_out }), _) => {
+            let proof = proof(*not_carried_out);
+            arm(variant, [], &quote!(#runtime::Verdict::TRANSIENT #proof))
+        }
         (Some(Mark::Permanent), _) | (None, None) => arm(variant, [], &permanent),
         (
             Some(Mark::Throttled {
                 self_imposed,
+                not_carried_out,
                 retry_after,
             }),
             _,
         ) => {
             let field = variant.retry_after.as_ref();
             let verdict = throttled(*self_imposed, retry_after.as_ref(), field, runtime);
-            arm(variant, field, &verdict)
+            let proof = proof(*not_carried_out);
+            arm(variant, field, &quote!(#verdict #proof))
         }
         (Some(Mark::With(function)), _) => {
             let fields = variant.fields.iter().map(|field| &field.binding);
@@ -121,6 +126,10 @@ fn verdict_arm(variant: &Variant<'_>, runtime: &Runtime) -> TokenStream {
             arm(variant, [&inner.field], &verdict)
         }
     }
+}
+
+fn proof(not_carried_out: bool) -> Option<TokenStream> {
+    not_carried_out.then(|| quote!(.not_carried_out()))
 }
 
 fn throttled(

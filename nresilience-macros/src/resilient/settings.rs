@@ -206,7 +206,14 @@ fn float(key: &str, value: &Expr) -> Result<TokenStream> {
     match literal(negated(value).unwrap_or(value)) {
         None | Some(Lit::Float(_)) => Ok(value.to_token_stream()),
         Some(Lit::Int(int)) => {
-            let mut float = Literal::f64_suffixed(int.base10_parse::<f64>()?.min(f64::MAX));
+            let number = int.base10_parse::<f64>()?;
+            if !number.is_finite() {
+                return Err(Error::new_spanned(
+                    value,
+                    format!("`{key}` is too large for an `f64`"),
+                ));
+            }
+            let mut float = Literal::f64_suffixed(number);
             float.set_span(Span::call_site().located_at(int.span()));
             Ok(quote!(#sign #float))
         }
