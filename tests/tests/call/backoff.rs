@@ -129,8 +129,10 @@ async fn a_servers_pushback_is_never_shortened() {
         .unwrap();
     assert_eq!(dependency.arrivals(), [0, 60_000]);
 
-    // It fits neither the default deadline nor, without a deadline, `max_delay`.
-    for builder in [Policy::builder(), Policy::builder().deadline(Duration::MAX)] {
+    // It fits neither the default deadline nor, without a deadline, a written `max_delay`.
+    let unbounded = Policy::builder().deadline(Duration::MAX);
+    let capped = unbounded.backoff(Backoff::new().max_delay(secs(30)));
+    for builder in [Policy::builder(), capped] {
         let (failure, took) = timed(Dependency::always(minute).call(&builder.build())).await;
         let failure = failure.unwrap_err();
         assert_eq!(

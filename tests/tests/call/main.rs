@@ -6,6 +6,7 @@ mod backoff;
 mod events;
 mod hooks;
 mod nesting;
+mod presets;
 mod results;
 mod validation;
 mod verdicts;
