@@ -12,7 +12,7 @@ const BEFORE: &str = "[policy.b]\nattempts = 7";
 
 /// Applies `text` to the policies `a` and `b`.
 pub fn check(text: &str) {
-    // New policies each time, since a policy keeps every revision that it has had.
+    // New policies each time, so that no input meets the state that another left.
     let policies = [("a", Policy::http()), ("b", Policy::builder())]
         .map(|(name, preset)| Arc::new(preset.name(name).build()));
     policies.iter().for_each(health::register);

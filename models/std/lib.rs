@@ -31,6 +31,15 @@ pub mod thread {
     pub use loom::thread::{Thread, ThreadId, current};
 }
 
+pub mod thread {
+    pub use std::thread::*;
+
+    /// The same on every machine, so that a model is too.
+    pub fn available_parallelism() -> std::io::Result<std::num::NonZero<usize>> {
+        Ok(std::num::NonZero::new(2).unwrap())
+    }
+}
+
 #[doc(hidden)]
 pub use loom as __loom;
 

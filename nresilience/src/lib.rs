@@ -77,7 +77,7 @@ mod sync;
 mod timestamp;
 mod verdict;
 
-// Each layer from here on uses only those before it.
+// Each layer from here on uses only those before it, which `tests/tests/layers.rs` checks.
 mod settings;
 
 mod control;
@@ -86,13 +86,17 @@ mod time;
 
 mod sandbox;
 
+mod drain;
+
 mod policy;
 
-mod drain;
 mod limit;
 
-mod attempt;
+mod registry;
+
 mod telemetry;
+
+mod attempt;
 
 mod call;
 

@@ -64,10 +64,11 @@ fn reloads_do_not_grow_memory_and_cost_a_call_no_allocation() {
     cycle();
     assert_eq!(measure(|| (0..200).for_each(|_| cycle())).bytes_current, 0);
 
+    config::apply_toml("policy.reloaded.attempts = 1000").unwrap();
     let distinct = measure(|| {
-        for attempts in 100..200 {
+        for attempts in 1_001..3_000 {
             config::apply_toml(&format!("policy.reloaded.attempts = {attempts}")).unwrap();
         }
     });
-    assert!(distinct.bytes_current < 100 * 1_200, "{distinct:?}");
+    assert_eq!(distinct.bytes_current, 0);
 }

@@ -1,4 +1,4 @@
-//! The index of the configuration in force.
+//! Swapping the configuration in force.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,35 +1,31 @@
 //! Putting a configuration in force.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::resolve::{self, Change};
 use super::tree::Entry;
 use super::{Config, Error, Problem};
 use crate::control::breaker::Transition;
-use crate::health::registry;
 use crate::policy::State;
+use crate::sandbox::{PerSandbox, SandboxRef};
 use crate::sync::lock;
-use crate::{Policy, telemetry};
+use crate::{Policy, registry, telemetry};
 
 /// The section of a configuration for each name, as the code spells it.
-pub(crate) struct Applied(BTreeMap<String, Entry>);
+type Applied = BTreeMap<String, Entry>;
 
-impl Applied {
-    pub(crate) const NOTHING: Self = Self(BTreeMap::new());
-}
-
-/// The configuration in force, whose lock lets one at a time be applied.
-///
-/// It is the state of a policy that stands for the process, so that a test that
-/// has state of its own has a configuration of its own.
+/// The configuration in force, whose lock lets one at a time be applied. A sandbox
+/// has a configuration of its own.
 fn applied() -> MutexGuard<'static, Applied> {
-    static PROCESS: Policy = Policy::builder().build();
-    lock(&PROCESS.shared().live.applied)
+    static PROCESS: Mutex<Applied> = Mutex::new(Applied::new());
+    static IN_SANDBOX: PerSandbox<Mutex<Applied>> = PerSandbox::new();
+    lock((IN_SANDBOX.get(&SandboxRef::current(), Mutex::default)).unwrap_or(&PROCESS))
 }
 
 /// Applies `config`, unless it has problems or `problems` has some already.
 pub(super) fn install(config: &Config, mut problems: Vec<Problem>) -> Result<(), Error> {
+    registry::on_new_policy(catch_up);
     // The initialiser of a lazy static may register a policy, which takes the lock.
     drop(registry::policies());
     let mut in_force = applied();
@@ -52,7 +48,7 @@ pub(super) fn install(config: &Config, mut problems: Vec<Problem>) -> Result<(),
     let news: Vec<_> = (policies.iter().zip(changes))
         .filter_map(|(policy, change)| revise(policy, change))
         .collect();
-    in_force.0 = (sections.into_iter())
+    *in_force = (sections.into_iter())
         .map(|(name, section)| (name.into(), section.clone()))
         .collect();
     drop(in_force);
@@ -61,9 +57,9 @@ pub(super) fn install(config: &Config, mut problems: Vec<Problem>) -> Result<(),
 }
 
 /// Gives a policy that has just been registered the overrides for its name.
-pub(crate) fn catch_up(policy: &Policy) {
+fn catch_up(policy: &Policy) {
     let in_force = applied();
-    let Some(section) = in_force.0.get(policy.name()) else {
+    let Some(section) = in_force.get(policy.name()) else {
         return;
     };
     let mut problems = Vec::new();
@@ -93,13 +89,13 @@ struct News<'p> {
 
 /// `None` if the policy already stands so.
 fn revise(policy: &Policy, change: Change) -> Option<News<'_>> {
-    let before = policy.revision().map(|revision| &revision.entries[..]);
-    if before.unwrap_or_default() == change.entries {
+    let before = policy.settings();
+    if before.entries() == change.entries {
         return None;
     }
-    let turns_on = change.layer.over(policy.written()).breaker.is_on()
-        && !policy.settings().layer.breaker.is_on();
-    let closed = match turns_on && policy.lender("breaker").is_none() {
+    let turns_on =
+        change.layer.over(policy.written()).breaker.is_on() && !before.layer.breaker.is_on();
+    let closed = match turns_on && policy.owner_of("breaker").is_none() {
         true => forget_incidents(policy),
         false => Vec::new(),
     };

@@ -25,13 +25,14 @@
 //!   that is left out has the value in the code.
 //! - It takes effect for the next call. Breakers and budgets keep their state.
 //! - It also lies over the keys with which an attribute overrides a shared
-//!   policy, except `repeatable = false`.
+//!   policy. It can make `repeatable` stricter than such an attribute, never looser.
 
 mod error;
 mod file;
 mod install;
 mod keys;
 mod resolve;
+mod scan;
 mod suggest;
 mod syntax;
 mod tree;
@@ -41,13 +42,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use error::{Error, Problem};
-pub(crate) use install::{Applied, catch_up};
 use tree::Entry;
 
 /// Overrides as part of an application's own configuration, in any format that
 /// describes itself. It has the shape of the file.
 ///
-/// Deserialising accepts any keys: [`apply`] checks them, and reports every problem.
+/// Deserialising accepts any keys, nested up to 16 levels deep: [`apply`] checks them,
+/// and reports every problem.
 ///
 /// ```
 /// use nresilience::{Policy, config, health};
@@ -90,7 +91,10 @@ pub fn apply_toml(text: &str) -> Result<(), Error> {
     install::install(&config, problems)
 }
 
-/// Reads a TOML file of at most 1 MB, in UTF-8 or UTF-16, and applies it as [`apply`] does.
+/// Reads a TOML file of at most 1 MB, and applies it as [`apply`] does.
+///
+/// The file is UTF-8, or UTF-16 with a byte-order mark. One of zero bytes is refused,
+/// since it is probably being written: `[policy]` alone removes every override.
 ///
 /// # Errors
 ///

@@ -236,7 +236,7 @@ impl<'a> Reader<'a> {
         for control in ["breaker", "budget"] {
             let prefix = format!("{control}.");
             let is_tuned = self.lines.keys().any(|path| path.starts_with(&prefix));
-            if let Some(owner) = policy.lender(control).filter(|_| is_tuned) {
+            if let Some(owner) = policy.owner_of(control).filter(|_| is_tuned) {
                 let owner = owner.name();
                 let message = format!("it shares the {control} of {owner:?}: set the keys there");
                 self.report(self.lines[control], message);

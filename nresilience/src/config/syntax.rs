@@ -4,15 +4,20 @@ use std::collections::BTreeMap;
 
 use toml::de::{DeTable, DeValue};
 
-use super::error::quoted;
 use super::tree::{Entry, Value};
-use super::{Config, Error, Problem};
+use super::{Config, Error, Problem, scan};
+use crate::duration;
+
+const UNQUOTED_DURATION: &str = r#"a duration needs quotes, as in "1.5s""#;
 
 /// Gives what could be read, with the problems of the lines that could not, or
 /// an error if those leave the rest in doubt.
 pub(super) fn parse(text: &str) -> Result<(Config, Vec<Problem>), Error> {
     let text = tidy(text);
     let lines = Lines::of(&text);
+    if let Some((at, problem)) = scan::obstacle(&text) {
+        return Err(Error::one(Some(lines.number(at)), problem));
+    }
     let (table, errors) = DeTable::parse_recoverable(&text);
 
     // The later errors of a line follow from its first.
@@ -21,10 +26,14 @@ pub(super) fn parse(text: &str) -> Result<(Config, Vec<Problem>), Error> {
         let line = error.span().map(|span| lines.number(span.start));
         broken.entry(line).or_insert(error.message());
     }
+    // No line is quoted: the wrong file may have been given, and it may hold secrets.
     let problems = (broken.iter())
-        .map(|(&line, message)| match line {
-            Some(number) => Problem::new(line, explain(lines.text(number), message)),
-            None => Problem::new(None, format!("this is not valid TOML: {message}")),
+        .map(|(&line, &message)| {
+            let advice = match line.map(|number| lines.text(number)) {
+                Some(text) if has_unquoted_duration(text) => UNQUOTED_DURATION,
+                _ => message,
+            };
+            Problem::new(line, format!("this is not valid TOML: {advice}"))
         })
         .collect();
     let is_one_value = |line: &Option<usize>| {
@@ -53,41 +62,11 @@ fn tidy(text: &str) -> String {
     text.chars().filter_map(visible).collect()
 }
 
-/// The parser's message, or better advice for a mistake that is often made.
-fn explain(line: &str, message: &str) -> String {
-    let line = line.trim();
+fn has_unquoted_duration(line: &str) -> bool {
     let code = line.split('#').next().unwrap_or(line);
-    let value = code.split_once('=').map_or("", |(_, value)| value.trim());
-    let is_bare_word = |word: &str| {
-        let word = word.trim_end_matches([' ', '}']);
-        !word.contains(['"', '\'', '{']) && word.ends_with(char::is_alphabetic)
-    };
-    let has_decimal_comma = (value.as_bytes().windows(3))
-        .any(|three| matches!(three, [b'0'..=b'9', b',', b'0'..=b'9']));
-    let is_bare_name = |header: &str| {
-        let plain = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
-        !header.contains(['"', '\'']) && !header.trim_matches(['[', ']', ' ']).chars().all(plain)
-    };
-    let advice = if message.contains("duplicate") {
-        "this is set twice: keep one"
-    } else if code.starts_with("```") {
-        "remove the Markdown fence"
-    } else if code.contains([
-        '“', '”', '„', '‘', '’', '\u{91}', '\u{92}', '\u{93}', '\u{94}',
-    ]) {
-        "write straight quotes, not typographic ones"
-    } else if code.starts_with('[') && is_bare_name(code) {
-        r#"a name with `::`, a space or an accent needs quotes, as in [policy."app::fetch"]"#
-    } else if has_decimal_comma {
-        "write a number with a decimal point and no comma"
-    } else if ["true", "false"].contains(&&*value.to_lowercase()) && value != value.to_lowercase() {
-        "write `true` and `false` in lower case"
-    } else if (value.split(',')).any(|part| part.rsplit('=').next().is_some_and(is_bare_word)) {
-        r#"a duration or a word needs quotes, as in "1.5s""#
-    } else {
-        message
-    };
-    format!("{} is not valid TOML: {advice}", quoted(line))
+    let pairs = code.split([',', '{', '}']);
+    let mut values = pairs.filter_map(|pair| Some(pair.split_once('=')?.1));
+    values.any(|value| duration::parse(value).is_ok())
 }
 
 /// `line_of` gives no line for an entry that is to be left out.

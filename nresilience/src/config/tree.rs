@@ -2,10 +2,17 @@
 
 use std::fmt;
 
-use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Config;
+
+/// How deep a value may lie. The deepest setting lies at 4.
+pub(super) const MOST_LEVELS: usize = 16;
+
+pub(super) fn too_deep() -> String {
+    format!("keys and brackets are nested more than {MOST_LEVELS} levels deep")
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
@@ -28,7 +35,7 @@ pub(super) enum Value {
 
 impl<'de> Deserialize<'de> for Config {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
+        match (AnyValue { level: 0 }).deserialize(deserializer)? {
             Value::Null => Ok(Self::default()),
             Value::Table(entries) => Ok(Self(entries.into())),
             _ => Err(serde::de::Error::custom(
@@ -63,13 +70,29 @@ impl Serialize for Value {
     }
 }
 
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
+/// Reads the value at this level of the tree.
+#[derive(Clone, Copy)]
+struct AnyValue {
+    level: usize,
+}
+
+impl AnyValue {
+    fn below(self) -> Self {
+        let level = self.level + 1;
+        Self { level }
     }
 }
 
-struct AnyValue;
+impl<'de> DeserializeSeed<'de> for AnyValue {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        if self.level > MOST_LEVELS {
+            return Err(serde::de::Error::custom(too_deep()));
+        }
+        deserializer.deserialize_any(self)
+    }
+}
 
 impl<'de> Visitor<'de> for AnyValue {
     type Value = Value;
@@ -87,7 +110,7 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        Value::deserialize(deserializer)
+        self.deserialize(deserializer)
     }
 
     fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
@@ -111,14 +134,14 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Value, A::Error> {
-        let values = std::iter::from_fn(|| sequence.next_element().transpose());
+        let values = std::iter::from_fn(|| sequence.next_element_seed(self.below()).transpose());
         values.collect::<Result<_, _>>().map(Value::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let mut entries = Vec::new();
-        while let Some((key, value)) = map.next_entry()? {
-            let line = None;
+        while let Some(key) = map.next_key()? {
+            let (line, value) = (None, map.next_value_seed(self.below())?);
             entries.push(Entry { key, line, value });
         }
         Ok(Value::Table(entries))

@@ -18,15 +18,14 @@
 
 mod explain;
 mod isolate;
-pub(crate) mod registry;
 mod report;
 mod timeline;
 
 pub use explain::Explanation;
-pub use registry::Register;
 pub use report::{Health, Keys, Latency, LimiterHealth, PolicyHealth, TroubledKey};
 
-use crate::Policy;
+pub use crate::registry::Register;
+use crate::{Policy, registry};
 
 /// Lists a policy or a limiter, for health, gauges and configuration.
 ///
@@ -49,35 +48,20 @@ pub fn register(policy_or_limiter: impl Register) {
 
 /// The state of every listed policy and limiter. It reads memory only, and takes no probe.
 pub fn report() -> Health {
-    let policies = registry::policies();
+    let (policies, limiters) = (registry::policies(), registry::limiters());
     Health {
         policies: policies.iter().map(|held| PolicyHealth::of(held)).collect(),
-        limiters: limiters(),
+        limiters: (limiters.iter().map(|held| LimiterHealth::of(held))).collect(),
     }
-}
-
-pub(crate) fn limiters() -> Vec<LimiterHealth> {
-    let limiters = registry::limiters();
-    limiters
-        .iter()
-        .map(|held| LimiterHealth::of(held))
-        .collect()
 }
 
 /// Brings the gauges of every listed policy and limiter up to date.
 ///
-/// Calls do so once a second for their own policy. Call this before a scrape, so
-/// that a policy without traffic is right too.
+/// Calls do so once a second for their own policy, and for a few limiters each. Call
+/// this before a scrape, so that the gauges are right without traffic too.
 #[cfg(feature = "metrics")]
 pub fn record_gauges() {
-    use crate::telemetry::gauges;
-    metrics::with_recorder(|recorder| {
-        gauges::describe(recorder);
-        for policy in registry::policies() {
-            gauges::of_policy(recorder, &policy);
-        }
-        gauges::of_limiters(recorder);
-    });
+    crate::telemetry::gauges::of_everything();
 }
 
 /// [`Policy::isolate`], for each listed policy of this name.

@@ -138,19 +138,11 @@ impl LimiterHealth {
 }
 
 fn severity(state: BreakerState) -> Option<usize> {
-    let mut states = PolicyHealth::BY_SEVERITY.iter();
+    let mut states = BreakerState::BY_SEVERITY.iter();
     states.position(|&other| other == state)
 }
 
 impl PolicyHealth {
-    pub(crate) const BY_SEVERITY: [BreakerState; 5] = [
-        BreakerState::Closed,
-        BreakerState::Recovering,
-        BreakerState::HalfOpen,
-        BreakerState::Open,
-        BreakerState::Isolated,
-    ];
-
     pub(super) fn of(policy: &Policy) -> Self {
         let mut health = Self {
             name: policy.name().into(),
@@ -159,12 +151,8 @@ impl PolicyHealth {
             budget_used: None,
             latency: None,
             keys: None,
-            overrides: Vec::new(),
+            overrides: policy.settings().entries().to_vec(),
         };
-        #[cfg(feature = "config")]
-        if let Some(revision) = policy.revision() {
-            health.overrides.clone_from(&revision.entries);
-        }
         let mut is_key = false;
         policy.each_state(|plan| {
             let status = PolicyStatus::of(plan);

@@ -22,7 +22,7 @@ impl Plan<'_> {
         now: Timestamp,
     ) -> Result<(Ticket, Option<Transition>), Rejection> {
         match self.breaker() {
-            Some((breaker, state)) => state.circuit(|circuit| circuit.admit(breaker, caller, now)),
+            Some((breaker, state)) => state.circuit(|circuit| circuit.admit(&breaker, caller, now)),
             // The key has no room, or a reload has turned the breaker off. Nothing reads the ticket.
             None => self.isolation().map_or(Ok((Ticket(0), None)), Err),
         }
@@ -53,7 +53,7 @@ impl Plan<'_> {
         {
             return None;
         }
-        state.circuit(|circuit| circuit.record(breaker, ticket, evidence, now, random))
+        state.circuit(|circuit| circuit.record(&breaker, ticket, evidence, now, random))
     }
 
     /// The breaker's rejection of a retry that would start after `delay`.
@@ -68,7 +68,7 @@ impl Plan<'_> {
     /// Whether the breaker, if there is one, is closed and few attempts fail.
     pub(crate) fn breaker_allows_hedges(&self, now: Timestamp) -> bool {
         match self.breaker() {
-            Some((breaker, state)) => state.circuit(|circuit| circuit.allows_hedges(breaker, now)),
+            Some((breaker, state)) => state.circuit(|circuit| circuit.allows_hedges(&breaker, now)),
             None => self.isolation().is_none(),
         }
     }
@@ -93,7 +93,7 @@ impl Plan<'_> {
         if let Some((budget, state)) = self.budget() {
             state.bucket(|bucket| {
                 let successes = sampling::weight(bucket.deposit_interval());
-                bucket.deposit(budget, successes, now);
+                bucket.deposit(&budget, successes, now);
             });
         }
     }
@@ -101,7 +101,7 @@ impl Plan<'_> {
     /// Pays for a retry or a hedge. Work that `holds_back` leaves half the budget.
     pub(crate) fn spend(&self, holds_back: bool, now: Timestamp) -> Result<(), Empty> {
         self.budget().map_or(Ok(()), |(budget, state)| {
-            state.bucket(|bucket| bucket.spend(budget, now, holds_back))
+            state.bucket(|bucket| bucket.spend(&budget, now, holds_back))
         })
     }
 

@@ -4,14 +4,14 @@ mod builder;
 mod check;
 mod controls;
 pub(crate) mod keyed;
-pub(crate) mod live;
 mod plan;
 mod presets;
 mod resolved;
-#[cfg(feature = "config")]
-pub(crate) mod revision;
+mod revision;
 mod sampling;
 mod shared;
+#[cfg(any(feature = "metrics", feature = "tracing"))]
+mod slot;
 mod state;
 mod status;
 
@@ -106,16 +106,6 @@ impl Policy {
     #[doc(hidden)]
     pub const fn __hedges(&self) -> bool {
         self.written.layer.hedge.is_on()
-    }
-
-    /// The settings for a call that starts now.
-    #[inline]
-    pub(crate) fn settings(&self) -> &Settings {
-        #[cfg(feature = "config")]
-        if let Some(revision) = self.revision() {
-            return &revision.settings;
-        }
-        &self.written
     }
 
     #[inline]

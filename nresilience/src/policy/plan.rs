@@ -1,13 +1,15 @@
 //! A policy as it applies to one call.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::revision::RevisionRef;
 use super::state::Borrowed;
 use super::{Overrides, Policy, Settings, Shared, State};
 use crate::control::breaker::Ticket;
 use crate::repeatable::Repeatable;
 use crate::sandbox::SandboxRef;
-use crate::settings::{Bounds, CallSettings};
+use crate::settings::{Bounds, CallSettings, Layer, Switch};
 use crate::{Backoff, Breaker, Budget, Criticality};
 
 /// The settings that one call runs under, and the state that it shares.
@@ -15,8 +17,7 @@ use crate::{Backoff, Breaker, Budget, Criticality};
 pub struct Plan<'p> {
     pub(crate) policy: &'p Policy,
     /// The revision that was in force when the call was made.
-    #[cfg(feature = "config")]
-    settings: &'p Settings,
+    revision: RevisionRef,
     pub(crate) overrides: Option<&'static Overrides>,
     pub(super) keyed: Option<Arc<State>>,
     /// The sandbox that the call was made in. A call may outlast it, and must still
@@ -28,13 +29,13 @@ impl<'p> Plan<'p> {
     /// `policy` as it stands now.
     #[inline]
     pub fn new(policy: &'p Policy) -> Self {
+        let sandbox = SandboxRef::current();
         Self {
             policy,
-            #[cfg(feature = "config")]
-            settings: policy.settings(),
+            revision: policy.shared_in(&sandbox).revisions.current(),
             overrides: None,
             keyed: None,
-            sandbox: SandboxRef::current(),
+            sandbox,
         }
     }
 
@@ -58,11 +59,8 @@ impl<'p> Plan<'p> {
     }
 
     #[inline]
-    pub(crate) fn settings(&self) -> &'p Settings {
-        #[cfg(feature = "config")]
-        return self.settings;
-        #[cfg(not(feature = "config"))]
-        self.policy.settings()
+    pub(crate) fn settings(&self) -> &Settings {
+        self.revision.settings().unwrap_or(&self.policy.written)
     }
 
     /// The state of `policy` that this call uses.
@@ -101,37 +99,40 @@ impl<'p> Plan<'p> {
         }
     }
 
+    /// The settings of a control that is on. Those of an owner are read afresh, and
+    /// copied if a reload could free them.
     #[inline]
-    fn settings_of(&self, owner: Option<&'p Policy>) -> &'p Settings {
-        owner.map_or(self.settings(), Policy::settings)
+    fn control<T: Copy>(
+        &self,
+        owner: Option<&'p Policy>,
+        switch: fn(&Layer) -> &Switch<T>,
+    ) -> Option<Cow<'_, T>> {
+        let own = switch(&self.settings().layer).get()?;
+        let Some(owner) = owner else {
+            return Some(Cow::Borrowed(own));
+        };
+        match self.shared(owner).revisions.current().settings() {
+            Some(revised) => switch(&revised.layer).get().copied().map(Cow::Owned),
+            None => switch(&owner.written.layer).get().map(Cow::Borrowed),
+        }
     }
 
-    pub(super) fn breaker_settings(&self) -> Option<&Breaker> {
-        self.settings().layer.breaker.get()?;
-        self.settings_of(self.policy.breaker_owner)
-            .layer
-            .breaker
-            .get()
+    pub(super) fn breaker_settings(&self) -> Option<Cow<'_, Breaker>> {
+        self.control(self.policy.breaker_owner, |layer| &layer.breaker)
     }
 
     /// The call's breaker. A key that found no room has none: in a shared one,
     /// another key's failures would reject its calls.
-    pub(crate) fn breaker(&self) -> Option<(&Breaker, &State)> {
+    pub(crate) fn breaker(&self) -> Option<(Cow<'_, Breaker>, &State)> {
         if self.keyed.as_ref().is_some_and(|state| state.is_no_room) {
             return None;
         }
         Some((self.breaker_settings()?, self.breaker_state()))
     }
 
-    pub(crate) fn budget(&self) -> Option<(&Budget, &State)> {
-        self.settings().layer.budget.get()?;
-        Some((
-            self.settings_of(self.policy.budget_owner)
-                .layer
-                .budget
-                .get()?,
-            self.budget_state(),
-        ))
+    pub(crate) fn budget(&self) -> Option<(Cow<'_, Budget>, &State)> {
+        let budget = self.control(self.policy.budget_owner, |layer| &layer.budget)?;
+        Some((budget, self.budget_state()))
     }
 
     pub(crate) fn bounds(&self) -> Bounds {
@@ -160,7 +161,7 @@ impl<'p> Plan<'p> {
             Some(attribute) => read(&CallSettings::merge(
                 &self.policy.written.layer.call,
                 Some(attribute),
-                self.settings().configured.as_ref(),
+                self.revision.per_call_keys(),
             )),
         }
     }

@@ -12,7 +12,6 @@ pub(crate) struct Settings {
     /// Whether a control learns from the successes of a healthy dependency.
     pub(crate) samples_successes: bool,
     pub(crate) layer: Layer,
-    pub(super) configured: Option<crate::settings::Overrides>,
 }
 
 impl Settings {
@@ -29,7 +28,6 @@ impl Settings {
             samples_successes: measures_latency
                 || matches!(layer.breaker.get(), Some(breaker) if breaker.measures_shares()),
             layer,
-            configured: configured_call.copied(),
         }
     }
 }

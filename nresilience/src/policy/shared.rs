@@ -1,7 +1,9 @@
 //! Everything about a policy that its calls change.
 
 use super::keyed::Keyed;
-use super::live::Live;
+use super::revision::Revisions;
+#[cfg(any(feature = "metrics", feature = "tracing"))]
+use super::slot::Slot;
 use super::{Policy, State};
 use crate::sandbox::{PerSandbox, SandboxRef};
 
@@ -9,11 +11,11 @@ pub(crate) struct Shared {
     in_sandbox: PerSandbox<Self>,
     pub(crate) unkeyed: State,
     pub(crate) keyed: Keyed<State>,
-    #[cfg_attr(
-        not(any(feature = "config", feature = "metrics", feature = "tracing")),
-        expect(dead_code, reason = "it is empty without these features")
-    )]
-    pub(crate) live: Live,
+    pub(super) revisions: Revisions,
+    #[cfg(feature = "tracing")]
+    pub(crate) warnings: Slot,
+    #[cfg(feature = "metrics")]
+    pub(crate) series: Slot,
 }
 
 impl Shared {
@@ -22,7 +24,11 @@ impl Shared {
             in_sandbox: PerSandbox::new(),
             unkeyed: State::new(),
             keyed: Keyed::new(),
-            live: Live::new(),
+            revisions: Revisions::new(),
+            #[cfg(feature = "tracing")]
+            warnings: Slot::new(),
+            #[cfg(feature = "metrics")]
+            series: Slot::new(),
         }
     }
 }

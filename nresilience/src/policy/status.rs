@@ -71,8 +71,8 @@ impl PolicyStatus {
         let circuit = (plan.breaker()).map(|(_, state)| {
             state.circuit(|circuit| (circuit.state(now), circuit.break_left(now)))
         });
-        let level =
-            (plan.budget()).map(|(budget, state)| state.bucket(|bucket| bucket.level(budget, now)));
+        let level = (plan.budget())
+            .map(|(budget, state)| state.bucket(|bucket| bucket.level(&budget, now)));
         Self {
             breaker: circuit.map(|(state, _)| state),
             break_left: circuit.and_then(|(_, left)| left),

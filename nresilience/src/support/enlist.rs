@@ -13,4 +13,4 @@ macro_rules! __enlist {
 
 pub use __enlist as enlist;
 
-pub use crate::health::registry::Enlisted;
+pub use crate::registry::Enlisted;

@@ -1,10 +1,19 @@
 //! The state of policies and limiters as gauges of the `metrics` facade.
 
-use metrics::{Key, Label, Recorder};
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
 
-use super::metrics::METADATA;
-use crate::health::{self, PolicyHealth};
-use crate::{Policy, PolicyStatus};
+use metrics::{Key, Label, Level, Metadata, Recorder, with_recorder};
+
+use crate::timestamp::Timestamp;
+use crate::{BreakerState, Limiter, Policy, PolicyStatus, registry, time};
+
+pub(super) const METADATA: Metadata<'_> = Metadata::new("nresilience", Level::INFO, None);
+
+/// How often calls bring the gauges up to date.
+const REFRESH: Duration = Duration::from_secs(1);
+/// The most limiters whose gauges one call writes.
+const LIMITERS_PER_CALL: usize = 4;
 
 const BREAKERS: &str = "nresilience_breakers";
 const BUDGET: &str = "nresilience_budget_used_ratio";
@@ -12,7 +21,63 @@ const IN_USE: &str = "nresilience_limiter_permits_in_use";
 const LIMIT: &str = "nresilience_limiter_limit";
 const QUEUED: &str = "nresilience_limiter_queued";
 
-pub(crate) fn describe(recorder: &dyn Recorder) {
+/// When some gauges were last brought up to date.
+pub(super) struct Refreshed(AtomicI64);
+
+impl Refreshed {
+    pub(super) const fn never() -> Self {
+        Self(AtomicI64::new(Timestamp::LONG_AGO.0))
+    }
+
+    /// The time of the last refresh, if another is due.
+    fn overdue(&self, now: Timestamp) -> Option<Timestamp> {
+        let last = Timestamp(self.0.load(Ordering::Relaxed));
+        (now.since(last) >= REFRESH || last.is_from_other_clock(now)).then_some(last)
+    }
+
+    /// Records a refresh, if one is due. True for one caller in each period.
+    fn claim(&self, now: Timestamp) -> bool {
+        self.overdue(now).is_some_and(|last| {
+            (self.0)
+                .compare_exchange(last.0, now.0, Ordering::Relaxed, Ordering::Relaxed)
+                .is_ok()
+        })
+    }
+}
+
+/// A call's part in keeping the gauges fresh: those of its policy once a second, and
+/// those of the next few limiters while a round through all of them is due.
+pub(super) fn after_call(recorder: &dyn Recorder, policy: &Policy, refreshed: &Refreshed) {
+    static ROUND_ENDED: Refreshed = Refreshed::never();
+    let now = time::now();
+    if refreshed.claim(now) {
+        of_policy(recorder, policy);
+    } else if ROUND_ENDED.overdue(now).is_none() {
+        return;
+    }
+    let (limiters, ends_round) = registry::next_limiters(LIMITERS_PER_CALL);
+    if ends_round {
+        ROUND_ENDED.claim(now);
+    }
+    for limiter in limiters {
+        of_limiter(recorder, &limiter);
+    }
+}
+
+/// Writes the gauges of every listed policy and limiter.
+pub(crate) fn of_everything() {
+    with_recorder(|recorder| {
+        describe(recorder);
+        for policy in registry::policies() {
+            of_policy(recorder, &policy);
+        }
+        for limiter in registry::limiters() {
+            of_limiter(recorder, &limiter);
+        }
+    });
+}
+
+pub(super) fn describe(recorder: &dyn Recorder) {
     for (name, help) in [
         (BREAKERS, "How many breakers are in each state."),
         (BUDGET, "The share of the retry budget that is spent."),
@@ -31,8 +96,8 @@ fn set(recorder: &dyn Recorder, name: &'static str, labels: Vec<Label>, value: f
 
 /// Every series is written, even of a control that is off, since a reload may
 /// have just turned it off and a gauge keeps its last value.
-pub(crate) fn of_policy(recorder: &dyn Recorder, policy: &Policy) {
-    let mut breakers = PolicyHealth::BY_SEVERITY.map(|state| (state, 0_u32));
+pub(super) fn of_policy(recorder: &dyn Recorder, policy: &Policy) {
+    let mut breakers = BreakerState::BY_SEVERITY.map(|state| (state, 0_u32));
     let mut budget_used = 0.0_f64;
     policy.each_state(|plan| {
         let status = PolicyStatus::of(plan);
@@ -49,15 +114,13 @@ pub(crate) fn of_policy(recorder: &dyn Recorder, policy: &Policy) {
     set(recorder, BUDGET, vec![name], budget_used);
 }
 
-pub(crate) fn of_limiters(recorder: &dyn Recorder) {
-    for limiter in health::limiters() {
-        for (name, value) in [
-            (IN_USE, limiter.in_use),
-            (LIMIT, limiter.limit),
-            (QUEUED, limiter.queued),
-        ] {
-            let labels = vec![Label::new("limiter", limiter.name.clone())];
-            set(recorder, name, labels, value.into());
-        }
+fn of_limiter(recorder: &dyn Recorder, limiter: &Limiter) {
+    for (name, value) in [
+        (IN_USE, limiter.in_use()),
+        (LIMIT, limiter.limit()),
+        (QUEUED, limiter.queued()),
+    ] {
+        let labels = vec![Label::new("limiter", limiter.title().to_owned())];
+        set(recorder, name, labels, value.into());
     }
 }

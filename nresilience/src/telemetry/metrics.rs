@@ -4,16 +4,12 @@
 //! dead when an exporter drops a series that has been idle.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use metrics::{Key, Label, Level, Metadata, Recorder, SharedString, Unit, with_recorder};
+use metrics::{Key, Label, Recorder, SharedString, Unit, with_recorder};
 
-use super::gauges;
-use crate::timestamp::Timestamp;
-use crate::{BreakerState, Event, EventKind, Policy, StopReason, Verdict, time};
-
-pub(super) const METADATA: Metadata<'_> = Metadata::new("nresilience", Level::INFO, None);
+use super::gauges::{self, METADATA, Refreshed};
+use crate::{BreakerState, Event, EventKind, Policy, StopReason, Verdict};
 
 const CALLS: &str = "nresilience_calls_total";
 const ATTEMPTS: &str = "nresilience_attempts_total";
@@ -25,8 +21,6 @@ const FALLBACKS: &str = "nresilience_limiter_fallbacks_total";
 const CALL_DURATION: &str = "nresilience_call_duration_seconds";
 const ATTEMPT_DURATION: &str = "nresilience_attempt_duration_seconds";
 
-/// How often calls bring the gauges up to date.
-const REFRESH: Duration = Duration::from_secs(1);
 /// With more keys than this, a breaker that moves waits for the next refresh.
 const FEW_KEYS: usize = 64;
 
@@ -42,39 +36,27 @@ pub(crate) fn is_recorded() -> bool {
 }
 
 /// The keys of a policy that a successful call needs, so that it builds none.
-pub(crate) struct Series {
+struct Series {
     policy: SharedString,
     succeeded: Key,
     ok: Key,
     call_duration: Key,
     attempt_duration: Key,
-    refreshed: AtomicI64,
+    refreshed: Refreshed,
 }
 
 impl Series {
-    fn new(policy: &Policy) -> Box<Self> {
+    fn new(policy: &Policy) -> Self {
         let policy = SharedString::from_shared(Arc::from(policy.name()));
         let key = |name, labels: &[_]| key(name, &policy, None, labels).to_retained();
-        Box::new(Self {
+        Self {
             succeeded: key(CALLS, &[("outcome", StopReason::Succeeded.as_str())]),
             ok: key(ATTEMPTS, &verdict_labels(Verdict::OK)),
             call_duration: key(CALL_DURATION, &[]),
             attempt_duration: key(ATTEMPT_DURATION, &[]),
-            refreshed: AtomicI64::new(Timestamp::LONG_AGO.0),
+            refreshed: Refreshed::never(),
             policy,
-        })
-    }
-
-    /// True for one caller in each period.
-    fn is_stale(&self) -> bool {
-        let (last, now) = (
-            Timestamp(self.refreshed.load(Ordering::Relaxed)),
-            time::now(),
-        );
-        (now.since(last) >= REFRESH || last.is_from_other_clock(now))
-            && (self.refreshed)
-                .compare_exchange(last.0, now.0, Ordering::Relaxed, Ordering::Relaxed)
-                .is_ok()
+        }
     }
 }
 
@@ -183,10 +165,7 @@ impl Writer<'_> {
                 reason, duration, ..
             } => {
                 self.call(Some(reason), duration);
-                if self.series.is_stale() {
-                    gauges::of_policy(self.recorder, policy);
-                    gauges::of_limiters(self.recorder);
-                }
+                gauges::after_call(self.recorder, policy, &self.series.refreshed);
             }
             EventKind::Dropped { duration, .. } => self.call(None, duration),
         }
@@ -195,13 +174,18 @@ impl Writer<'_> {
 
 pub(super) fn record(policy: &Policy, event: &Event<'_>) {
     with_recorder(|recorder| {
-        let kept = &policy.shared().live.series;
-        if kept.get().is_none() {
+        let mut is_first = false;
+        let series = policy.shared().series.get_or_init(|| {
+            is_first = true;
+            Series::new(policy)
+        });
+        // Not in the initialiser, where a recorder that made a call would deadlock.
+        if is_first {
             describe(recorder);
         }
         let writer = Writer {
             recorder,
-            series: kept.get_or_init(|| Series::new(policy)),
+            series,
             host: event.host().filter(|_| policy.host_labels),
         };
         writer.event(policy, event);

@@ -3,7 +3,7 @@
 #[cfg(feature = "metrics")]
 pub(crate) mod gauges;
 #[cfg(feature = "metrics")]
-pub(crate) mod metrics;
+mod metrics;
 #[cfg(feature = "tracing")]
 mod plain;
 mod redact;

@@ -98,7 +98,7 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
             )
         };
     }
-    let warnings = &policy.shared().live.warnings;
+    let warnings = std::cell::LazyCell::new(|| policy.shared().warnings.get_or_init(Warnings::new));
     macro_rules! warn_seldom {
         ($cause:expr, $message:expr $(, $($fields:tt)+)?) => {
             match warnings.due($cause) {

@@ -177,16 +177,23 @@ async fn on_a_real_server_only_the_client_without_the_guard_gets_429s() {
     assert!(unguarded.1 >= 20, "{unguarded:?}");
 }
 
+#[test]
+fn a_reserve_that_is_no_share_is_a_problem() {
+    for share in [-0.1, 1.1, f64::INFINITY, f64::NAN] {
+        let invalid = once().try_quota_reserve(share).unwrap_err();
+        assert_eq!(invalid.problems()[0].key(), "quota_reserve");
+    }
+}
+
+#[test]
+#[should_panic = "`quota_reserve` must be a share from 0 to 1"]
+fn a_percentage_as_the_reserve_is_not_clamped() {
+    drop(once().quota_reserve(10.0));
+}
+
 #[tokio::test(start_paused = true)]
 async fn the_reserve_is_left_unused() {
-    for (share, sent) in [
-        (0.0, 20),
-        (0.25, 15),
-        (1.0, 1),
-        (f64::INFINITY, 1),
-        (-1.0, 20),
-        (f64::NAN, 20),
-    ] {
+    for (share, sent) in [(0.0, 20), (0.25, 15), (1.0, 1)] {
         let fake = Meter::new(20, secs(60)).serve(once().quota_reserve(share), |_| ms(1));
         fake.get().await.unwrap();
         assert_eq!(1 + sent_of(30, &fake).await, sent, "{share}");

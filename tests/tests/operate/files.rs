@@ -49,6 +49,29 @@ async fn the_stored_format_keeps_its_meaning() {
 }
 
 #[tokio::test]
+async fn every_released_spelling_keeps_its_meaning() {
+    let (_turn, _policies) = (turn().await, policies());
+    apply(include_str!("spellings.toml")).unwrap();
+    assert_eq!(
+        overrides("payments").join("; "),
+        "ambient_criticality = true; ambient_deadline = false; attempt_timeout = 90s; attempts = 4; \
+         backoff.factor = 1.5; backoff.jitter = full; backoff.max_delay = none; \
+         backoff.throttled_base = 500ms; backoff.transient_base = 1.5ms; \
+         breaker.break_for = 10s; breaker.jitter = equal; breaker.max_break = none; \
+         breaker.recovery = false; budget.burst = 1000; budget.fraction = 0.5; \
+         budget.min_per_second = 0; ceiling.floor = 20ms; ceiling.multiple = 2; \
+         ceiling.window = 3600s; deadline = 93780s; hedge.max_concurrent = 100; \
+         hedge.min_delay = 250µs; hedge.quantile = 0.5; hedge.window = 7200s; max_keys = 16; \
+         repeatable = true; retry_nested = true"
+    );
+    assert_eq!(
+        overrides("café::menu").join("; "),
+        "attempts = 4294967295; backoff = true; breaker = false; budget = true; ceiling = false; \
+         hedge = false; repeatable = false"
+    );
+}
+
+#[tokio::test]
 async fn however_it_is_saved_it_means_the_same() {
     let (_turn, _policies) = (turn().await, policies());
     apply(SAMPLE).unwrap();
@@ -64,9 +87,10 @@ async fn however_it_is_saved_it_means_the_same() {
         ("BOM and CRLF", windows.clone().into_bytes()),
         ("UTF-16 LE", utf16(&windows, u16::to_le_bytes)),
         ("UTF-16 BE", utf16(&windows, u16::to_be_bytes)),
-        ("UTF-16 LE without a BOM", utf16(SAMPLE, u16::to_le_bytes)),
-        ("UTF-16 BE without a BOM", utf16(SAMPLE, u16::to_be_bytes)),
-        ("Windows-1252", SAMPLE.chars().map(|c| c as u8).collect()),
+        (
+            "Windows-1252 in a comment",
+            [b"# caf\xe9\n", SAMPLE.as_bytes()].concat(),
+        ),
         ("CR", with("\n", "\r")),
         ("CR CR LF", with("\n", "\r\r\n")),
         ("no last newline", SAMPLE.trim_end().into()),
@@ -83,7 +107,8 @@ async fn however_it_is_saved_it_means_the_same() {
         ("a quoted number", with("= 2000", "= \"2000\"")),
         ("a quoted flag", with("= false", "= \"Off\"")),
     ] {
-        apply("").unwrap();
+        apply("[policy]").unwrap();
+        assert!(overrides("payments").is_empty());
         apply(bytes).unwrap_or_else(|error| panic!("{variant}: {error}"));
         assert_eq!(NAMES.map(overrides), clean, "{variant}");
     }
@@ -106,11 +131,20 @@ async fn what_is_no_file_of_overrides_is_refused_and_changes_nothing() {
     apply(comment(1 << 20)).unwrap();
     apply("policy.payments.attempts = 9").unwrap();
 
-    let not_text = "this is not text in UTF-8 or UTF-16: save the file as UTF-8";
-    let cut = utf16("\n\n# é", u16::to_le_bytes);
+    let not_text = "this is not text in UTF-8: save the file as UTF-8";
     assert_eq!(
-        messages(apply(&cut[..cut.len() - 1])),
+        messages(apply(b"# \xe9\n\n[policy.'caf\xe9::menu']")),
         [format!("line 3: {not_text}")]
+    );
+    assert_eq!(
+        messages(apply(utf16(SAMPLE, u16::to_le_bytes))),
+        [format!("line 1: {not_text}")]
+    );
+    assert_eq!(
+        messages(apply("")),
+        [
+            "it is empty, so it is probably being written; to remove every override, write `[policy]` alone"
+        ]
     );
     assert_eq!(
         messages(apply(b"PK\x03\x04\0\0x")),
@@ -136,4 +170,25 @@ async fn what_is_no_file_of_overrides_is_refused_and_changes_nothing() {
             .contains("absent.toml was not applied:\n- it cannot be read")
     );
     assert_eq!(overrides("payments"), ["attempts = 9"]);
+}
+
+#[tokio::test]
+async fn no_value_of_the_wrong_file_is_quoted() {
+    let _turn = turn().await;
+    for text in [
+        "hunter2",
+        "DATABASE_URL=postgres://app:hunter2@db/shop",
+        "export TOKEN='hunter2'",
+        "password: hunter2",
+        r#"{"password": "hunter2"}"#,
+        "password = 'hunter2'\npassword = 'hunter2'",
+        "password = \"hunter2\\q\"",
+        "[database]\npassword = 'hunter2'",
+        "[policy.db]\npassword = 'hunter2'\ndeadline = 'hunter2'",
+        "-----BEGIN KEY-----\nhunter2==\n-----END KEY-----",
+        "hunter2=",
+    ] {
+        let error = apply(text).unwrap_err();
+        assert!(!error.to_string().contains("hunter2"), "{error}");
+    }
 }

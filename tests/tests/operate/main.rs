@@ -6,11 +6,11 @@ mod files;
 mod health;
 #[cfg(feature = "http")]
 mod hosts;
-mod keys;
 mod logs;
 mod metrics;
 mod problems;
 mod reload;
+mod settings;
 
 use std::sync::Arc;
 

@@ -192,6 +192,26 @@ async fn a_limiter_shows_its_permits_limit_and_queue() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_writes_the_gauges_of_four_limiters_at_most_and_calls_cover_them_all() {
+    let _turn = turn().await;
+    let policy = exact().build();
+    let tenant = |n| Arc::new(Limiter::concurrency(9).with_name(format!("tenant-{n}")));
+    let limiters: Vec<_> = (0..100).map(tenant).collect();
+    limiters.iter().for_each(health::register);
+
+    let mut seen = std::collections::BTreeSet::new();
+    for _ in 0..60 {
+        sleep(secs(1)).await;
+        let scraper = Scraper::new();
+        Dependency::always(Verdict::OK).calls(&policy, 1).await;
+        let written = scraper.samples("limiter_limit{");
+        assert!(written.len() <= 4, "{written:?}");
+        seen.extend(written.into_iter().filter(|line| line.contains("tenant-")));
+    }
+    assert_eq!(seen.len(), 100);
+}
+
+#[tokio::test(start_paused = true)]
 async fn keys_add_no_series() {
     let scraper = Scraper::new();
     let policy = exact()

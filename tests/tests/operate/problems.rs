@@ -1,6 +1,6 @@
 //! What a wrong configuration is told.
 
-use nresilience::config::apply_toml;
+use nresilience::config::{Config, apply_toml};
 use nresilience_tests::exact;
 
 use crate::{listed, messages, overrides, turn};
@@ -42,7 +42,7 @@ deadline = "5 fortnights"
 - line 9: policy "billing": `backoff.factor`: write a plain number, such as 2 or 0.5
 - line 9: policy "billing": `backoff.jitter`: write "full", "equal" or "none"
 - line 10: policy "billing": `name`: only the code can set this
-- line 11: "max_keys = 1.5s" is not valid TOML: a duration or a word needs quotes, as in "1.5s"
+- line 11: this is not valid TOML: a duration needs quotes, as in "1.5s"
 - line 14: policy "billing": `breaker.probes`: write a whole number up to 4294967295, with no sign, point or separator
 - line 15: policy "billing": breaker `slow_ratio` does nothing alone: add `slow_call` or `slow_above`
 - line 16: policy "billing": unknown key "breaker.brake_for": did you mean `break_for`?
@@ -59,7 +59,7 @@ async fn each_mistake_gets_one_message_that_says_what_to_change() {
     let _turn = turn().await;
     let _policy = listed("typed", exact());
     for (line, advice) in [
-        ("deadline = “1s”", "straight quotes"),
+        ("deadline = “1s”", "not valid TOML"),
         ("deadline = 500ms", "needs quotes"),
         ("deadline = 2 minutes", "needs quotes"),
         ("breaker = { break_for = 5s }", "needs quotes"),
@@ -68,22 +68,23 @@ async fn each_mistake_gets_one_message_that_says_what_to_change() {
         ("deadline = '-1s'", "cannot be negative"),
         ("deadline = '0s'", "fails every call"),
         ("deadline = 00:00:30", "not a duration"),
-        ("budget.fraction = 0,5", "decimal point"),
+        ("budget.fraction = 0,5", "not valid TOML"),
         ("budget.fraction = '10%'", "plain number"),
         ("budget.fraction = nan", "above 0 and at most 1"),
         ("attempts = 1.000", "whole number"),
         ("attempts = 99999999999999999999", "whole number"),
-        ("repeatable = True", "lower case"),
-        ("repeatable = 1", "true or false"),
+        ("repeatable = True", "not valid TOML"),
+        ("repeatable = 1", r#"true, false or "if_unsent""#),
+        ("ambient_deadline = 1", "true or false"),
         ("hedge = 0.9", "true, false or a table"),
-        ("retry_nested = false", "set twice"),
+        ("retry_nested = false", "duplicate key"),
         ("Retry-Nested = false", "set twice"),
         ("backoff.custom = 'f'", "only the code"),
         ("[policy.TYPED]", "set twice"),
-        ("[policy.app::fetch]", "needs quotes"),
+        ("[policy.app::fetch]", "not valid TOML"),
         ("[policy.zzzzzz]", "`health::register`"),
         ("[[policy.lazy]]", "must be a table"),
-        ("```", "Markdown fence"),
+        ("```", "not valid TOML"),
         ("deadline = ''", "not a duration"),
         ("[policy.typed", "not valid TOML"),
         ("\"a\\nb\\u001b\" = 1", r#"unknown key "a\nb\u{1b}""#),
@@ -128,17 +129,50 @@ async fn no_damage_to_a_file_panics_or_half_applies() {
 }
 
 #[tokio::test]
-async fn a_flood_of_problems_and_deep_nesting_are_refused_briefly() {
+async fn a_flood_of_problems_is_refused_briefly() {
     let _turn = turn().await;
     let flood: String = (0..5_000).map(|n| format!("[policy.p{n}]\n")).collect();
     let error = apply_toml(&flood).unwrap_err();
     assert_eq!(error.problems().len(), 5_000);
     assert!(error.to_string().ends_with("\n- and 4900 more"));
+}
 
-    for deep in [
-        "a = ".to_owned() + &"[".repeat(20_000),
-        "a.".repeat(20_000) + "a = 1",
+#[tokio::test]
+async fn nesting_of_any_kind_is_refused_beyond_sixteen_levels() {
+    let _turn = turn().await;
+    let key = |parts| vec!["a"; parts].join(".");
+    let tables =
+        |parts, count| format!("{{{} = ", key(parts)).repeat(count) + "1" + &"}".repeat(count);
+    for (text, is_too_deep) in [
+        (format!("{} = 1", key(16)), false),
+        (format!("{} = 1", key(17)), true),
+        (
+            format!("[{}]\n{} = {}", key(4), key(4), tables(2, 4)),
+            false,
+        ),
+        (format!("[{}]\n{} = {}", key(5), key(4), tables(2, 4)), true),
+        (format!("[[{}]]\n[b]\n{} = 1", key(16), key(15)), false),
+        (
+            format!("a = [{}]", vec![tables(2, 2); 40].join(", ")),
+            false,
+        ),
+        (format!("[{0}]\n{0} = {1}", key(79), tables(79, 78)), true),
+        (format!("a = {}", "[".repeat(20_000)), true),
+        (format!("{} = 1", key(20_000)), true),
     ] {
-        assert!(apply_toml(&deep).unwrap_err().to_string().len() < 1_000);
+        // The stack of a tokio worker.
+        let reader = std::thread::Builder::new().stack_size(2 << 20);
+        let refused = reader.spawn(move || apply_toml(&text).unwrap_err().to_string());
+        let message = refused.unwrap().join().unwrap();
+        assert_eq!(
+            message.contains("more than 16 levels"),
+            is_too_deep,
+            "{message}"
+        );
     }
+
+    let json = |levels| r#"{"a":"#.repeat(levels) + "1" + &"}".repeat(levels);
+    serde_json::from_str::<Config>(&json(16)).unwrap();
+    let error = serde_json::from_str::<Config>(&json(17)).unwrap_err();
+    assert!(error.to_string().contains("more than 16 levels"));
 }

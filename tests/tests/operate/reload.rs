@@ -113,6 +113,27 @@ async fn a_file_lies_over_an_attribute_but_cannot_make_its_work_repeatable() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_file_gives_repeatable_each_of_its_three_values() {
+    let _turn = turn().await;
+    let policy = listed("three", Policy::database().attempts(3));
+    for (keys, without_proof, with_proof) in [
+        ("repeatable = true", 3, 3),
+        ("repeatable = 'if_unsent'", 1, 3),
+        ("repeatable = 'If-Unsent'", 1, 3),
+        // Only the code can say that a hedge may repeat the work.
+        ("hedge = true", 1, 3),
+    ] {
+        apply_toml(&format!("[policy.three]\n{keys}")).unwrap();
+        let proven = Dependency::always(Verdict::TRANSIENT.not_carried_out());
+        proven.calls(&policy, 1).await;
+        let requests = (arrivals(&policy).await.len(), proven.requests());
+        assert_eq!(requests, (without_proof, with_proof), "{keys}");
+    }
+    apply_toml("policy.three.repeatable = 'off'").unwrap();
+    assert_eq!(overrides("three"), ["repeatable = false"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_in_flight_finishes_under_its_old_settings() {
     let _turn = turn().await;
     let policy = listed("flying", exact());

@@ -19,6 +19,15 @@ pub enum BreakerState {
 }
 
 impl BreakerState {
+    /// Every state, from the best.
+    pub(crate) const BY_SEVERITY: [Self; 5] = [
+        Self::Closed,
+        Self::Recovering,
+        Self::HalfOpen,
+        Self::Open,
+        Self::Isolated,
+    ];
+
     pub(crate) const fn as_str(self) -> &'static str {
         match self {
             Self::Closed => "closed",

@@ -12,8 +12,9 @@ use super::options::Shared;
 use super::quota::QuotaTable;
 use crate::attempt::permit::LimiterSet;
 use crate::http::names;
+use crate::invalid::Problems;
 use crate::policy::keyed;
-use crate::{Limiter, Policy};
+use crate::{InvalidPolicy, Limiter, Policy, registry};
 
 /// How an HTTP client retries, limits and paces its requests.
 ///
@@ -91,12 +92,36 @@ impl Resilience {
         self
     }
 
-    /// Leaves `share` of each published limit to other clients. Default: 0.
+    /// Leaves `share` of each published limit to other clients, but always uses
+    /// one request of it. Default: 0.
     ///
-    /// A negative share, or NaN, is 0. One of 1 or more leaves all but one request.
+    /// # Panics
+    ///
+    /// If `share` is not from 0 to 1. See [`try_quota_reserve`](Self::try_quota_reserve).
+    #[track_caller]
     pub fn quota_reserve(mut self, share: f64) -> Self {
-        self.quotas.reserve = share;
+        self.set_quota_reserve(share).refuse(None);
         self
+    }
+
+    /// [`quota_reserve`](Self::quota_reserve), for a value known only at run time.
+    ///
+    /// # Errors
+    ///
+    /// If `share` is not from 0 to 1.
+    pub fn try_quota_reserve(mut self, share: f64) -> Result<Self, InvalidPolicy> {
+        self.set_quota_reserve(share).into_result().map(|()| self)
+    }
+
+    fn set_quota_reserve(&mut self, share: f64) -> Problems {
+        self.quotas.reserve = share;
+        let mut problems = Problems::new();
+        problems.add_if(
+            !(0.0..=1.0).contains(&share),
+            "quota_reserve",
+            "`quota_reserve` must be a share from 0 to 1, such as 0.1",
+        );
+        problems
     }
 
     /// Says which requests to a host share a quota. Default: those with the same
@@ -142,6 +167,13 @@ impl Resilience {
     pub fn send_deadline_as(mut self, header: HeaderName) -> Self {
         self.deadline = Some(header);
         self
+    }
+}
+
+/// A client is registered by its policy.
+impl registry::Sealed for &Resilience {
+    fn __add(self) {
+        registry::add_shared(self.policy.clone());
     }
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::ops::Deref;
 use std::panic::catch_unwind;
-use std::sync::{Arc, LazyLock, Mutex, Weak};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 
 use crate::sync::lock;
 use crate::{Limiter, Policy};
@@ -17,10 +17,10 @@ pub struct Enlisted(pub fn() -> &'static Policy);
 
 inventory::collect!(Enlisted);
 
-static POLICIES: List<Policy> = List(Mutex::new(Vec::new()));
-static LIMITERS: List<Limiter> = List(Mutex::new(Vec::new()));
+static POLICIES: List<Policy> = List::new();
+static LIMITERS: List<Limiter> = List::new();
 
-/// What [`register`](super::register) takes: a [`Policy`] or a [`Limiter`], by
+/// What [`register`](crate::health::register) takes: a [`Policy`] or a [`Limiter`], by
 /// reference to a `static`, to a `static LazyLock` or to an [`Arc`]. A reference
 /// to an `http::Resilience` stands for its policy.
 #[diagnostic::on_unimplemented(
@@ -39,19 +39,11 @@ pub trait Sealed {
 /// What there is a list of.
 pub trait Listed: Sized + Send + Sync + 'static {
     fn list() -> &'static List<Self>;
-
-    /// It has just joined the list.
-    fn joined(&self) {}
 }
 
 impl Listed for Policy {
     fn list() -> &'static List<Self> {
         &POLICIES
-    }
-
-    #[cfg(feature = "config")]
-    fn joined(&self) {
-        crate::config::catch_up(self);
     }
 }
 
@@ -75,15 +67,7 @@ impl Sealed for &'static Limiter {
 
 impl<T: Listed> Sealed for &Arc<T> {
     fn __add(self) {
-        T::list().add(self, Entry::Shared(Arc::<T>::downgrade(self)));
-    }
-}
-
-#[cfg(any(feature = "reqwest", feature = "tower"))]
-impl Sealed for &crate::http::Resilience {
-    fn __add(self) {
-        let entry = Entry::Shared(Arc::downgrade(&self.policy));
-        POLICIES.add((*self.policy).borrow(), entry);
+        add_shared::<T>(Arc::<T>::clone(self));
     }
 }
 
@@ -96,7 +80,16 @@ where
     }
 }
 
-pub struct List<T: 'static>(Mutex<Vec<Entry<T>>>);
+/// Lists what `shared` holds, until that is dropped.
+pub(crate) fn add_shared<T: Listed>(shared: Arc<dyn Borrow<T> + Send + Sync>) {
+    T::list().add((*shared).borrow(), Entry::Shared(Arc::downgrade(&shared)));
+}
+
+pub struct List<T: 'static> {
+    entries: Mutex<Vec<Entry<T>>>,
+    /// Hears of each one that joins, with no lock held.
+    on_join: OnceLock<fn(&T)>,
+}
 
 enum Entry<T: 'static> {
     Static(&'static T),
@@ -120,9 +113,25 @@ impl<T> Deref for Held<T> {
     }
 }
 
+impl<T> Entry<T> {
+    fn hold(&self) -> Option<Held<T>> {
+        match self {
+            Self::Static(value) => Some(Held::Static(*value)),
+            Self::Shared(value) => value.upgrade().map(Held::Shared),
+        }
+    }
+}
+
 impl<T: Listed> List<T> {
+    const fn new() -> Self {
+        Self {
+            entries: Mutex::new(Vec::new()),
+            on_join: OnceLock::new(),
+        }
+    }
+
     fn add(&self, value: &T, entry: Entry<T>) {
-        let mut entries = lock(&self.0);
+        let mut entries = lock(&self.entries);
         entries.retain(|other| match (other, &entry) {
             (Entry::Static(other), Entry::Static(new)) => !std::ptr::eq(*other, *new),
             (Entry::Shared(other), Entry::Shared(new)) if other.ptr_eq(new) => false,
@@ -131,16 +140,20 @@ impl<T: Listed> List<T> {
         });
         entries.push(entry);
         drop(entries);
-        value.joined();
+        if let Some(on_join) = self.on_join.get() {
+            on_join(value);
+        }
     }
 
     fn held(&self) -> Vec<Held<T>> {
-        let hold = |entry: &Entry<T>| match entry {
-            Entry::Static(value) => Some(Held::Static(*value)),
-            Entry::Shared(value) => value.upgrade().map(Held::Shared),
-        };
-        lock(&self.0).iter().filter_map(hold).collect()
+        lock(&self.entries).iter().filter_map(Entry::hold).collect()
     }
+}
+
+/// Has `listener` hear of each policy that joins from now on. The first listener stays.
+#[cfg(feature = "config")]
+pub(crate) fn on_new_policy(listener: fn(&Policy)) {
+    POLICIES.on_join.get_or_init(|| listener);
 }
 
 /// Every policy once, in order of name.
@@ -157,8 +170,22 @@ pub(crate) fn policies() -> Vec<Held<Policy>> {
 }
 
 /// Every limiter once, in order of name.
-pub(super) fn limiters() -> Vec<Held<Limiter>> {
+pub(crate) fn limiters() -> Vec<Held<Limiter>> {
     in_order(LIMITERS.held(), |limiter| limiter.title())
+}
+
+/// The next `count` limiters of a round through the list, and whether they end the round.
+#[cfg(feature = "metrics")]
+pub(crate) fn next_limiters(count: usize) -> (Vec<Held<Limiter>>, bool) {
+    static NEXT: Mutex<usize> = Mutex::new(0);
+    let (mut next, entries) = (lock(&NEXT), lock(&LIMITERS.entries));
+    let start = Some(*next)
+        .filter(|&next| next < entries.len())
+        .unwrap_or(0);
+    let batch = entries[start..].iter().take(count).filter_map(Entry::hold);
+    let ends_round = start + count >= entries.len();
+    *next = if ends_round { 0 } else { start + count };
+    (batch.collect(), ends_round)
 }
 
 fn in_order<T>(mut all: Vec<Held<T>>, name: fn(&T) -> &str) -> Vec<Held<T>> {
