@@ -164,3 +164,41 @@ impl<V: Evict> Table<V> {
         best.map(|(_, key)| key)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// It counts how often an eviction looks at it.
+    struct Counted<'a>(Worth, &'a Cell<usize>);
+
+    impl Evict for Counted<'_> {
+        fn worth(&self, _: Timestamp) -> Worth {
+            self.1.set(self.1.get() + 1);
+            self.0
+        }
+    }
+
+    #[test]
+    fn a_search_for_room_is_bounded_and_the_next_goes_on_from_there() {
+        let (table, looks) = (Keyed::new(), Cell::new(0));
+        let insert = |key, worth| {
+            let make = || Some(Counted(worth, &looks));
+            (table.get_or_insert(key, 1000, || Timestamp(0), make)).is_some()
+        };
+        for key in 0..1000 {
+            insert(
+                key,
+                if key == 130 {
+                    Worth::Nothing
+                } else {
+                    Worth::Keeping
+                },
+            );
+        }
+        let searches = [(); 3].map(|()| (insert(1000, Worth::Nothing), looks.take()));
+        assert_eq!(searches, [(false, 64), (false, 64), (true, 3)]);
+    }
+}
