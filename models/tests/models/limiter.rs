@@ -1,11 +1,12 @@
-//! The permits that a rate limiter sets aside, and the count of a queue.
+//! The permits that a rate limiter sets aside, and the races of a queue.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use nresilience::Limiter;
+use nresilience::{Limiter, Policy, drain};
 use tokio::sync::oneshot;
 
-use crate::{Task, model, race};
+use crate::{Task, model, race, succeed};
 
 /// Whether it was granted. The permit is returned at once.
 fn take(limiter: Arc<Limiter>, weight: u32) -> Task<bool> {
@@ -85,5 +86,58 @@ fn a_caller_that_leaves_the_queue_does_not_take_the_wake_up_with_it() {
         returning.join().unwrap();
         assert_eq!(waiter.resume(), Some(&true));
         assert_eq!((limiter.in_use(), limiter.queued()), (0, 0));
+    });
+}
+
+#[test]
+fn a_newcomer_cannot_take_the_permit_that_returns_to_a_waiter() {
+    model(|| {
+        let limiter = Arc::new(Limiter::concurrency(1).queue(1));
+        let holder = hold(limiter.clone());
+        let mut waiter = take(limiter.clone(), 1);
+        let returning = std::spawn(move || drop(holder));
+        assert_eq!(take(limiter.clone(), 1).resume(), Some(&false));
+        returning.join().unwrap();
+        assert_eq!(waiter.resume(), Some(&true));
+    });
+}
+
+#[test]
+fn callers_that_name_two_limiters_in_opposite_orders_are_both_served() {
+    static POLICY: Policy = Policy::builder().attempts(1).no_budget().build();
+    fn both(limiters: Arc<[Limiter; 2]>, order: [usize; 2]) -> Task<bool> {
+        Task::start(async move {
+            let claims = order.map(|index| &limiters[index]);
+            POLICY.run(succeed).limit(claims).await.is_ok()
+        })
+    }
+    model(|| {
+        let limiters = Arc::new([(); 2].map(|()| Limiter::concurrency(1).queue(2)));
+        let (mut left, mut right) = race(
+            &limiters,
+            |limiters| both(limiters, [0, 1]),
+            |limiters| both(limiters, [1, 0]),
+        );
+        // The clock stands still, so neither is freed by a turn that lapses.
+        left.resume();
+        right.resume();
+        assert_eq!([left.resume(), right.resume()], [Some(&true); 2]);
+        for limiter in &*limiters {
+            assert_eq!((limiter.in_use(), limiter.queued()), (0, 0));
+        }
+    });
+}
+
+#[test]
+fn a_caller_that_is_just_joining_hears_of_a_drain() {
+    model(|| {
+        let limiter = Arc::new(Limiter::concurrency(1).queue(1));
+        let _holder = hold(limiter.clone());
+        let ((), mut waiter) = race(
+            &limiter,
+            |_| drain(Duration::ZERO),
+            |limiter| take(limiter, 1),
+        );
+        assert_eq!((waiter.resume(), limiter.queued()), (Some(&false), 0));
     });
 }

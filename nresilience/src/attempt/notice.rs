@@ -7,15 +7,7 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::task::Poll;
 
-use crate::EventKind;
-
-/// An event about a limiter.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Notice {
-    pub(crate) kind: EventKind,
-    pub(crate) limiter: String,
-    pub(crate) error: Option<String>,
-}
+pub(crate) use crate::limit::Notice;
 
 thread_local! {
     static POSTED: Cell<Vec<Notice>> = const { Cell::new(Vec::new()) };

@@ -1,9 +1,16 @@
 //! Limiters: refusing or queueing work in this process, before it reaches a dependency.
+//!
+//! A caller first calls [`try_take`], which allocates nothing, and then if need be
+//! [`wait`]. Each limiter has one `queue`, over a count in this process (`state`) or
+//! in a store (`fleet`).
 
 mod claim;
 #[cfg(feature = "redis")]
-pub(crate) mod fleet;
-mod gate;
+mod fleet;
+mod queue;
+mod state;
+mod take;
+mod waiter;
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -13,13 +20,15 @@ use std::time::Duration;
 
 pub use claim::{Claims, Limits, Weighted};
 #[cfg(feature = "redis")]
-pub(crate) use fleet::{Answer, Exchange, Ledger, Request};
+pub(crate) use fleet::{Answer, Ledger, Notice, Reply, Request, Usage};
+pub(crate) use take::try_take;
+pub(crate) use waiter::{Caller, wait};
 
 use crate::control::limiter::Rule;
 use crate::invalid::Problems;
 use crate::sandbox::{PerSandbox, SandboxRef};
 use crate::{Error, InvalidPolicy};
-use gate::Gate;
+use state::State;
 
 /// A limit on the rate or the concurrency of work.
 ///
@@ -48,11 +57,11 @@ pub struct Limiter {
     pub(crate) rule: Rule,
     name: Option<&'static str>,
     owned_name: Option<Box<str>>,
-    pub(crate) queue: u32,
-    gate: Gate,
+    queue: u32,
+    state: State,
     in_sandbox: PerSandbox<Self>,
     #[cfg(feature = "redis")]
-    pub(crate) fleet: Option<Arc<fleet::Fleet>>,
+    fleet: Option<Arc<fleet::Fleet>>,
 }
 
 impl Limiter {
@@ -199,8 +208,9 @@ impl Limiter {
     /// Lets up to `length` callers wait their turn, first come first served,
     /// before any is refused. Default: 0.
     ///
-    /// Inside an attempt the wait is bounded by that attempt. It is not measured
-    /// as latency, and running out of time in it is a refusal, not a failure.
+    /// A call's wait ends in time for its attempt to run, and a caller whose permit
+    /// cannot come by then is refused at once. The wait is not measured as latency,
+    /// and running out of time in it is a refusal, not a failure.
     #[must_use]
     pub const fn queue(mut self, length: u32) -> Self {
         self.queue = length;
@@ -243,7 +253,7 @@ impl Limiter {
 
     /// How many callers are in its queue.
     pub fn queued(&self) -> u32 {
-        self.acting().gate().queued()
+        self.acting().with_queue(|queue, _, _| queue.places())
     }
 
     const fn new(rule: Rule) -> Self {
@@ -252,7 +262,7 @@ impl Limiter {
             name: None,
             owned_name: None,
             queue: 0,
-            gate: Gate::new(),
+            state: State::new(),
             in_sandbox: PerSandbox::new(),
             #[cfg(feature = "redis")]
             fleet: None,
@@ -284,20 +294,16 @@ impl Limiter {
         }
     }
 
+    /// Whether its count is in a store.
     #[inline]
-    pub(crate) fn gate(&self) -> &Gate {
-        &self.gate
-    }
-
-    fn reading(&self) -> (u32, u32) {
+    fn is_shared(&self) -> bool {
         #[cfg(feature = "redis")]
-        if let Some(fleet) = &self.fleet {
-            return fleet.reading(self);
-        }
-        self.gate().reading(&self.rule)
+        return self.fleet.is_some();
+        #[cfg(not(feature = "redis"))]
+        false
     }
 
-    pub(crate) fn refusal(&self, retry_after: Option<Duration>) -> Error {
+    fn refusal(&self, retry_after: Option<Duration>) -> Error {
         match &self.owned_name {
             Some(name) => Error::refused(name.to_string(), retry_after),
             None => Error::refused(self.static_title(), retry_after),

@@ -1,12 +1,15 @@
 -- The count of one limiter, in the hash KEYS[1]. Times are microseconds on the
 -- server's clock. Every number that is kept is whole and below 2^53, and so exact.
 --
--- Returns the wait (0 if granted), a receipt for the grant, and the permits in use.
+-- Returns the wait (0 if granted), a receipt for the grant, the permits in use, and
+-- the times until the first and the last of those come back.
 
 local key = KEYS[1]
 local kind, permits, period, capacity = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 local action, weight, receipt = ARGV[5], tonumber(ARGV[6]), tonumber(ARGV[7])
 local horizon, random = tonumber(ARGV[8]), tonumber(ARGV[9])
+-- The time that a refused caller has to come back in.
+local within = tonumber(ARGV[10])
 
 -- Lua's own conversion keeps only 14 digits.
 local function text(number)
@@ -21,7 +24,7 @@ local used, at = tonumber(state[1]) or 0, tonumber(state[2]) or now
 -- The time that the latest refused caller was told to return at.
 local promised = now >= at and tonumber(state[3]) or 0
 
--- Each kind gives the wait, the permits in use, and how long its state matters.
+-- Each kind gives the wait, the permits in use, and when the first and last come back.
 local count = {}
 
 -- A token bucket. `used` is in millionths, so `permits` of them accrue each microsecond.
@@ -36,7 +39,7 @@ function count.rate()
   else
     used = used + cost
   end
-  return wait, math.ceil(used / 1000000), used / permits
+  return wait, math.ceil(used / 1000000), 0, math.ceil(used / permits)
 end
 
 -- A sliding window, as a log of grants in numbered fields. Grants within one
@@ -103,10 +106,17 @@ function count.window()
     used, receipt = used + weight, newest
   end
   redis.call('HSET', key, 'oldest', text(oldest), 'newest', text(newest))
-  return wait, used, used > 0 and period or 0
+  if used <= 0 then
+    return wait, 0, 0, 0
+  end
+  local function back(number)
+    local _, last = read(number)
+    return math.max(0, last + period - now)
+  end
+  return wait, used, back(oldest), back(newest)
 end
 
-local wait, in_use, lifetime = count[kind]()
+local wait, in_use, first_back, last_back = count[kind]()
 
 -- Each refused caller in the fleet is sent to a later permit than the one before.
 if wait > 0 and action == 'spread' then
@@ -114,11 +124,14 @@ if wait > 0 and action == 'spread' then
   if turn > math.max(wait, horizon) then
     wait = wait + math.floor(math.max(0, horizon - wait) * random)
   else
-    wait, promised = turn, now + turn
+    wait = turn
+    if turn < within then
+      promised = now + turn
+    end
   end
 end
 
 redis.call('HSET', key, 'used', text(used), 'at', text(now), 'promised', text(promised))
 -- Once permits have gone to waste, the callers that they were promised to are gone too.
-redis.call('PEXPIRE', key, text(math.ceil(lifetime / 1000) + 50))
-return { wait, receipt, in_use }
+redis.call('PEXPIRE', key, text(math.ceil(last_back / 1000) + 50))
+return { wait, receipt, in_use, first_back, last_back }

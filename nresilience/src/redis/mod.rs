@@ -19,6 +19,7 @@
 //! ```
 
 mod link;
+mod runtime;
 mod script;
 
 use std::fmt;
@@ -38,6 +39,7 @@ const TIMEOUT: Duration = Duration::from_millis(100);
 ///
 /// Its clones and its limiters use one connection, which is made when first
 /// needed and again when it is lost. So a program starts while the server is down.
+/// One background thread serves all stores, so their callers need no runtime.
 ///
 /// ```
 /// use nresilience::redis::Store;
@@ -65,8 +67,8 @@ impl Store {
         Client::open(url).map(Self::from)
     }
 
-    /// How long a caller waits for the server before its limiter falls back to
-    /// the local share. Default: 100 ms.
+    /// How long the server may be silent, while a caller waits for it, before that
+    /// limiter falls back to the local share. Default: 100 ms.
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
@@ -78,7 +80,7 @@ impl Store {
 impl From<Client> for Store {
     fn from(client: Client) -> Self {
         Self {
-            link: Arc::new(Link::new(client)),
+            link: Arc::new(Link::new(client, &script::SCRIPT)),
             timeout: TIMEOUT,
         }
     }
@@ -104,8 +106,9 @@ impl Limiter {
     /// [`LimiterFellBack`](crate::EventKind::LimiterFellBack), and rejoins by itself.
     /// No call fails with an error of the store's.
     ///
-    /// [`limit`](Self::limit) and [`in_use`](Self::in_use) are then the fleet's,
-    /// as of the store's latest answer, or in an outage those of the local share.
+    /// [`limit`](Self::limit) and [`in_use`](Self::in_use) are then the fleet's:
+    /// the store's latest answer, less what has come back since. In an outage they are
+    /// those of the local share.
     ///
     /// ```
     /// use nresilience::{Limiter, redis::Store};

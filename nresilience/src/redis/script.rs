@@ -1,23 +1,25 @@
 //! A limiter's requests, as calls of the script that keeps its count.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use redis::{RedisResult, Script};
 
-use super::Store;
+use super::{Store, runtime};
 use crate::control::limiter::{HORIZON, Rule};
-use crate::limit::{Answer, Exchange, Ledger, Request};
+use crate::limit::{Answer, Ledger, Reply, Request, Usage};
 
-static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("count.lua")));
+pub(super) static SCRIPT: LazyLock<Script> =
+    LazyLock::new(|| Script::new(include_str!("count.lua")));
 
 /// Lua's numbers hold the present plus this, in microseconds, exactly.
 const LONGEST_PERIOD: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// The count of one limiter in a store.
+#[derive(Clone)]
 pub(super) struct Count {
     store: Store,
-    key: Box<str>,
+    key: Arc<str>,
 }
 
 impl Count {
@@ -37,36 +39,52 @@ impl Count {
                 unreachable!("only a rate can be shared")
             }
         };
-        let (action, weight, receipt) = match request {
-            Request::Take { weight, spread } => (if spread { "spread" } else { "take" }, weight, 0),
-            Request::GiveBack { weight, receipt } => ("give back", weight, receipt),
+        let (action, weight, receipt, within) = match request {
+            Request::Take {
+                weight,
+                returns_within: Some(within),
+            } => ("spread", weight, 0, within),
+            Request::Take { weight, .. } => ("take", weight, 0, Duration::ZERO),
+            Request::GiveBack { weight, receipt } => ("give back", weight, receipt, Duration::ZERO),
             Request::Probe => {
                 link.connect().await?;
-                ("take", 0, 0)
+                ("take", 0, 0, Duration::ZERO)
             }
         };
         // The key travels as an argument of its own. The prefix keeps it off other data.
         let mut call = SCRIPT.key(format!("nresilience:{kind}:{}", self.key));
         call.arg((kind, permits, micros(period), rule.capacity()))
             .arg((action, weight, receipt))
-            .arg((micros(HORIZON), crate::sandbox::random()));
-        let (wait, receipt, used): (u64, u64, u32) = link.run(&call, *timeout).await?;
+            .arg((micros(HORIZON), crate::sandbox::random(), micros(within)));
+        let (wait, receipt, used, first_back, last_back): (u64, u64, u32, u64, u64) =
+            link.run(&call, *timeout).await?;
         Ok(Answer {
             receipt: match wait {
                 0 => Ok(receipt),
                 wait => Err(Duration::from_micros(wait)),
             },
-            used,
+            usage: Usage {
+                used,
+                first_back: Duration::from_micros(first_back),
+                last_back: Duration::from_micros(last_back),
+            },
         })
     }
 }
 
 impl Ledger for Count {
-    fn exchange(&self, rule: Rule, request: Request) -> Exchange<'_> {
-        Box::pin(async move {
-            let answer = self.run(rule, request).await;
-            answer.map_err(|error| error.to_string())
-        })
+    fn send(&self, rule: Rule, request: Request, reply: Reply) {
+        let runtime = match runtime::handle() {
+            Ok(runtime) => runtime,
+            Err(error) => {
+                return reply(Err(format!("cannot start a thread for the store: {error}")));
+            }
+        };
+        let count = self.clone();
+        runtime.spawn(async move {
+            let answer = count.run(rule, request).await;
+            reply(answer.map_err(|error| error.to_string()));
+        });
     }
 }
 

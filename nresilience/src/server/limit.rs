@@ -8,13 +8,13 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::{Request, Response};
-use tokio::time::timeout;
 use tower_layer::Layer;
 use tower_service::Service;
 
 use super::LimitBody;
-use crate::attempt::permit::{Acquire, Permits};
-use crate::{Deadline, Error, Limiter, Verdict, Weighted};
+use crate::attempt::permit::{Permits, acquire_by};
+use crate::timestamp::Timestamp;
+use crate::{Deadline, Error, Limiter, Verdict, Weighted, time};
 
 /// Takes a permit of a [`Limiter`] for each request, and answers 503 when there is none.
 ///
@@ -144,13 +144,10 @@ impl<S: tonic::server::NamedService> tonic::server::NamedService for LimitServic
 }
 
 async fn permit(limiter: &Limiter) -> Result<Permits<[Weighted<'_>; 1]>, Error> {
-    let acquire = Acquire::new([limiter.into()]);
-    match Deadline::current() {
-        None => acquire.await,
-        Some(deadline) => timeout(deadline.time_left(), acquire)
-            .await
-            .unwrap_or_else(|_| Err(Error::refused("the queue of a limiter", None))),
-    }
+    let end = Deadline::current().map_or(Timestamp::NEVER, |deadline| {
+        time::now().plus(deadline.time_left())
+    });
+    acquire_by(limiter.into(), end).await
 }
 
 /// Whether the time that `response` took tells an adaptive limiter how loaded the server is.

@@ -15,3 +15,4 @@ mod keys;
 mod limiter;
 mod pushback;
 mod queue;
+mod queue_turns;

@@ -102,3 +102,21 @@ async fn a_grant_that_is_undone_leaves_a_window_as_it_was() {
     }
     assert_eq!(granted(&window, 99).await, 9);
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_later_permit_is_kept_for_a_caller_that_cannot_come_back_for_it() {
+    let limiter = Limiter::per_second(1);
+    granted(&limiter, 1).await;
+    let policy = exact().attempts(1).deadline(ms(2500)).build();
+    let dependency = Dependency::always(Verdict::OK);
+    for turn in [1, 2, 3, 3, 3] {
+        let call = policy.run(|| dependency.request()).limit(&limiter);
+        let failure = call.await.unwrap_err();
+        assert_eq!(
+            failure.library_error().unwrap().retry_after(),
+            Some(secs(turn))
+        );
+    }
+    assert_eq!(pushback(&limiter, 1).await, Some(secs(3)));
+    assert_eq!(pushback(&limiter, 1).await, Some(secs(4)));
+}

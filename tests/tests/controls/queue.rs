@@ -1,11 +1,17 @@
 //! Waiting for a permit.
 
-use futures_util::future::join_all;
-use nresilience::{BreakerState, Ceiling, Hedge, Limiter, StopReason, Verdict};
+use std::thread;
+
+use futures_util::future::{join_all, poll_immediate};
+use nresilience::{
+    BreakerState, Ceiling, Classify, ErrorKind, Hedge, Limiter, StopReason, Verdict,
+};
 use nresilience_tests::{Dependency, after, exact, ms, opens_after, secs, timed};
 use tokio::time::{sleep, timeout};
 
 use crate::hedge::warm;
+use crate::limiter::granted;
+use crate::queue_turns::each;
 
 #[tokio::test(start_paused = true)]
 async fn the_queue_is_bounded_and_first_come_first_served() {
@@ -214,4 +220,154 @@ async fn no_wakeup_is_lost_between_threads() {
             .iter()
             .all(Result::is_ok)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_released_permit_goes_to_the_waiter_and_not_to_a_newcomer() {
+    let limiter = Limiter::concurrency(1).queue(1);
+    let held = limiter.acquire().await.unwrap();
+    let mut waiter = Box::pin(limiter.acquire());
+    assert!(poll_immediate(&mut waiter).await.is_none());
+    drop(held);
+    sleep(secs(60)).await;
+    assert_eq!(granted(&limiter, 1).await, 0);
+    assert!(waiter.await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_whose_permit_cannot_come_in_time_is_refused_at_once() {
+    for limiter in [Limiter::per_second(1), Limiter::per_window(1, secs(1))] {
+        let limiter = limiter.queue(99);
+        let policy = exact().attempts(1).attempt_timeout(ms(2500)).build();
+        let dependency = Dependency::always(Verdict::OK);
+        let call = async |_| {
+            let (result, took) = timed(policy.run(|| dependency.request()).limit(&limiter)).await;
+            (result.err().map(|failure| failure.verdict()), took)
+        };
+        let patient = async {
+            sleep(ms(1)).await;
+            (limiter.queued(), timed(limiter.acquire()).await.1)
+        };
+        let (calls, patient) = tokio::join!(each((0..5).map(call)), patient);
+        let refused = (Some(Verdict::refused().after(secs(3))), ms(0));
+        assert_eq!(
+            calls,
+            [
+                (None, ms(0)),
+                (None, secs(1)),
+                (None, secs(2)),
+                refused,
+                refused
+            ]
+        );
+        assert_eq!(patient, (2, ms(2999)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nobody_queues_for_one_limiter_if_another_cannot_grant_in_time() {
+    let (slot, daily) = (
+        Limiter::concurrency(1).queue(9),
+        Limiter::per_window(1, secs(86_400)),
+    );
+    let _held = (
+        slot.acquire().await.unwrap(),
+        daily.acquire().await.unwrap(),
+    );
+    let (policy, dependency) = (exact().attempts(1).build(), Dependency::always(Verdict::OK));
+    let (result, took) = timed(policy.run(|| dependency.request()).limit([&slot, &daily])).await;
+    let retry_after = result.unwrap_err().library_error().unwrap().retry_after();
+    assert_eq!(
+        (retry_after, took, slot.queued()),
+        (Some(secs(86_400)), ms(0), 0)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiters_that_are_not_polled_hold_up_nobody_and_make_no_burst() {
+    // The newcomer waits for one roll call, or for a refill and the roll call that follows it.
+    for (arrives, waits) in [(1050, 10), (0, 120)] {
+        for limiter in [
+            Limiter::per_second(10).burst(1),
+            Limiter::per_window(1, ms(100)),
+        ] {
+            let limiter = limiter.queue(501);
+            granted(&limiter, 1).await;
+            let mut idle: Vec<_> = (0..500).map(|_| Box::pin(limiter.acquire())).collect();
+            for waiter in &mut idle {
+                assert!(poll_immediate(waiter).await.is_none());
+            }
+            sleep(ms(arrives)).await;
+            let (permit, waited) = timed(limiter.acquire()).await;
+            assert_eq!(
+                (permit.is_ok(), waited, limiter.queued()),
+                (true, ms(waits), 0)
+            );
+
+            sleep(secs(100)).await;
+            let served = each(idle.into_iter().map(async |waiter| timed(waiter).await.1)).await;
+            assert_eq!(served, (0..500).map(|n| ms(100 * n)).collect::<Vec<_>>());
+        }
+    }
+}
+
+#[cfg(feature = "testing")]
+#[tokio::test(start_paused = true)]
+async fn no_waiter_is_served_after_the_grace_of_a_drain() {
+    nresilience::testing::Sandbox::start();
+    let (rate, slot) = (
+        Limiter::per_second(1).queue(9),
+        Limiter::concurrency(1).queue(9),
+    );
+    let held = (rate.acquire().await.unwrap(), slot.acquire().await.unwrap());
+    let mut unpolled = Box::pin(slot.acquire());
+    assert!(poll_immediate(&mut unpolled).await.is_none());
+    let wait = async |limiter: &Limiter| {
+        let (permit, waited) = timed(limiter.acquire()).await;
+        (permit.is_ok(), waited.as_millis())
+    };
+    let (ends, ()) = tokio::join!(each([&rate, &rate, &rate, &slot].map(wait)), async {
+        sleep(ms(100)).await;
+        nresilience::drain(ms(2400));
+    });
+    assert_eq!(
+        ends,
+        [(true, 1000), (true, 2000), (false, 100), (false, 2500)]
+    );
+    drop(held);
+    assert_eq!(unpolled.await.unwrap_err().kind(), ErrorKind::Refused);
+    assert_eq!((slot.in_use(), slot.queued(), rate.queued()), (0, 0, 0));
+}
+
+#[test]
+fn a_thread_with_no_runtime_waits_for_a_release() {
+    let limiter = Limiter::concurrency(3).queue(1);
+    let held = limiter.weight(2).acquire_blocking().unwrap();
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| limiter.weight(3).acquire_blocking().unwrap());
+        while limiter.queued() == 0 {
+            thread::yield_now();
+        }
+        let errors = [1, 4].map(|weight| limiter.weight(weight).acquire_blocking().unwrap_err());
+        assert_eq!(
+            errors.map(|error| error.kind()),
+            [ErrorKind::Refused, ErrorKind::Overweight]
+        );
+        drop(held);
+        let _permit = waiter.join().unwrap();
+        assert_eq!(limiter.in_use(), 3);
+    });
+}
+
+#[test]
+fn threads_with_no_runtime_keep_to_a_rate() {
+    let limiter = Limiter::per_second(500).burst(1).queue(4);
+    let began = std::time::Instant::now();
+    thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..5).for_each(|_| drop(limiter.acquire_blocking().unwrap())));
+        }
+    });
+    assert!(began.elapsed() >= ms(2) * 19);
+    assert_eq!(limiter.queued(), 0);
 }

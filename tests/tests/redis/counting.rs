@@ -4,12 +4,12 @@ use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use std::{future, io};
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, poll_immediate};
 use nresilience::redis::Store;
 use nresilience::{Classify, ErrorKind, Limiter, Policy, StopReason, resilient};
 use tokio::time::sleep;
 
-use crate::server::{HOUR, Redis, eventually, granted};
+use crate::server::{HOUR, PATIENCE, Redis, eventually, granted};
 
 static ONCE: Policy = Policy::builder().attempts(1).build();
 
@@ -272,7 +272,94 @@ async fn the_largest_settings_are_counted_exactly() {
     for per_second in [1, u32::MAX] {
         let rate = Limiter::per_second(per_second).burst(u32::MAX);
         let rate = rate.shared(&store, &per_second.to_string(), 1).unwrap();
+        let began = Instant::now();
         drop(rate.weight(u32::MAX).acquire().await.unwrap());
-        assert_eq!(rate.in_use(), u32::MAX);
+        let in_use = rate.in_use();
+        let refilled = began.elapsed().as_secs_f64() * f64::from(per_second);
+        assert!(f64::from(u32::MAX - in_use) <= refilled, "{in_use}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn in_use_falls_with_no_request_to_the_store() {
+    let mut redis = Redis::start();
+    let limiters = [
+        Limiter::per_second(50),
+        Limiter::per_window(50, Duration::from_secs(1)),
+    ];
+    let limiters = limiters.map(|limiter| limiter.shared(&redis.store(), "k", 1).unwrap());
+    let began = Instant::now();
+    for limiter in &limiters {
+        drop(limiter.weight(50).acquire().await.unwrap());
+    }
+    redis.stop();
+    for limiter in &limiters {
+        eventually(async || limiter.in_use() == 0).await;
+        assert!(began.elapsed() >= Duration::from_secs(1));
+        assert_eq!(limiter.limit(), 50);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn no_later_permit_is_kept_for_a_caller_that_cannot_come_back_for_it() {
+    let redis = Redis::start();
+    let limiter = Limiter::per_second(1).burst(20);
+    let limiter = limiter.shared(&redis.store(), "k", 1).unwrap();
+    drop(limiter.weight(20).acquire().await.unwrap());
+    let promised = || redis.command::<u64>(&["HGET", "nresilience:rate:k", "promised"]);
+    for (deadline, is_kept) in [(5, false), (60, true)] {
+        let policy = Policy::builder()
+            .attempts(1)
+            .deadline(Duration::from_secs(deadline))
+            .build();
+        policy
+            .run(work)
+            .limit(limiter.weight(20))
+            .await
+            .unwrap_err();
+        assert_eq!(promised() > 0, is_kept);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_waiter_that_is_not_polled_holds_up_nobody() {
+    let redis = Redis::start();
+    let limiter = Limiter::per_window(1, Duration::from_secs(1)).queue(9);
+    let limiter = limiter.shared(&redis.store(), "k", 1).unwrap();
+    assert_eq!(granted(&limiter, 1).await, 1);
+    let mut idle = Box::pin(limiter.acquire());
+    eventually(async || poll_immediate(&mut idle).await.is_none() && limiter.queued() == 1).await;
+    let behind = tokio::time::timeout(PATIENCE, limiter.acquire()).await;
+    assert!(behind.unwrap().is_ok() && idle.await.is_ok());
+}
+
+#[test]
+#[ignore = "needs Redis"]
+fn threads_with_no_runtime_share_a_quota_and_wait_for_it() {
+    let redis = Redis::start();
+    let fleet = [(); 2].map(|()| redis.hourly("k", 3));
+    let granted = [0, 1, 0, 1].map(|process| fleet[process].acquire_blocking().is_ok());
+    assert_eq!(granted, [true, true, true, false]);
+
+    let (began, period) = (Instant::now(), Duration::from_millis(50));
+    let queued = Limiter::per_window(2, period).queue(1);
+    let queued = queued.shared(&redis.store(), "queued", 1).unwrap();
+    (0..3).for_each(|_| drop(queued.weight(2).acquire_blocking().unwrap()));
+    assert!(began.elapsed() >= period * 2);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_blocking_caller_does_not_need_the_runtime_that_it_blocks() {
+    let redis = Redis::start();
+    let limiter = redis.hourly("k", 3);
+    assert_eq!(granted(&limiter, 2).await, 2);
+    assert_eq!(
+        [(); 2].map(|()| limiter.acquire_blocking().is_ok()),
+        [true, false]
+    );
+    assert_eq!(limiter.limit(), 3);
 }

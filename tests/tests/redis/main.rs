@@ -10,3 +10,4 @@ mod outage;
 mod processes;
 mod server;
 mod settings;
+mod stored;

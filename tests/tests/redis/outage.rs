@@ -239,3 +239,24 @@ async fn a_fallback_is_counted_under_the_limiters_name() {
         [r#"nresilience_limiter_fallbacks_total{policy="http",limiter="tenant-7"} 1"#]
     );
 }
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_backlog_in_this_process_is_no_outage() {
+    let redis = Redis::start();
+    assert_eq!(granted(&redis.hourly("k", 100), 100).await, 100);
+    let store = redis.store().timeout(Duration::from_millis(300));
+    let limiter = Arc::new(
+        Limiter::per_window(100, HOUR)
+            .shared(&store, "k", 50)
+            .unwrap(),
+    );
+    let burst: tokio::task::JoinSet<_> = (0..20_000)
+        .map(|_| limiter.clone().acquire_owned())
+        .collect();
+    // The callers start, and then their runtime stalls for longer than the timeout.
+    tokio::task::yield_now().await;
+    std::thread::sleep(Duration::from_millis(400));
+    assert_eq!(burst.join_all().await.iter().flatten().count(), 0);
+    assert_eq!(limiter.limit(), 100);
+}

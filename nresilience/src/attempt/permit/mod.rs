@@ -8,6 +8,8 @@ mod permits;
 mod set;
 
 pub use acquire::Acquire;
+#[cfg(feature = "tower")]
+pub(crate) use acquire::acquire_by;
 pub use by_hand::Permit;
 pub use owned::OwnedPermit;
 pub use permits::Permits;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::permits::end_loan;
+use super::permits::release;
 use crate::Error;
 use crate::limit::{Limiter, Weighted};
 use crate::sandbox::SandboxRef;
@@ -48,7 +48,7 @@ impl Drop for OwnedPermit {
     fn drop(&mut self) {
         let limiter = self.limiter.acting_in(&self.sandbox);
         if limiter.rule.lends() {
-            end_loan(&Weighted { limiter, weight: 1 }, self.granted, true);
+            release(&Weighted { limiter, weight: 1 }, self.granted, true);
         }
     }
 }

@@ -11,7 +11,7 @@ pub struct Permits<L: Claims> {
     /// When they were granted, if an adaptive limiter wants to know.
     pub(super) granted: Timestamp,
     /// Whether the time for which they were held shows how loaded the dependency is.
-    pub(super) telling: bool,
+    pub(super) measured: bool,
 }
 
 impl<L: Claims> Permits<L> {
@@ -24,7 +24,7 @@ impl<L: Claims> Permits<L> {
         Self {
             claims,
             granted: if timed { time::now() } else { Timestamp::NEVER },
-            telling: false,
+            measured: false,
         }
     }
 
@@ -32,7 +32,7 @@ impl<L: Claims> Permits<L> {
     /// failure would pass for a dependency with time to spare.
     #[inline]
     pub fn finish(mut self, verdict: Verdict) {
-        self.telling = verdict.is_ok();
+        self.measured = verdict.is_ok();
     }
 }
 
@@ -41,22 +41,19 @@ impl<L: Claims> Drop for Permits<L> {
     fn drop(&mut self) {
         for claim in self.claims.as_claims() {
             if claim.limiter.rule.lends() {
-                end_loan(claim, self.granted, self.telling);
+                release(claim, self.granted, self.measured);
             }
         }
     }
 }
 
-pub(super) fn end_loan(claim: &Weighted<'_>, granted: Timestamp, telling: bool) {
+pub(super) fn release(claim: &Weighted<'_>, granted: Timestamp, measured: bool) {
     let timed_out = attempt::is_timed_out;
-    let measured = granted != Timestamp::NEVER && (telling || timed_out());
+    let measured = granted != Timestamp::NEVER && (measured || timed_out());
     let timing = measured.then(time::now).map(|ended| Timing {
         latency: ended.since(granted),
         timed_out: timed_out(),
         ended,
     });
-    claim
-        .limiter
-        .gate()
-        .give_back(&claim.limiter.rule, claim.permits(), timing);
+    claim.limiter.give_back(claim.permits(), timing);
 }

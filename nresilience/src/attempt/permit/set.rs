@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 use std::sync::Arc;
 
 use super::{Claims, Permits, Weighted, acquire};
+use crate::timestamp::Timestamp;
 use crate::{Error, Limiter};
 
 #[derive(Clone, Default)]
@@ -20,7 +21,7 @@ impl LimiterSet {
     /// Takes one permit of each, all or none.
     pub(crate) async fn acquire(&self) -> Result<Permits<Vec<Weighted<'_>>>, Error> {
         let claims: Vec<_> = self.iter().map(Weighted::from).collect();
-        if let Some(waiting) = acquire::begin(&claims)? {
+        if let Some(waiting) = acquire::begin(&claims, Timestamp::NEVER)? {
             waiting.await?;
         }
         Ok(Permits::new(claims))

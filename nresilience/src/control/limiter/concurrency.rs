@@ -82,11 +82,17 @@ impl Concurrency {
         }
     }
 
-    pub(super) fn take(&mut self, rule: &Rule, weight: u32) -> bool {
-        let free = self.limit(rule).saturating_sub(self.held);
-        self.round.reached_limit |= weight >= free;
+    /// Whether `weight` fits beside what is held and `ahead`.
+    pub(super) fn has_room(&mut self, rule: &Rule, ahead: u64, weight: u32) -> bool {
+        let taken = u64::from(self.held) + ahead;
+        let free = u64::from(self.limit(rule)).saturating_sub(taken);
+        self.round.reached_limit |= u64::from(weight) >= free;
         // Work heavier than a lowered limit runs alone, or the limit could never rise for it.
-        let granted = weight <= free || self.held == 0;
+        u64::from(weight) <= free || taken == 0
+    }
+
+    pub(super) fn take(&mut self, rule: &Rule, weight: u32) -> bool {
+        let granted = self.has_room(rule, 0, weight);
         if granted {
             self.held += weight;
         }

@@ -75,14 +75,24 @@ impl Rule {
         matches!(self, Self::Concurrency { .. } | Self::Adaptive { .. })
     }
 
+    /// The permits of each second or period, unless this limits concurrency.
+    #[cfg(feature = "redis")]
+    pub(crate) const fn refill(&self) -> Option<u32> {
+        match *self {
+            Self::Rate { per_second, .. } => Some(per_second),
+            Self::Window { quota, .. } => Some(quota),
+            Self::Concurrency { .. } | Self::Adaptive { .. } => None,
+        }
+    }
+
     /// The time in which a rate limiter earns `weight`, on average.
-    fn time_to_earn(&self, weight: u32) -> Duration {
+    pub(crate) fn time_to_earn(&self, weight: u64) -> Duration {
         let (period, permits) = match *self {
             Self::Rate { per_second, .. } => (Duration::from_secs(1), per_second),
             Self::Window { quota, period } => (period, quota),
             _ => return Duration::ZERO,
         };
-        let nanos = (period.as_nanos() * u128::from(weight)).div_ceil(permits.into());
+        let nanos = (period.as_nanos().saturating_mul(weight.into())).div_ceil(permits.into());
         u64::try_from(nanos).map_or(Duration::MAX, Duration::from_nanos)
     }
 }
@@ -148,25 +158,48 @@ impl Meter {
         wait.map_err(|wait| Shortage { wait: Some(wait) })
     }
 
+    /// The least time until `weight` can be taken after `ahead`, if each is taken as soon
+    /// as it can be. `None` if that takes a release.
+    pub(crate) fn wait(
+        &mut self,
+        rule: &Rule,
+        ahead: u64,
+        weight: u32,
+        now: Timestamp,
+    ) -> Option<Duration> {
+        let total = ahead + u64::from(weight);
+        match *rule {
+            Rule::Rate { per_second, burst } => Some(self.rate.wait(per_second, burst, total, now)),
+            Rule::Window { quota, period } => Some(self.window.wait(quota, period, total, now)),
+            Rule::Concurrency { .. } | Rule::Adaptive { .. } => {
+                (self.concurrency.has_room(rule, ahead, weight)).then_some(Duration::ZERO)
+            }
+        }
+    }
+
     /// The pushback for a refused caller whose permit is `wait` away. Each gets
     /// a later permit than the one before, so that they do not all return for one.
+    /// None is kept for a caller whose `deadline` comes first.
     pub(crate) fn promise(
         &mut self,
         rule: &Rule,
         weight: u32,
         wait: Duration,
+        deadline: Timestamp,
         now: Timestamp,
         random: f64,
     ) -> Duration {
         let turn = self
             .promised
-            .plus(rule.time_to_earn(weight))
+            .plus(rule.time_to_earn(weight.into()))
             .since(now)
             .max(wait);
         if turn > wait.max(HORIZON) {
             return wait.saturating_add(HORIZON.saturating_sub(wait).mul_f64(random));
         }
-        self.promised = now.plus(turn);
+        if now.plus(turn) < deadline {
+            self.promised = now.plus(turn);
+        }
         turn
     }
 

@@ -35,14 +35,30 @@ impl Rate {
         weight: u32,
         now: Timestamp,
     ) -> Result<(), Duration> {
-        self.refill(per_second, now);
-        let after = self.used + u64::from(weight) * PERMIT;
-        match after.checked_sub(u64::from(burst) * PERMIT) {
-            None | Some(0) => {
-                self.used = after;
+        match self.wait(per_second, burst, weight.into(), now) {
+            Duration::ZERO => {
+                self.used += u64::from(weight) * PERMIT;
                 Ok(())
             }
-            Some(short) => Err(Duration::from_nanos(short.div_ceil(per_second.into()))),
+            wait => Err(wait),
+        }
+    }
+
+    /// The time until `total` has been available, which may be more than the burst.
+    #[inline]
+    pub(super) fn wait(
+        &mut self,
+        per_second: u32,
+        burst: u32,
+        total: u64,
+        now: Timestamp,
+    ) -> Duration {
+        self.refill(per_second, now);
+        let after = u128::from(self.used) + u128::from(total) * u128::from(PERMIT);
+        match after.saturating_sub(u128::from(u64::from(burst) * PERMIT)) {
+            0 => Duration::ZERO,
+            short => u64::try_from(short.div_ceil(per_second.into()))
+                .map_or(Duration::MAX, Duration::from_nanos),
         }
     }
 

@@ -39,13 +39,8 @@ impl SlidingWindow {
         weight: u32,
         now: Timestamp,
     ) -> Result<(), Duration> {
-        let mut free = quota - self.used(period, now);
-        if weight > free {
-            let enough = self.log.iter().find(|entry| {
-                free += entry.weight;
-                free >= weight
-            });
-            return Err(enough.map_or(period, |entry| entry.last.plus(period).since(now)));
+        if weight > quota - self.used(period, now) {
+            return Err(self.wait(quota, period, weight.into(), now));
         }
         self.used += weight;
         let grain = if quota > ENTRIES {
@@ -71,6 +66,29 @@ impl SlidingWindow {
             }
         }
         Ok(())
+    }
+
+    /// The time until `total` has been available. Each whole quota before its last
+    /// permit adds a period.
+    pub(super) fn wait(
+        &mut self,
+        quota: u32,
+        period: Duration,
+        total: u64,
+        now: Timestamp,
+    ) -> Duration {
+        let periods = total.saturating_sub(1) / u64::from(quota);
+        let rest = total - periods * u64::from(quota);
+        let mut free = u64::from(quota - self.used(period, now));
+        let mut wait = Duration::ZERO;
+        for entry in &self.log {
+            if free >= rest {
+                break;
+            }
+            free += u64::from(entry.weight);
+            wait = entry.last.plus(period).since(now);
+        }
+        wait.saturating_add(period.saturating_mul(u32::try_from(periods).unwrap_or(u32::MAX)))
     }
 
     pub(super) fn give_back(&mut self, mut weight: u32) {

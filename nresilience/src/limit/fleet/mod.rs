@@ -1,59 +1,49 @@
 //! A rate limiter whose count is kept in a store that several processes share.
 //!
-//! Each exchange with the store runs in a task of its own. So a caller that gives
-//! up first still shows whether the store is answering, and its permits go back.
+//! An exchange with the store outlives its caller. So a caller that gives up first
+//! still shows whether the store is answering, and its permits go back.
 
-mod acquire;
+mod ask;
+mod estimate;
+mod health;
 mod ledger;
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
-use tokio::runtime::Handle;
-use tokio::task::JoinHandle;
+use tokio::sync::oneshot;
 
-pub(crate) use acquire::take_all;
-pub(crate) use ledger::{Answer, Exchange, Ledger, Request};
+pub(crate) use health::{Notice, Report};
+pub(crate) use ledger::{Answer, Ledger, Reply, Request, Usage};
 
 use super::Limiter;
-use crate::attempt::notice::{self, Notice};
 use crate::control::limiter::Rule;
 use crate::invalid::Problems;
 use crate::sync::lock;
-use crate::{EventKind, InvalidPolicy};
+use crate::timestamp::Timestamp;
+use crate::{InvalidPolicy, time};
+use estimate::Estimate;
+use health::Health;
 
-/// How often a store that has failed is tried again, while there are callers.
-const PROBE_EVERY: Duration = Duration::from_millis(500);
+/// How often a store that has failed or refused is asked again, while there are callers.
+const RECHECK: Duration = Duration::from_millis(500);
 
-pub(crate) struct Fleet {
+pub(super) struct Fleet {
     ledger: Box<dyn Ledger>,
+    rule: Rule,
     /// This process's part of the rate or the quota, for when the store fails.
-    share: u32,
+    share: Limiter,
     health: Mutex<Health>,
-    /// The permits in use across the fleet, in the latest answer.
-    used: AtomicU32,
-    /// The weight of the requests that await an answer.
-    asking: AtomicU64,
+    estimate: Mutex<Estimate>,
 }
 
-#[derive(Default)]
-struct Health {
-    outage: Option<Outage>,
-    /// Whether the latest event said that the limiter fell back.
-    announced: bool,
-}
-
-struct Outage {
-    error: String,
-    /// `None` while a probe is out.
-    probe_at: Option<Instant>,
-}
-
-/// Permits from the store. They go back if this is dropped before it is kept.
+/// The permits of one claim. They go back if this is dropped before it is kept.
 struct Grant {
     fleet: Arc<Fleet>,
-    undo: Option<(Rule, Request)>,
+    /// What was taken from the local share.
+    local: u32,
+    /// What gives the store its permits back.
+    undo: Option<Request>,
 }
 
 impl Limiter {
@@ -64,11 +54,7 @@ impl Limiter {
         share: u32,
         mut problems: Problems,
     ) -> Result<Self, InvalidPolicy> {
-        let whole = match self.rule {
-            Rule::Rate { per_second, .. } => Some(per_second),
-            Rule::Window { quota, .. } => Some(quota),
-            Rule::Concurrency { .. } | Rule::Adaptive { .. } => None,
-        };
+        let whole = self.rule.refill();
         problems.add_if(
             whole.is_none(),
             "shared",
@@ -87,119 +73,146 @@ impl Limiter {
         problems.into_result()?;
         self.fleet = Some(Arc::new(Fleet {
             ledger: Box::new(ledger),
-            share,
+            rule: self.rule,
+            share: Self::new(part_of(self.rule, share)),
             health: Mutex::default(),
-            used: AtomicU32::new(0),
-            asking: AtomicU64::new(0),
+            estimate: Mutex::new(Estimate::new(self.rule)),
         }));
         Ok(self)
     }
 }
 
-impl Fleet {
-    /// The part of `whole` that this process has to itself.
-    fn local(&self, whole: Rule) -> Rule {
-        match whole {
-            Rule::Rate { per_second, burst } => {
-                let part = u64::from(burst) * u64::from(self.share) / u64::from(per_second);
-                Rule::Rate {
-                    per_second: self.share,
-                    burst: u32::try_from(part).unwrap_or(burst).max(1),
-                }
+/// `whole`, with `share` permits for each second or period.
+fn part_of(whole: Rule, share: u32) -> Rule {
+    match whole {
+        Rule::Rate { per_second, burst } => {
+            let part = u64::from(burst) * u64::from(share) / u64::from(per_second);
+            Rule::Rate {
+                per_second: share,
+                burst: u32::try_from(part).unwrap_or(burst).max(1),
             }
-            Rule::Window { period, .. } => Rule::Window {
-                quota: self.share,
-                period,
-            },
-            other => other,
         }
+        Rule::Window { period, .. } => Rule::Window {
+            quota: share,
+            period,
+        },
+        other => other,
     }
+}
 
+impl Fleet {
     /// The limit in force, and how much of it is in use.
-    pub(super) fn reading(&self, limiter: &Limiter) -> (u32, u32) {
-        if self.is_out() {
-            limiter.gate().reading(&self.local(limiter.rule))
-        } else {
-            (limiter.rule.capacity(), self.used.load(Ordering::Relaxed))
+    pub(super) fn reading(&self) -> (u32, u32) {
+        if lock(&self.health).is_out() {
+            return self.share.reading();
         }
+        (self.rule.capacity(), self.estimate().used(time::now()))
     }
 
-    fn is_out(&self) -> bool {
-        lock(&self.health).outage.is_some()
+    pub(super) fn estimate(&self) -> MutexGuard<'_, Estimate> {
+        lock(&self.estimate)
     }
 
-    /// Whether the latest answer leaves room for `weight`, after the requests in flight.
-    fn has_room(&self, rule: Rule, weight: u32) -> bool {
-        let taken =
-            u64::from(self.used.load(Ordering::Relaxed)) + self.asking.load(Ordering::Relaxed);
-        taken + u64::from(weight) <= rule.capacity().into() && !self.is_out()
+    /// Takes `weight` from the store, or in an outage from the local share, or gives the
+    /// wait for it. `returns_by` is the deadline of a caller that cannot queue.
+    async fn take(
+        self: &Arc<Self>,
+        weight: u32,
+        returns_by: Option<Timestamp>,
+    ) -> Result<Grant, Duration> {
+        let most = self.share.rule.capacity();
+        match self.ask(weight, returns_by).await {
+            Some(answer) => {
+                let mut grant = answer?;
+                // Counted here too, so that a busy process does not begin an outage with a full burst.
+                if self.share.take(weight.min(most), None).is_ok() {
+                    grant.local = weight.min(most);
+                }
+                Ok(grant)
+            }
+            // Only the store can grant it, and the store may come back.
+            None if weight > most => Err(RECHECK),
+            None => match self.share.take(weight, None) {
+                Ok(()) => Ok(self.grant(weight, None)),
+                Err(shortage) => {
+                    let wait = shortage.wait.unwrap_or(RECHECK);
+                    Err(match returns_by {
+                        Some(deadline) => self.share.pushback(weight, wait, deadline),
+                        // A waiter may be served as soon as the store is back.
+                        None => wait.min(RECHECK),
+                    })
+                }
+            },
+        }
     }
 
     /// The store's grant, or the wait that it gave. `None` if the store is out.
     async fn ask(
         self: &Arc<Self>,
-        rule: Rule,
         weight: u32,
-        spread: bool,
+        returns_by: Option<Timestamp>,
     ) -> Option<Result<Grant, Duration>> {
-        if !self.is_worth_asking(rule) {
+        if !self.is_worth_asking() {
             return None;
         }
-        let asking = Asking::new(self, weight);
-        let exchange = async move {
-            let fleet = &asking.fleet;
-            let answer = fleet.exchange(rule, Request::Take { weight, spread }).await;
-            let answer = answer.map_err(|error| fleet.fail(error)).ok()?;
-            Some(answer.receipt.map(|receipt| Grant {
-                fleet: Arc::clone(fleet),
-                undo: Some((rule, Request::GiveBack { weight, receipt })),
-            }))
+        let request = Request::Take {
+            weight,
+            returns_within: returns_by.map(|deadline| deadline.since(time::now())),
         };
-        tokio::spawn(exchange).await.ok()?
-    }
-
-    async fn exchange(&self, rule: Rule, request: Request) -> Result<Answer, String> {
-        let answer = self.ledger.exchange(rule, request).await?;
-        self.used.store(answer.used, Ordering::Relaxed);
-        Ok(answer)
-    }
-
-    fn fail(&self, error: String) {
-        let probe_at = Some(Instant::now() + PROBE_EVERY);
-        lock(&self.health)
-            .outage
-            .get_or_insert(Outage { error, probe_at });
+        let (sender, receiver) = oneshot::channel();
+        self.send(request, move |fleet, answer| match answer {
+            Ok(receipt) => {
+                let grant = |receipt| fleet.grant(0, Some(Request::GiveBack { weight, receipt }));
+                drop(sender.send(receipt.map(grant)));
+            }
+            Err(error) => lock(&fleet.health).fail(error),
+        });
+        receiver.await.ok()
     }
 
     /// No caller waits for a store that is out. One starts a probe when that is due.
-    fn is_worth_asking(self: &Arc<Self>, rule: Rule) -> bool {
-        let due = match &mut lock(&self.health).outage {
-            None => return true,
-            Some(outage) => outage.probe_at.take_if(|at| *at <= Instant::now()),
-        };
-        if due.is_some() {
-            tokio::spawn(Probe(Arc::clone(self)).run(rule));
+    fn is_worth_asking(self: &Arc<Self>) -> bool {
+        let mut health = lock(&self.health);
+        let (out, probes) = (health.is_out(), health.start_probe());
+        drop(health);
+        if probes {
+            self.send(Request::Probe, |fleet, answer| {
+                lock(&fleet.health).end_probe(answer.is_ok());
+            });
         }
-        false
+        !out
     }
 
-    /// Says so if the limiter has fallen back or rejoined since this was last asked.
-    async fn announce(&self, limiter: &str) {
-        let error = {
-            let mut health = lock(&self.health);
-            let out = health.outage.is_some();
-            if std::mem::replace(&mut health.announced, out) == out {
-                return;
+    fn send(
+        self: &Arc<Self>,
+        request: Request,
+        then: impl FnOnce(&Arc<Self>, Result<Result<u64, Duration>, String>) + Send + 'static,
+    ) {
+        let fleet = Arc::clone(self);
+        let reply = move |answer: Result<Answer, String>| {
+            if let Ok(answer) = &answer {
+                fleet.estimate().record(answer.usage, time::now());
             }
-            health.outage.as_ref().map(|outage| outage.error.clone())
+            then(&fleet, answer.map(|answer| answer.receipt));
         };
+        self.ledger.send(self.rule, request, Box::new(reply));
+    }
+
+    fn grant(self: &Arc<Self>, local: u32, undo: Option<Request>) -> Grant {
+        let fleet = Arc::clone(self);
+        Grant { fleet, local, undo }
+    }
+
+    /// A notice, if the limiter has fallen back or rejoined since this was last asked.
+    fn news(&self, limiter: &str) -> Option<Notice> {
+        let notice = lock(&self.health).news(limiter)?;
         // Logged here, since a limiter can be used without a policy.
         #[cfg(feature = "tracing")]
-        match &error {
+        match &notice.error {
             Some(error) => tracing::warn!(
                 target: "nresilience",
                 limiter,
-                local_share = self.share,
+                local_share = self.share.rule.refill(),
                 error,
                 "the store of a shared limiter failed, so this process keeps to its local share"
             ),
@@ -207,69 +220,25 @@ impl Fleet {
                 tracing::info!(target: "nresilience", limiter, "a shared limiter is using its store again")
             }
         }
-        let kind = match error {
-            Some(_) => EventKind::LimiterFellBack {},
-            None => EventKind::LimiterRejoined {},
-        };
-        let limiter = limiter.to_owned();
-        notice::post(Notice {
-            kind,
-            limiter,
-            error,
-        })
-        .await;
-    }
-}
-
-/// A request that awaits its answer.
-struct Asking {
-    fleet: Arc<Fleet>,
-    weight: u64,
-}
-
-impl Asking {
-    fn new(fleet: &Arc<Fleet>, weight: u32) -> Self {
-        let (fleet, weight) = (Arc::clone(fleet), weight.into());
-        fleet.asking.fetch_add(weight, Ordering::Relaxed);
-        Self { fleet, weight }
-    }
-}
-
-impl Drop for Asking {
-    fn drop(&mut self) {
-        self.fleet.asking.fetch_sub(self.weight, Ordering::Relaxed);
-    }
-}
-
-/// Unless it ends the outage it schedules the next, even if its runtime shuts down.
-struct Probe(Arc<Fleet>);
-
-impl Probe {
-    async fn run(self, rule: Rule) {
-        if self.0.exchange(rule, Request::Probe).await.is_ok() {
-            lock(&self.0.health).outage = None;
-        }
-    }
-}
-
-impl Drop for Probe {
-    fn drop(&mut self) {
-        if let Some(outage) = &mut lock(&self.0.health).outage {
-            outage.probe_at = Some(Instant::now() + PROBE_EVERY);
-        }
+        Some(notice)
     }
 }
 
 impl Grant {
-    fn keep(&mut self) {
-        self.undo = None;
+    fn keep(mut self) {
+        (self.local, self.undo) = (0, None);
     }
 
-    /// If this fails the permits are lost, which errs on the side of the quota.
-    fn give_back(&mut self) -> Option<JoinHandle<()>> {
-        let ((rule, request), fleet) = (self.undo.take()?, Arc::clone(&self.fleet));
-        let runtime = Handle::try_current().ok()?;
-        Some(runtime.spawn(async move { drop(fleet.exchange(rule, request).await) }))
+    /// The future ends when the store has them. If that fails the permits are lost,
+    /// which errs on the side of the quota.
+    fn give_back(&mut self) -> Option<oneshot::Receiver<()>> {
+        if self.local > 0 {
+            (self.fleet.share).give_back(std::mem::take(&mut self.local), None);
+        }
+        let request = self.undo.take()?;
+        let (sender, receiver) = oneshot::channel();
+        self.fleet.send(request, |_, _| drop(sender));
+        Some(receiver)
     }
 }
 
