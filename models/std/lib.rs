@@ -29,10 +29,6 @@ pub mod thread {
 
     // All the threads of a model run on one real thread, but each has its own id.
     pub use loom::thread::{Thread, ThreadId, current};
-}
-
-pub mod thread {
-    pub use std::thread::*;
 
     /// The same on every machine, so that a model is too.
     pub fn available_parallelism() -> std::io::Result<std::num::NonZero<usize>> {
