@@ -19,13 +19,4 @@ impl Repeatable {
             Self::Never
         }
     }
-
-    /// `Ord::min`, which is not `const`.
-    pub(crate) const fn stricter(self, other: Self) -> Self {
-        if (self as u8) < other as u8 {
-            self
-        } else {
-            other
-        }
-    }
 }

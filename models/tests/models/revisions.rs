@@ -43,6 +43,9 @@ fn a_call_runs_wholly_under_the_old_configuration_or_the_new() {
             .no_backoff()
             .no_budget();
         let policy = Arc::new(policy.build());
+        // Only a process that has applied a configuration looks for one at a registration,
+        // and each execution must take the same steps.
+        config::apply_toml("").unwrap();
         health::register(&policy);
         apply(1);
         let ((), seen) = race(&policy, |_| apply(2), attempts);

@@ -9,7 +9,7 @@ use super::{Overrides, Policy, Settings, Shared, State};
 use crate::control::breaker::Ticket;
 use crate::repeatable::Repeatable;
 use crate::sandbox::SandboxRef;
-use crate::settings::{Bounds, CallSettings, Layer, Switch};
+use crate::settings::{Bounds, CallLayers, Layer, Switch};
 use crate::{Backoff, Breaker, Budget, Criticality};
 
 /// The settings that one call runs under, and the state that it shares.
@@ -136,7 +136,13 @@ impl<'p> Plan<'p> {
     }
 
     pub(crate) fn bounds(&self) -> Bounds {
-        self.per_call(|call| call.bounds)
+        // Most overrides, and all of the HTTP client's, leave the bounds as they are.
+        match self.overrides {
+            Some(call) if call.deadline.is_some() || call.attempt_timeout.is_some() => {
+                self.layers().bounds()
+            }
+            _ => self.settings().bounds,
+        }
     }
 
     /// The bounds and the ticket of a first attempt, if nothing but the policy's
@@ -150,19 +156,15 @@ impl<'p> Plan<'p> {
         {
             return None;
         }
-        Some((settings.call.bounds, self.state().ticket_if_closed()?))
+        Some((settings.bounds, self.state().ticket_if_closed()?))
     }
 
-    /// Reads one value of the per-call settings.
     #[inline]
-    fn per_call<T>(&self, read: impl FnOnce(&CallSettings) -> T) -> T {
-        match self.overrides {
-            None => read(&self.settings().call),
-            Some(attribute) => read(&CallSettings::merge(
-                &self.policy.written.layer.call,
-                Some(attribute),
-                self.revision.per_call_keys(),
-            )),
+    fn layers(&self) -> CallLayers<'_> {
+        CallLayers {
+            policy: &self.policy.written.layer.call,
+            attribute: self.overrides,
+            configured: self.revision.per_call_keys(),
         }
     }
 
@@ -170,12 +172,13 @@ impl<'p> Plan<'p> {
         if self.sandbox.allows_one_attempt() {
             return 1;
         }
-        self.per_call(|call| call.keys.or_defaults().attempts)
+        (self.layers().topmost(|call| call.attempts))
+            .unwrap_or(Overrides::new().or_defaults().attempts)
     }
 
     #[inline]
     pub(crate) fn repeatable(&self) -> Repeatable {
-        self.per_call(|call| call.keys.or_defaults().repeatable)
+        self.layers().repeatable()
     }
 
     pub(crate) fn is_repeatable(&self) -> bool {
@@ -183,11 +186,12 @@ impl<'p> Plan<'p> {
     }
 
     pub(crate) fn retries_nested(&self) -> bool {
-        self.per_call(|call| call.keys.or_defaults().retry_nested)
+        (self.layers().topmost(|call| call.retry_nested))
+            .unwrap_or(Overrides::new().or_defaults().retry_nested)
     }
 
     pub(crate) fn backoff(&self) -> Backoff {
-        self.per_call(|call| call.keys.backoff)
+        self.layers().backoff()
     }
 
     /// Whether work of this level must hold back.

@@ -1,12 +1,12 @@
 //! The settings that a call runs under.
 
-use crate::settings::{CallSettings, Layer};
+use crate::settings::{Bounds, CallLayers, Layer};
 
 /// A policy's settings, with what every call needs worked out.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
-    /// For a call whose attribute overrides nothing.
-    pub(super) call: CallSettings,
+    /// For a call whose attribute overrides neither bound.
+    pub(super) bounds: Bounds,
     pub(crate) ambient_deadline: bool,
     pub(crate) measures_latency: bool,
     /// Whether a control learns from the successes of a healthy dependency.
@@ -22,7 +22,12 @@ impl Settings {
         };
         let measures_latency = layer.hedge.is_on() || layer.ceiling.is_on();
         Self {
-            call: CallSettings::merge(&code.call, None, configured_call),
+            bounds: CallLayers {
+                policy: &code.call,
+                attribute: None,
+                configured: configured_call,
+            }
+            .bounds(),
             ambient_deadline: layer.or_defaults().ambient_deadline,
             measures_latency,
             samples_successes: measures_latency

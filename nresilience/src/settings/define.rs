@@ -156,7 +156,6 @@ macro_rules! define {
             }
 
             /// Each key as written here, or else as in `lower`.
-            #[inline(always)]
             const fn or(&self, lower: &Self) -> Self {
                 Self {
                     $($key: field_over!(self.$key, lower.$key, $ty $(($($of)*))?),)*
@@ -181,7 +180,7 @@ macro_rules! define {
 
             impl $name {
                 /// Each key that has a default: as written, or else that default.
-                #[inline(always)]
+                #[inline]
                 pub(crate) const fn or_defaults(&self) -> Values {
                     Values {
                         $($key: match self.$key {

@@ -21,52 +21,89 @@ pub(crate) struct Bounds {
     pub(crate) timeout_is_preset: bool,
 }
 
-/// The per-call settings of every layer together.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct CallSettings {
-    pub(crate) bounds: Bounds,
-    /// Each key as the topmost layer wrote it.
-    pub(crate) keys: Overrides,
+/// The per-call settings of each layer. A call merges only the keys that it reads.
+#[derive(Clone, Copy)]
+pub(crate) struct CallLayers<'a> {
+    /// The builder over its preset.
+    pub(crate) policy: &'a Overrides,
+    pub(crate) attribute: Option<&'a Overrides>,
+    pub(crate) configured: Option<&'a Overrides>,
 }
 
-impl CallSettings {
-    /// Inlined, so that a call which reads one value of the result works out only that.
-    #[inline(always)]
-    pub(crate) const fn merge(
-        policy: &Overrides,
-        attribute: Option<&Overrides>,
-        configured: Option<&Overrides>,
-    ) -> Self {
-        let code = match attribute {
-            Some(attribute) => attribute.over(policy),
-            None => *policy,
-        };
-        let mut keys = match configured {
-            Some(configured) => configured.over(&code),
-            None => code,
-        };
-        // That a function must not run twice is a fact about its work, which no file changes.
-        if let (Some(attribute), Some(configured)) = (attribute, configured)
-            && let (Some(fact), Some(wish)) = (attribute.repeatable, configured.repeatable)
-        {
-            keys.repeatable = Some(fact.stricter(wish));
-        }
+impl CallLayers<'_> {
+    /// A key as the topmost layer wrote it.
+    #[inline]
+    pub(crate) fn topmost<T>(self, key: impl Fn(&Overrides) -> Option<T>) -> Option<T> {
+        (self.configured.and_then(&key))
+            .or_else(|| self.attribute.and_then(&key))
+            .or_else(|| key(self.policy))
+    }
+
+    #[inline]
+    pub(crate) const fn bounds(self) -> Bounds {
+        let code = WrittenBounds::of(self.policy).under(self.attribute);
         // In code, writing one bound removes the default of the other. A configuration
         // changes only the keys that it names.
-        let (deadline, attempt_timeout) = match (code.deadline, code.attempt_timeout) {
-            (None, None) => {
-                let values = keys.or_defaults();
-                let inherited = raised(Some(values.deadline), finite(keys.attempt_timeout));
-                (or(keys.deadline, inherited), Some(values.attempt_timeout))
-            }
-            _ => (keys.deadline, keys.attempt_timeout),
+        let inherited = match (code.deadline, code.attempt_timeout) {
+            (None, None) => WrittenBounds::DEFAULT,
+            _ => code,
         };
-        let bounds = Bounds {
-            deadline: bound(deadline),
-            attempt_timeout: bound(attempt_timeout),
-            timeout_is_preset: keys.attempt_timeout.is_none(),
+        let merged = inherited.under(self.configured);
+        Bounds {
+            deadline: bound(merged.deadline),
+            attempt_timeout: bound(merged.attempt_timeout),
+            timeout_is_preset: code.under(self.configured).attempt_timeout.is_none(),
+        }
+    }
+
+    /// That a function must not run twice is a fact about its work, so a configuration
+    /// can only tighten what an attribute says.
+    #[inline]
+    pub(crate) fn repeatable(self) -> Repeatable {
+        let topmost = (self.topmost(|call| call.repeatable))
+            .unwrap_or(Overrides::new().or_defaults().repeatable);
+        (self.attribute.and_then(|call| call.repeatable)).map_or(topmost, |fact| fact.min(topmost))
+    }
+
+    pub(crate) fn backoff(self) -> Backoff {
+        let uppers = [self.attribute, self.configured].into_iter().flatten();
+        uppers.fold(self.policy.backoff, |lower, upper| {
+            upper.backoff.over(&lower)
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct WrittenBounds {
+    deadline: Option<Duration>,
+    attempt_timeout: Option<Duration>,
+}
+
+impl WrittenBounds {
+    const DEFAULT: Self = Self {
+        deadline: Some(Overrides::new().or_defaults().deadline),
+        attempt_timeout: Some(Overrides::new().or_defaults().attempt_timeout),
+    };
+
+    #[inline]
+    const fn of(call: &Overrides) -> Self {
+        Self {
+            deadline: call.deadline,
+            attempt_timeout: call.attempt_timeout,
+        }
+    }
+
+    /// A longer attempt timeout in `upper` raises the deadline that it inherits.
+    #[inline]
+    const fn under(self, upper: Option<&Overrides>) -> Self {
+        let Some(upper) = upper else {
+            return self;
         };
-        Self { bounds, keys }
+        let inherited = raised(self.deadline, finite(upper.attempt_timeout));
+        Self {
+            deadline: or(upper.deadline, inherited),
+            attempt_timeout: or(upper.attempt_timeout, self.attempt_timeout),
+        }
     }
 }
 
@@ -90,18 +127,15 @@ impl Layer {
 }
 
 impl Overrides {
-    #[inline(always)]
     const fn over(&self, lower: &Self) -> Self {
-        let inherited = raised(lower.deadline, finite(self.attempt_timeout));
         Self {
-            deadline: or(self.deadline, inherited),
+            deadline: WrittenBounds::of(lower).under(Some(self)).deadline,
             ..self.or(lower)
         }
     }
 }
 
 impl Backoff {
-    #[inline(always)]
     pub(super) const fn over(&self, lower: &Self) -> Self {
         let mut merged = self.or(lower);
         if self.shapes_the_curve() {
@@ -164,7 +198,7 @@ impl Ceiling {
 }
 
 /// `Option::or`, which is not `const`.
-#[inline(always)]
+#[inline]
 pub(super) const fn or<T: Copy>(upper: Option<T>, lower: Option<T>) -> Option<T> {
     if upper.is_some() { upper } else { lower }
 }
@@ -172,7 +206,11 @@ pub(super) const fn or<T: Copy>(upper: Option<T>, lower: Option<T>) -> Option<T>
 /// Whether both are written, and the first is longer.
 #[inline]
 pub(crate) const fn exceeds(first: Option<Duration>, second: Option<Duration>) -> bool {
-    matches!((first, second), (Some(first), Some(second)) if first.as_nanos() > second.as_nanos())
+    let (Some(first), Some(second)) = (first, second) else {
+        return false;
+    };
+    first.as_secs() > second.as_secs()
+        || (first.as_secs() == second.as_secs() && first.subsec_nanos() > second.subsec_nanos())
 }
 
 /// `inherited`, raised to `written` if that is longer.
@@ -212,6 +250,18 @@ mod tests {
         Duration::from_secs(seconds)
     }
 
+    fn layers<'a>(
+        policy: &'a Overrides,
+        attribute: &'a Overrides,
+        configured: &'a Overrides,
+    ) -> CallLayers<'a> {
+        CallLayers {
+            policy,
+            attribute: Some(attribute),
+            configured: Some(configured),
+        }
+    }
+
     #[test]
     fn the_bounds_of_each_layering() {
         let deadline = |seconds| NONE.deadline(secs(seconds));
@@ -231,7 +281,7 @@ mod tests {
             (NONE, deadline(20), deadline(60), (Some(60), None, true)),
             (timeout(3), NONE, deadline(60), (Some(60), Some(3), false)),
         ] {
-            let bounds = CallSettings::merge(&policy, Some(&attribute), Some(&configured)).bounds;
+            let bounds = layers(&policy, &attribute, &configured).bounds();
             let seconds = |bound: Elapsed| bound.duration().map(|duration| duration.as_secs());
             let found = (
                 seconds(bounds.deadline),
@@ -255,8 +305,10 @@ mod tests {
             (Some(IfUnsent), None, Some(Always), Always),
         ] {
             let (attribute, configured) = (only(attribute), only(configured));
-            let merged = CallSettings::merge(&only(policy), Some(&attribute), Some(&configured));
-            assert_eq!(merged.keys.or_defaults().repeatable, expected);
+            assert_eq!(
+                layers(&only(policy), &attribute, &configured).repeatable(),
+                expected
+            );
         }
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use define::{default_value, define, field_over, field_type, unset};
 pub(crate) use define::{setter, setters};
-pub(crate) use merge::{Bounds, CallSettings, exceeds, finite};
+pub(crate) use merge::{Bounds, CallLayers, exceeds, finite};
 pub(crate) use table::settings_table;
 
 use crate::Verdict;
