@@ -75,7 +75,7 @@ impl Revisions {
 /// Threads are numbered as they first ask, so the workers of a runtime get different stripes.
 fn thread_number() -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
-    thread_local! {
+    std::thread_local! {
         static NUMBER: Cell<Option<usize>> = const { Cell::new(None) };
     }
     NUMBER.with(|number| {
