@@ -34,7 +34,7 @@ fn generate() -> String {
     macro_rules! section {
         (
             $(#[$meta:meta])* struct $name:ident {
-                $($(#[$doc:meta])* $key:ident: $ty:ident $(($group:ident, $off:ident))? $(= $default:expr)?,)*
+                $($(#[$doc:meta])* $key:ident: $ty:ident $(($group:ident, $off:ident))? $(= $default:tt)?,)*
             }
             $($rest:tt)*
         ) => {

@@ -61,7 +61,7 @@ macro_rules! section {
     };
     (
         @impl $name:ident [$($inner:ident)?]
-        { $($(#[$doc:meta])* $key:ident: $ty:ident $(($($of:tt)*))? $(= $default:expr)?,)* }
+        { $($(#[$doc:meta])* $key:ident: $ty:ident $(($($of:tt)*))? $(= $default:tt)?,)* }
     ) => {
         impl Section for $name {
             fn fields(&mut self) -> Fields<'_> {

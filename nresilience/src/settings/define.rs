@@ -44,6 +44,9 @@ macro_rules! default_value {
             Err(problem) => panic!("{}", problem),
         }
     };
+    (Jitter, $variant:ident) => {
+        Jitter::$variant
+    };
     (Repeatable, $flag:expr) => {
         Repeatable::from_bool($flag)
     };
@@ -54,7 +57,7 @@ macro_rules! default_value {
 
 /// The builder methods of some rows, whose fields are at `self.$path`.
 macro_rules! setters {
-    ($path:tt $($(#[$doc:meta])* $key:ident: $ty:ident $(($($of:tt)*))? $(= $default:expr)?,)*) => {$(
+    ($path:tt $($(#[$doc:meta])* $key:ident: $ty:ident $(($($of:tt)*))? $(= $default:tt)?,)*) => {$(
         $crate::settings::setter! {
             $path
             [
@@ -134,7 +137,7 @@ macro_rules! define {
     };
     (
         @type $(#[$meta:meta])* $visibility:vis $name:ident {
-            $($(#[$doc:meta])* $key:ident: $ty:ident $(($($of:tt)*))? $(= $default:expr)?,)*
+            $($(#[$doc:meta])* $key:ident: $ty:ident $(($($of:tt)*))? $(= $default:tt)?,)*
         }
         $(not_keys { $($other:ident: $other_ty:ty = $initial:expr,)* })?
     ) => {
@@ -172,7 +175,7 @@ macro_rules! define {
 
         define!(@defaults $name $($([$key: $ty = $default])?)*);
     };
-    (@defaults $name:ident $([$key:ident: $ty:ident = $default:expr])*) => {
+    (@defaults $name:ident $([$key:ident: $ty:ident = $default:tt])*) => {
         const _: () = {
             pub(crate) struct Values {
                 $(pub(crate) $key: $ty,)*

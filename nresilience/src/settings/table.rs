@@ -1,7 +1,7 @@
 // The table of settings. The settings types, their builder methods and defaults,
 // and the keys of the attribute and of a configuration all follow from it.
 //
-// A row is `key: Type = default`, with the default spelt as in the attribute. Its
+// A row is `key: Type = default`, where a duration is spelt as in the attribute. Its
 // comment documents the builder method, and the default is appended to that. A row
 // of type `Group(T, off)` or `Switch(T, off)` holds the keys of section `T`, and
 // `off` is the method that turns it off.
@@ -103,7 +103,7 @@ macro_rules! settings_table {
                 /// out up to `max_delay` if you set it, and otherwise up to 5 minutes.
                 max_delay: Duration = "30s",
                 /// How delays are randomised.
-                jitter: Jitter = Jitter::Full,
+                jitter: Jitter = Full,
                 /// A curve of your own, from the number of the failed attempt and its
                 /// verdict. It is capped by `max_delay`, and jittered only if `jitter` is set.
                 custom: Curve,
@@ -186,7 +186,7 @@ macro_rules! settings_table {
                 /// holds only while `break_for` is unset too.
                 max_break: Duration = "2s",
                 /// How each break is randomised.
-                jitter: Jitter = Jitter::Equal,
+                jitter: Jitter = Equal,
                 /// How many probes may run at once after a break.
                 probes: u32 = 1,
                 /// How many probes must succeed to close the breaker.
