@@ -3,7 +3,7 @@
 use std::io;
 
 use nresilience::{Backoff, Breaker, Budget, Ceiling, Hedge, Policy, Verdict, resilient};
-use nresilience_tests::{Dependency, after, exact, ms, secs};
+use nresilience_tests::{Dependency, exact, secs};
 
 #[tokio::test(start_paused = true)]
 async fn the_database_preset_needs_proof_unless_the_code_asks_for_repeats() {
@@ -71,18 +71,6 @@ async fn a_presets_cap_still_caps_the_curve_under_an_override() {
     let dependency = Dependency::always(Verdict::TRANSIENT);
     read(&dependency).await.unwrap_err();
     assert_eq!(dependency.arrivals(), [0, 25, 275, 775]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn more_than_64_copies_of_a_hedged_attempt_run_at_once() {
-    let hedge = Hedge::new().max_concurrent(80).min_delay(ms(10));
-    let policy = exact().attempts(100).no_budget().hedge(hedge).build();
-    Dependency::always(after(1, Verdict::OK))
-        .calls(&policy, 20)
-        .await;
-    let slow = Dependency::always(after(5_000, Verdict::OK));
-    slow.call(&policy).await.unwrap();
-    assert_eq!(slow.requests(), 80);
 }
 
 #[test]

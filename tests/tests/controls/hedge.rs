@@ -375,8 +375,8 @@ async fn hedges_that_stop_winning_thin_out_and_come_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn at_most_64_copies_fly_at_once() {
-    let hedge = AT_50_MS.max_concurrent(u32::MAX);
+async fn as_many_copies_run_at_once_as_max_concurrent_says() {
+    let hedge = AT_50_MS.max_concurrent(100);
     let builder = hedged().attempts(u32::MAX).deadline(secs(60)).no_budget();
     let (policy, _) = warm(builder.hedge(hedge)).await;
     let dependency = Dependency::always(hang());
@@ -384,6 +384,6 @@ async fn at_most_64_copies_fly_at_once() {
     assert_eq!(failure.reason(), StopReason::DeadlineExceeded);
     assert_eq!(
         dependency.arrivals(),
-        Vec::from_iter((0..64).map(|copy| copy * 50))
+        Vec::from_iter((0..100).map(|copy| copy * 50))
     );
 }
