@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::timestamp::nanos;
 
 /// Nanoseconds from the start of a call. Sums saturate at [`Elapsed::NEVER`].
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Elapsed(u64);
 
 impl Elapsed {

@@ -39,6 +39,9 @@ pub enum ErrorKind {
     NotAdmitted,
     /// The weight of a permit is more than its limiter can ever grant.
     Overweight,
+    /// The work must not happen twice, and another attempt of an enclosing call reached
+    /// it first: a racing copy, or a task spawned with [`inherit`](crate::inherit).
+    AlreadyStarted,
     /// A test injected the failure, with the `testing` feature.
     Injected,
 }
@@ -54,6 +57,10 @@ pub(crate) struct Marker {
     policy: Option<Box<str>>,
     retry_after: Option<Duration>,
     may_have_run: bool,
+    /// Whether the attempt that it ended showed anything of a dependency.
+    is_evidence: bool,
+    /// Whether it is a refusal that a retry would come too late to mend.
+    out_of_time: bool,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -74,6 +81,10 @@ pub(crate) enum Cause {
     BreakerIsolated,
     #[error("refused in this process by {0}")]
     Refused(Cow<'static, str>),
+    #[error(
+        "this work must not happen twice, and another attempt of an enclosing call has started it"
+    )]
+    AlreadyStarted,
     #[error("`admit` stopped the attempt as {0}")]
     NotAdmitted(Verdict),
     #[error("a failure injected by a test ({0})")]
@@ -107,6 +118,7 @@ impl Error {
             }
             Cause::BreakerOpen | Cause::BreakerIsolated => ErrorKind::BreakerOpen,
             Cause::Refused(_) => ErrorKind::Refused,
+            Cause::AlreadyStarted => ErrorKind::AlreadyStarted,
             Cause::NotAdmitted(_) => ErrorKind::NotAdmitted,
             Cause::Overweight { .. } => ErrorKind::Overweight,
             Cause::Injected(_) => ErrorKind::Injected,
@@ -131,11 +143,22 @@ impl Error {
 
     pub(crate) fn new(cause: Cause) -> Self {
         Self(Box::new(Marker {
+            may_have_run: matches!(cause, Cause::AlreadyStarted),
             cause,
             policy: None,
             retry_after: None,
-            may_have_run: false,
+            is_evidence: false,
+            out_of_time: false,
         }))
+    }
+
+    pub(crate) fn out_of_time(mut self, out_of_time: bool) -> Self {
+        self.0.out_of_time = out_of_time;
+        self
+    }
+
+    pub(crate) fn set_evidence(&mut self, is_evidence: bool) {
+        self.0.is_evidence = is_evidence;
     }
 
     /// Adds what is known only when the call ends. An error that passes through
@@ -206,7 +229,7 @@ impl Classify for Error {
 
 impl Classify for Marker {
     fn verdict(&self) -> Verdict {
-        match self.cause {
+        let verdict = match self.cause {
             Cause::AttemptTimeout(_)
             | Cause::Ceiling(_)
             | Cause::Deadline(_)
@@ -217,7 +240,12 @@ impl Classify for Marker {
             }
             Cause::NotAdmitted(verdict) => verdict,
             Cause::Injected(verdict) => verdict,
-            Cause::Overweight { .. } => Verdict::PERMANENT,
+            Cause::Overweight { .. } | Cause::AlreadyStarted => Verdict::PERMANENT,
+        };
+        match self.policy.is_some() && !self.is_evidence {
+            true => verdict.local(),
+            false if self.out_of_time => verdict.out_of_time(),
+            false => verdict,
         }
     }
 
@@ -234,7 +262,9 @@ impl From<Error> for io::Error {
             ErrorKind::AttemptTimeout | ErrorKind::DeadlineExceeded => io::ErrorKind::TimedOut,
             ErrorKind::BreakerOpen | ErrorKind::Refused => io::ErrorKind::ResourceBusy,
             ErrorKind::Overweight => io::ErrorKind::InvalidInput,
-            ErrorKind::NotAdmitted | ErrorKind::Injected => io::ErrorKind::Other,
+            ErrorKind::NotAdmitted | ErrorKind::AlreadyStarted | ErrorKind::Injected => {
+                io::ErrorKind::Other
+            }
         };
         Self::new(kind, error)
     }

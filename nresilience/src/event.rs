@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::{StopReason, Verdict};
+use crate::failure::Summary;
+use crate::{AttemptRecord, Safeguard, StopReason, Verdict};
 
 /// Something that happened in a call. It borrows, and costs no allocation.
 ///
@@ -135,7 +136,7 @@ pub enum EventKind {
         /// The number of the hedge.
         attempt: u32,
     },
-    /// A copy was dropped because another succeeded.
+    /// A copy was dropped because another succeeded, or reached work that must not happen twice.
     #[non_exhaustive]
     HedgeDiscarded {
         /// The number of the copy that lost.
@@ -147,8 +148,8 @@ pub enum EventKind {
         /// What stopped it.
         gate: HedgeGate,
     },
-    /// A failure is not retried because a call inside the attempt had already
-    /// retried, been rejected or declined to repeat its work.
+    /// A failure is not retried because of a call inside the attempt: it did work that
+    /// must not happen twice, used up its retries, or was itself refused.
     /// [`retry_nested`](crate::PolicyBuilder::retry_nested) allows the retry.
     #[non_exhaustive]
     NestedRetry {
@@ -167,6 +168,8 @@ pub enum EventKind {
     Finished {
         /// Why it made no further attempt.
         reason: StopReason,
+        /// What forbade a retry that the policy would have allowed.
+        safeguard: Option<Safeguard>,
         /// How many attempts started.
         attempt_count: u32,
         /// The time from its first poll.
@@ -180,6 +183,27 @@ pub enum EventKind {
         /// The time from its first poll.
         duration: Duration,
     },
+}
+
+impl AttemptRecord {
+    pub(crate) fn event(self) -> EventKind {
+        EventKind::Attempt {
+            attempt: self.number,
+            verdict: self.verdict,
+            duration: self.duration,
+        }
+    }
+}
+
+impl Summary {
+    pub(crate) fn event(&self, duration: Duration) -> EventKind {
+        EventKind::Finished {
+            reason: self.reason,
+            safeguard: self.safeguard,
+            attempt_count: self.attempt_count,
+            duration,
+        }
+    }
 }
 
 /// What stopped a hedge that was due.

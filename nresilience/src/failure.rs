@@ -14,8 +14,7 @@ pub enum StopReason {
     Succeeded,
     /// An attempt was classified permanent, or `before_attempt` failed.
     Permanent,
-    /// No attempt was left, the work may not be repeated, or a call inside it had
-    /// already retried.
+    /// No attempt was left, or a [`Safeguard`] forbade another.
     AttemptsExhausted,
     /// The deadline passed, or would have passed during the next delay.
     DeadlineExceeded,
@@ -48,6 +47,62 @@ impl fmt::Display for StopReason {
     }
 }
 
+/// What forbade a retry that the number of attempts would have allowed.
+///
+/// [`retry_nested`](crate::PolicyBuilder::retry_nested) lifts those that come from
+/// nested calls, except for a database commit.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum Safeguard {
+    /// The body may have done its work, and `repeatable` does not allow it to start again.
+    NotRepeatable,
+    /// A call inside the attempt may have done work that must not happen twice.
+    NestedWork,
+    /// A call inside the attempt had used up its own retries, or was still retrying.
+    NestedRetries,
+    /// The attempt's error is the refusal or rejection of a call inside it.
+    NestedRefusal,
+    /// Another attempt of an enclosing call holds a call that is retrying, or that
+    /// has used up its retries.
+    ParallelRetries,
+}
+
+impl Safeguard {
+    pub(crate) const fn as_str(self) -> &'static str {
+        match self {
+            Self::NotRepeatable => "not_repeatable",
+            Self::NestedWork => "nested_work",
+            Self::NestedRetries => "nested_retries",
+            Self::NestedRefusal => "nested_refusal",
+            Self::ParallelRetries => "parallel_retries",
+        }
+    }
+
+    pub(crate) const fn is_nested(self) -> bool {
+        matches!(
+            self,
+            Self::NestedWork | Self::NestedRetries | Self::NestedRefusal
+        )
+    }
+
+    const fn explanation(self) -> &'static str {
+        match self {
+            Self::NotRepeatable => "its work may have been done, and is not repeatable",
+            Self::NestedWork => "a call inside it may have done work that is not repeatable",
+            Self::NestedRetries => "a call inside it had already retried",
+            Self::NestedRefusal => "a call inside it was refused or rejected",
+            Self::ParallelRetries => "another attempt of an enclosing call was already retrying",
+        }
+    }
+}
+
+/// The name of the variant in `snake_case`.
+impl fmt::Display for Safeguard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
 /// What is known of a finished call, apart from its result.
 #[derive(Clone, Debug)]
 pub(crate) struct Summary {
@@ -56,18 +111,36 @@ pub(crate) struct Summary {
     pub(crate) attempt_count: u32,
     pub(crate) retry_after: Option<Duration>,
     pub(crate) may_have_run: bool,
+    pub(crate) safeguard: Option<Safeguard>,
+    /// Whether the enclosing calls have yet to hear that its retries are spent.
+    pub(crate) awaits_fallback: bool,
 }
 
 impl Summary {
-    /// The summary of work that ran outside any call.
-    pub(crate) const fn unknown() -> Self {
+    /// The summary of a call that has started `attempt_count` attempts, and ended none.
+    pub(crate) const fn after(attempt_count: u32) -> Self {
         Self {
             reason: StopReason::Permanent,
             log: Log::Empty,
-            attempt_count: 0,
+            attempt_count,
             retry_after: None,
-            may_have_run: true,
+            may_have_run: false,
+            safeguard: None,
+            awaits_fallback: false,
         }
+    }
+
+    /// The summary of work that ran outside any call.
+    pub(crate) fn unknown() -> Self {
+        Self {
+            may_have_run: true,
+            ..Self::after(0)
+        }
+    }
+
+    /// Tells the error that the call ends with what is known only now.
+    pub(crate) fn complete(&self, error: &mut Error, policy: &str) {
+        error.complete(policy, self.retry_after, self.may_have_run);
     }
 }
 
@@ -112,6 +185,16 @@ impl<E> Failure<E> {
     /// Why the call made no further attempt.
     pub fn reason(&self) -> StopReason {
         self.0.1.reason
+    }
+
+    /// What forbade a retry, if the call stopped so as not to repeat work or multiply retries.
+    pub fn safeguard(&self) -> Option<Safeguard> {
+        self.0.1.safeguard
+    }
+
+    #[cfg(feature = "macros")]
+    pub(crate) fn awaits_fallback(&self) -> bool {
+        self.0.1.awaits_fallback
     }
 
     /// The last attempt's own error, if it produced one.
@@ -161,8 +244,8 @@ impl<E> Failure<E> {
         self.0.1.retry_after
     }
 
-    /// Whether any attempt may have reached the dependency. If not, the work
-    /// was certainly not done.
+    /// Whether the work may have been done. It is false only if no body started, or each
+    /// ended with [proof](Verdict::proves_unsent), which `repeatable = false` does not trust.
     pub fn may_have_run(&self) -> bool {
         self.0.1.may_have_run
     }
@@ -187,9 +270,13 @@ impl<E> Failure<E> {
             Fault::Library(error) => write!(f, "{error}")?,
         }
         match self.attempt_count() {
-            0 => Ok(()),
-            1 => write!(f, " ({} after 1 attempt)", self.reason()),
-            count => write!(f, " ({} after {count} attempts)", self.reason()),
+            0 => return Ok(()),
+            1 => write!(f, " ({} after 1 attempt", self.reason())?,
+            count => write!(f, " ({} after {count} attempts", self.reason())?,
+        }
+        match self.safeguard() {
+            Some(safeguard) => write!(f, "; not retried, because {})", safeguard.explanation()),
+            None => f.write_str(")"),
         }
     }
 }
@@ -210,6 +297,7 @@ impl<E: fmt::Debug> fmt::Debug for Failure<E> {
         };
         fields
             .field("reason", &self.reason())
+            .field("safeguard", &self.safeguard())
             .field("retry_after", &self.retry_after())
             .field("may_have_run", &self.may_have_run())
             .field("attempts", &self.attempts())
@@ -277,6 +365,11 @@ impl<T> Report<T> {
     /// Why the call made no further attempt.
     pub fn reason(&self) -> StopReason {
         self.summary.reason
+    }
+
+    /// As [`Failure::safeguard`], for a value that was classified as a failure.
+    pub fn safeguard(&self) -> Option<Safeguard> {
+        self.summary.safeguard
     }
 
     /// As [`Failure::retry_after`], for a value that was classified as a failure.

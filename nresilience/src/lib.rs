@@ -96,9 +96,11 @@ mod registry;
 
 mod telemetry;
 
+mod machine;
+
 mod attempt;
 
-mod call;
+mod drive;
 
 #[cfg(feature = "config")]
 pub mod config;
@@ -125,15 +127,15 @@ pub mod tower;
 pub mod __private;
 
 pub use attempt::permit::{OwnedPermit, Permit};
-pub use attempt::{Attempt, Deadline, Scoped, inherit};
-pub use call::{Reported, Run};
+pub use attempt::{Attempt, Deadline, Scoped, inherit, inherit_blocking};
 pub use classify::Classify;
 pub use control::breaker::BreakerState;
 pub use criticality::Criticality;
 pub use drain::{drain, is_draining};
+pub use drive::{Blocking, Reported, Run};
 pub use error::{Error, ErrorKind};
 pub use event::{Event, EventKind, HedgeGate};
-pub use failure::{Failure, Report, StopReason};
+pub use failure::{Failure, Report, Safeguard, StopReason};
 pub use invalid::{InvalidPolicy, Problem};
 pub use limit::{Limiter, Weighted};
 pub use log::AttemptRecord;

@@ -19,6 +19,23 @@ pub struct AttemptRecord {
 }
 
 impl AttemptRecord {
+    /// A hedge has no `delay`.
+    pub(crate) fn new(
+        number: u32,
+        verdict: Verdict,
+        delay: Option<Duration>,
+        duration: Duration,
+    ) -> Self {
+        Self {
+            number,
+            verdict,
+            delay: delay.unwrap_or_default(),
+            duration,
+            hedge: delay.is_none(),
+            discarded: false,
+        }
+    }
+
     /// Its number, from 1, in the order in which attempts started.
     pub fn number(&self) -> u32 {
         self.number
@@ -46,7 +63,7 @@ impl AttemptRecord {
         self.hedge
     }
 
-    /// Whether it was dropped because another copy won.
+    /// Whether it was dropped because another copy won, or reached work that must not happen twice.
     pub fn is_discarded(&self) -> bool {
         self.discarded
     }

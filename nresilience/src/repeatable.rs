@@ -2,7 +2,7 @@
 
 /// The values of the setting `repeatable`, from the strictest.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Repeatable {
+pub(crate) enum Repeatable {
     /// `false`: the body starts once. Only what comes before it is retried.
     Never,
     /// `"if_unsent"`: it starts again after a verdict that proves that the work was not carried out.

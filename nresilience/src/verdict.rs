@@ -26,7 +26,7 @@ pub enum VerdictKind {
 /// | [`TRANSIENT`](Self::TRANSIENT) | yes | short | failure | a retry spends |
 /// | [`throttled()`](Self::throttled) | yes | long | no evidence | a retry spends |
 /// | [`refused()`](Self::refused) | yes | long | no evidence | untouched |
-/// | [`PERMANENT`](Self::PERMANENT) | no | | no evidence | untouched |
+/// | [`PERMANENT`](Self::PERMANENT) | no | | success | untouched |
 ///
 /// ```
 /// use nresilience::{Verdict, VerdictKind};
@@ -41,13 +41,16 @@ pub enum VerdictKind {
 #[must_use]
 pub struct Verdict(NonZeroU64);
 
-// From the lowest bit: the kind (1 to 4), three flags, then the pushback in
-// nanoseconds plus one, where zero is no pushback.
+// From the lowest bit: the kind (1 to 5), a flag, a note of the library's, then the
+// pushback in nanoseconds plus one, where zero is no pushback.
 const KIND: u64 = 0b111;
-const SELF_IMPOSED: u64 = 1 << 3;
-const NOT_CARRIED_OUT: u64 = 1 << 4;
-/// Marks `UNCLASSIFIED`, `OUT_OF_TIME` and `OVERLOADED` among the verdicts of their kinds.
-const SPECIAL: u64 = 1 << 5;
+const REFUSED: u64 = 5;
+const NOT_CARRIED_OUT: u64 = 1 << 3;
+const NOTE: u64 = 0b11 << 4;
+/// A permanent verdict that is only a default, or another for running out of time.
+const SPECIAL: u64 = 1 << 4;
+const LOCAL: u64 = 2 << 4;
+const FINAL_FAILURE: u64 = 3 << 4;
 const PUSHBACK_SHIFT: u32 = 6;
 const PUSHBACK_SATURATED: u64 = u64::MAX >> PUSHBACK_SHIFT;
 
@@ -62,10 +65,10 @@ impl Verdict {
     pub(crate) const UNCLASSIFIED: Self = Self::from_bits(4 | SPECIAL);
     /// Transient because the time that the dependency was given ran out.
     #[cfg(feature = "http")]
-    pub(crate) const OUT_OF_TIME: Self = Self::from_bits(2 | SPECIAL);
-    /// Throttled by something that may have passed the request on first, such as a proxy.
-    #[cfg(feature = "http")]
-    pub(crate) const OVERLOADED: Self = Self::from_bits(3 | SPECIAL);
+    pub(crate) const OUT_OF_TIME: Self = Self::TRANSIENT.out_of_time();
+    /// The dependency failed, and says that a retry would not help.
+    #[cfg(any(feature = "http", test))]
+    pub(crate) const FINAL_FAILURE: Self = Self::from_bits(4 | FINAL_FAILURE);
 
     /// The dependency asked for less traffic, as with a 429.
     pub const fn throttled() -> Self {
@@ -77,7 +80,7 @@ impl Verdict {
     /// It backs off like throttling, but it is no evidence against the
     /// dependency and costs no retry budget.
     pub const fn refused() -> Self {
-        Self::from_bits(3 | SELF_IMPOSED)
+        Self::from_bits(REFUSED)
     }
 
     /// Adds a pushback: the wait that replaces the backoff curve.
@@ -100,14 +103,14 @@ impl Verdict {
         match self.0.get() & KIND {
             1 => VerdictKind::Ok,
             2 => VerdictKind::Transient,
-            3 => VerdictKind::Throttled,
+            3 | REFUSED => VerdictKind::Throttled,
             _ => VerdictKind::Permanent,
         }
     }
 
     /// Whether this process refused, rather than the dependency.
     pub const fn is_self_imposed(self) -> bool {
-        self.0.get() & SELF_IMPOSED != 0
+        self.0.get() & KIND == REFUSED
     }
 
     /// The pushback, if there is one.
@@ -132,35 +135,59 @@ impl Verdict {
         }
     }
 
-    /// Says that the work is known not to have been done, as after a failed
-    /// connect, so that even a call with `repeatable = false` is retried.
+    /// Says that the work is known not to have been done, as after a failed connect,
+    /// so that a call with `repeatable = "if_unsent"` is retried.
     ///
-    /// A throttle and a refusal say so already. Comparing verdicts ignores it.
+    /// A refusal says so already, and a throttle alone does not. Comparing verdicts ignores it.
     pub const fn not_carried_out(self) -> Self {
         Self::from_bits(self.0.get() | NOT_CARRIED_OUT)
     }
 
-    pub(crate) const fn is_not_carried_out(self) -> bool {
-        self.0.get() & NOT_CARRIED_OUT != 0
+    /// Whether it proves that the work was not carried out: it is a refusal, or has
+    /// [`not_carried_out`](Self::not_carried_out).
+    pub const fn proves_unsent(self) -> bool {
+        !self.is_ok() && (self.is_self_imposed() || self.0.get() & NOT_CARRIED_OUT != 0)
     }
 
-    /// Whether even work that must not happen twice can be done again after this.
-    pub(crate) const fn proves_not_done(self) -> bool {
-        self.is_not_carried_out() || self.0.get() & (KIND | SPECIAL) == 3
+    /// The same, for a request that came after others which may have been carried out.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) const fn without_proof(self) -> Self {
+        match self.is_self_imposed() {
+            true => Self::throttled().after_any(self.retry_after()),
+            false => Self::from_bits(self.0.get() & !NOT_CARRIED_OUT),
+        }
+    }
+
+    /// Says that a call has ended with it by its own doing, so that it is no news of a dependency.
+    pub(crate) const fn local(self) -> Self {
+        Self::from_bits(self.0.get() & !NOTE | LOCAL)
+    }
+
+    /// Says that it comes of running out of time.
+    pub(crate) const fn out_of_time(self) -> Self {
+        Self::from_bits(self.0.get() & !NOTE | SPECIAL)
+    }
+
+    pub(crate) const fn is_local(self) -> bool {
+        self.0.get() & NOTE == LOCAL
+    }
+
+    pub(crate) const fn is_final_failure(self) -> bool {
+        self.0.get() & NOTE == FINAL_FAILURE
     }
 
     #[cfg(any(feature = "reqwest", feature = "tower", feature = "tracing"))]
     pub(crate) const fn is_unclassified(self) -> bool {
-        self.0.get() & (KIND | SPECIAL) == 4 | SPECIAL
+        self.0.get() & (KIND | NOTE) == 4 | SPECIAL
     }
 
     pub(crate) const fn is_out_of_time(self) -> bool {
-        self.0.get() & (KIND | SPECIAL) == 2 | SPECIAL
+        self.0.get() & NOTE == SPECIAL && !matches!(self.kind(), VerdictKind::Permanent)
     }
 
     /// The bits that a user can see. Equality ignores the rest.
     const fn visible(self) -> u64 {
-        self.0.get() & !(NOT_CARRIED_OUT | SPECIAL)
+        self.0.get() & !(NOT_CARRIED_OUT | NOTE)
     }
 
     const fn from_bits(bits: u64) -> Self {

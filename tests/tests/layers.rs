@@ -19,7 +19,6 @@ const LAYERS: &[&str] = &[
     "machine",
     "attempt",
     "drive",
-    "call",
     "support",
     "http",
     "reqwest",

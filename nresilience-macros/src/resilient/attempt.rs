@@ -1,8 +1,7 @@
 //! The future of one attempt: its hooks, its permits, the body and the verdict.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use syn::Lifetime;
 
 use super::hook::{Argument, Hook, pin_output};
 use super::model::Call;
@@ -12,57 +11,56 @@ use crate::syntax::local;
 pub(super) fn future(call: &Call<'_>) -> TokenStream {
     let (function, runtime) = (call.function, &call.runtime);
     let (support, returns) = (runtime.support(), &function.returns);
-    let [opened, outcome, permits] = ["opened", "outcome", "permits"].map(local);
+    let [opened, outcome, value, result] = ["opened", "outcome", "value", "result"].map(local);
     let (lease, copy) = (function.arguments.lease(runtime), function.arguments.copy());
-
-    // A failing `admit` leaves this block, so that its error is judged like the body's.
-    let label = Lifetime::new("'__steps", Span::mixed_site());
-    let before_attempt = call.before_attempt.as_ref();
-    let before_attempt = before_attempt.map(|hook| prepare(hook, call));
-    let admit = call.admit.as_ref().map(|hook| admit(hook, &label, call));
-    let label = admit.is_some().then(|| quote!(#label:));
-    let has_limit = !call.limits.is_empty();
-    let no_permits = has_limit.then(|| quote!(let mut #permits = ::core::option::Option::None;));
-    let acquire = has_limit.then(|| acquire(call));
-    let release = has_limit.then(|| quote!(#support::release(#permits, &#outcome);));
-    let has_steps = before_attempt.is_some() || admit.is_some() || has_limit;
-    let running = has_steps.then(|| quote!(#support::step::running();));
-
-    let (pin, body) = (pin_output(&returns.ty.to_token_stream()), function.body());
-    let (value, result, judge) = (local("value"), local("result"), judge(call));
     let (style, plain) = (returns.style(runtime), returns.unalias(&value, runtime));
-    let judge = quote! {
-        match #opened {
-            ::core::result::Result::Ok(#result) => #judge,
-            ::core::result::Result::Err(#outcome) => #outcome,
-        }
-    };
-    if !has_steps && call.classify.is_none() {
+    let (body, classify) = (body(call), classify(call));
+
+    let before_attempt = (call.before_attempt.as_ref()).map(|hook| before_attempt(hook, call));
+    let admit = call.admit.as_ref().map(|hook| admit(hook, call));
+    let queue = (!call.limits.is_empty()).then(|| queue(call));
+    if before_attempt.is_none() && admit.is_none() && queue.is_none() && call.classify.is_none() {
         return quote! {
-            #support::bare(async { #pin #lease #copy #body }, |#value| {
+            #support::bare(async { #lease #copy #body }, |#value| {
                 let #opened = #style.open(#plain);
-                #judge
+                match #opened {
+                    ::core::result::Result::Ok(#result) => #classify,
+                    ::core::result::Result::Err(#outcome) => #outcome,
+                }
             })
         };
     }
     quote! {
         async {
-            #lease #copy #before_attempt #no_permits
-            let #opened = #label {
-                #admit #acquire #running
-                #support::step::inject!();
-                let #value = async { #pin #body }.await;
-                #style.open(#plain)
-            };
-            let #outcome = #judge;
-            #release
-            #outcome
+            #lease #copy
+            #support::step::steps! {
+                #before_attempt #admit #queue
+                body {
+                    let #value = async { #body }.await;
+                    #style.open(#plain)
+                }
+                classify(#result) #classify
+            }
         }
     }
 }
 
+/// The user's body, as the statements of an `async` block.
+fn body(call: &Call<'_>) -> TokenStream {
+    let (function, support) = (call.function, call.runtime.support());
+    let (pin, body) = (
+        pin_output(&function.returns.ty.to_token_stream()),
+        function.body(),
+    );
+    match function.is_blocking() {
+        // In a closure, so that it cannot await.
+        true => quote!(#support::once(|| { #pin #body })),
+        false => quote!(#pin #body),
+    }
+}
+
 /// Calls a hook that is told of the attempt, and gives its answer or an `E`.
-fn ask(hook: &Hook, step: &TokenStream, answer: &str, call: &Call<'_>) -> TokenStream {
+fn ask(hook: &Hook, answer: &str, call: &Call<'_>) -> TokenStream {
     let (function, runtime) = (call.function, &call.runtime);
     let (support, style) = (runtime.support(), function.returns.style(runtime));
     let [attempt, reply, types] = ["attempt", "reply", "style"].map(local);
@@ -70,7 +68,6 @@ fn ask(hook: &Hook, step: &TokenStream, answer: &str, call: &Call<'_>) -> TokenS
     let extent = hook.extent();
     let answer = extent.call(runtime, answer, &reply.to_token_stream());
     quote!({
-        let #attempt = #support::step::#step();
         let #reply = #value;
         let #types = #style;
         #support::Style::with(&#types, &#reply).__infer_the_same_error();
@@ -78,40 +75,26 @@ fn ask(hook: &Hook, step: &TokenStream, answer: &str, call: &Call<'_>) -> TokenS
     })
 }
 
-fn prepare(hook: &Hook, call: &Call<'_>) -> TokenStream {
-    let answer = ask(hook, &quote!(preparing), "Prepared::answer", call);
-    let (error, support) = (local("error"), call.runtime.support());
-    quote! {
-        if let ::core::result::Result::Err(#error) = #answer {
-            return #support::aborted(#support::Probe::of(&#error).__displayer(), #error);
-        }
-    }
+fn before_attempt(hook: &Hook, call: &Call<'_>) -> TokenStream {
+    let answer = ask(hook, "Prepared::answer", call);
+    let ([attempt, error], support) = (["attempt", "error"].map(local), call.runtime.support());
+    let aborted = quote!(#support::aborted(#support::Probe::of(&#error).__displayer(), #error));
+    quote!(before_attempt(#attempt) { ::core::result::Result::map_err(#answer, |#error| #aborted) })
 }
 
-fn admit(hook: &Hook, label: &Lifetime, call: &Call<'_>) -> TokenStream {
-    let answer = ask(hook, &quote!(admitting), "Admitted::answer", call);
-    let (instead, support) = (local("instead"), call.runtime.support());
-    quote! {
-        if let ::core::option::Option::Some(#instead) = #support::instead_of_body(#answer) {
-            break #label #instead;
-        }
-    }
+fn admit(hook: &Hook, call: &Call<'_>) -> TokenStream {
+    let (attempt, answer) = (local("attempt"), ask(hook, "Admitted::answer", call));
+    quote!(admit(#attempt) #answer)
 }
 
-fn acquire(call: &Call<'_>) -> TokenStream {
-    let [claims, permits, granted, error] = ["claims", "permits", "granted", "error"].map(local);
-    let support = call.runtime.support();
-    quote! {
-        #permits = ::core::option::Option::Some(match #support::step::queueing(#claims).await {
-            ::core::result::Result::Ok(#granted) => #granted,
-            ::core::result::Result::Err(#error) => return #support::Outcome::library(#error),
-        });
-    }
+fn queue(call: &Call<'_>) -> TokenStream {
+    let ([claims, permits], support) = (["claims", "permits"].map(local), call.runtime.support());
+    quote!(queue(#permits) { #support::step::acquire(#claims).await })
 }
 
 /// The `Outcome` of the local `result`. It comes after the body, so that the
 /// probes see the types behind any `impl Trait`.
-fn judge(call: &Call<'_>) -> TokenStream {
+fn classify(call: &Call<'_>) -> TokenStream {
     let (function, runtime) = (call.function, &call.runtime);
     let (result, support) = (local("result"), runtime.support());
     let (probe, error) = (local("probe"), local("error"));
@@ -133,7 +116,7 @@ fn judge(call: &Call<'_>) -> TokenStream {
             let output = classify.extent().place(quote!(#runtime::Verdict));
             let verdict = function.inside(classify.call(&[quote!(#result)], &output, runtime));
             quote! {
-                #support::Outcome::judged(
+                #support::Outcome::new(
                     #result,
                     |#error| #probe.__refuser()(#error).or_else(|| #probe.__source_refuser()(#error)),
                     |#result| -> #runtime::Verdict { #verdict },

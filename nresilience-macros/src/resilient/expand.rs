@@ -16,15 +16,22 @@ pub(super) fn function(call: &Call<'_>) -> TokenStream {
     let (response, (policy, plan), claims) = (check_response(call), plan(call), claims(call));
     let lend = function.arguments.lend(&call.runtime);
     let (operation, finish) = (operation(call), finish(call));
-    let overlap = match function.arguments.first_lent() {
-        Some(_) => quote!(Forbidden),
-        None => quote!(Allowed),
+    let body = match function.arguments.first_lent() {
+        _ if function.is_blocking() => quote!(Blocking),
+        Some(_) => quote!(Exclusive),
+        None => quote!(Plain),
+    };
+    let has_fallback = call.fallback.is_some();
+    let execution = quote!(#support::execute(#plan, #support::BodyKind::#body, #has_fallback, #operation_name, #kept));
+    let finished = match function.is_blocking() {
+        true => quote!(#support::block_on(#execution)),
+        false => quote!(#execution.await),
     };
     function.with_body(&quote! {
         #response #policy #claims #lend
         let #kept = ::core::marker::PhantomData;
         let #operation_name = #operation;
-        let #result = #support::execute(#plan, #support::Overlap::#overlap, #operation_name, #kept).await;
+        let #result = #finished;
         let #kept = #kept;
         #finish
     })
@@ -147,32 +154,32 @@ fn operation(call: &Call<'_>) -> TokenStream {
         let closure = owned.place(quote!(||));
         return owned.call(runtime, "repeat", &quote!(#closure #future));
     };
-    let [turn, error, delay] = ["turn", "error", "delay"].map(local);
+    let [request, error, delay] = ["request", "error", "delay"].map(local);
     let (style, lease) = (
         function.returns.style(runtime),
         function.arguments.lease(runtime),
     );
     let hear = on_retry.call(&[quote!(#error), quote!(#delay)], &quote!(()), runtime);
     let hear = function.inside(hear);
-    let closure = owned.place(quote!(|#turn|));
+    let closure = owned.place(quote!(|#request|));
     let arguments = quote! {
         #style.error_type(),
-        #closure match #turn {
-            #support::Turn::Attempt => ::core::option::Option::Some(#future),
-            #support::Turn::Retry(#error, #delay) => {
+        #closure match #request {
+            #support::Request::Attempt => ::core::option::Option::Some(#future),
+            #support::Request::Retry(#error, #delay) => {
                 #lease
                 let () = #hear;
                 ::core::option::Option::None
             }
         }
     };
-    owned.call(runtime, "repeat_and_tell", &arguments)
+    owned.call(runtime, "repeat_with_on_retry", &arguments)
 }
 
 /// Turns the local `result` into what the function returns.
 fn finish(call: &Call<'_>) -> TokenStream {
     let (returns, runtime) = (&call.function.returns, &call.runtime);
-    let [result, failure, value] = ["result", "failure", "value"].map(local);
+    let [result, failure, value, running] = ["result", "failure", "value", "running"].map(local);
     let Some(fallback) = &call.fallback else {
         let convert = returns.convert_failure(runtime);
         return returns.alias(
@@ -185,12 +192,13 @@ fn finish(call: &Call<'_>) -> TokenStream {
     let fallback = call.function.outside(fallback);
     let succeeded = returns.alias(&quote!(::core::result::Result::Ok(#value)), runtime);
     let plain = returns.unalias(&value, runtime);
-    let fell_back = returns.alias(&quote!(#support::fell_back(#plain)), runtime);
+    let fell_back = returns.alias(&quote!(#running.finish(#plain)), runtime);
     quote! {
         let #failure = match #result {
             ::core::result::Result::Err(#failure) => #failure,
             ::core::result::Result::Ok(#value) => return #succeeded,
         };
+        let #running = #support::Fallback::after(&#failure);
         let #value: #ty = #fallback;
         #fell_back
     }

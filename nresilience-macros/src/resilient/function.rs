@@ -29,7 +29,7 @@ impl Parse for Function {
         let attrs = Attribute::parse_outer(input)?;
         let vis = input.parse()?;
         let misplaced = input.error(
-            "`#[resilient]` goes on an `async fn`: in an `impl` or a trait, put it on each method",
+            "`#[resilient]` goes on a function: in an `impl` or a trait, put it on each method",
         );
         let mut sig: Signature = input.parse().map_err(|_| misplaced)?;
         if input.peek(Token![;]) {
@@ -43,12 +43,14 @@ impl Parse for Function {
         }
 
         let mut boxed = None;
-        if sig.asyncness.is_none() {
-            let Some((around, inner)) = Boxed::open(&sig, &body) else {
-                let message = "`#[resilient]` waits between attempts: make this an `async fn`";
-                return Err(Error::new(sig.fn_token.span, message));
-            };
+        if sig.asyncness.is_none()
+            && let Some((around, inner)) = Boxed::open(&sig, &body)
+        {
             (boxed, body) = (Some(around), inner);
+        }
+        if let Some(constness) = &sig.constness {
+            let message = "`#[resilient]` reads the clock, so the function cannot be `const`";
+            return Err(Error::new(constness.span, message));
         }
         let returns = Returns::new(&sig, boxed.as_ref().map(Boxed::output))?;
         let arguments = Arguments::new(&mut sig, boxed.as_mut());
@@ -77,6 +79,11 @@ pub(super) fn block(tokens: TokenStream) -> Result<Group> {
 }
 
 impl Function {
+    /// Whether it blocks its thread, and is not `async`.
+    pub(super) fn is_blocking(&self) -> bool {
+        self.sig.asyncness.is_none() && self.boxed.is_none()
+    }
+
     /// The body, as an attempt runs it.
     pub(super) fn body(&self) -> TokenStream {
         // Braces of the macro's own draw no `unused_braces`.

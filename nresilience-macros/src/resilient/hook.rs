@@ -10,6 +10,8 @@ use crate::syntax::{Extent, Runtime, bare, literal, local};
 
 pub(super) struct Hook {
     expr: Expr,
+    /// Whether its function is not `async`.
+    blocking: bool,
 }
 
 /// What a hook takes, and whether it may be async.
@@ -42,7 +44,7 @@ fn shape(key: &Ident) -> Shape {
 }
 
 impl Hook {
-    pub(super) fn new(entry: &Entry) -> Result<Self> {
+    pub(super) fn new(entry: &Entry, blocking: bool) -> Result<Self> {
         let (key, shape) = (&entry.key, shape(&entry.key));
         let expr = entry.value("my_function")?;
         let message = match bare(expr) {
@@ -52,10 +54,20 @@ impl Hook {
             Expr::Closure(closure) if !shape.may_be_async && async_body(closure).is_some() => {
                 format!("`{key}` cannot be async: to await between attempts, use `before_attempt`")
             }
+            Expr::Closure(closure) if blocking && async_body(closure).is_some() => {
+                format!(
+                    "a function that is not `async` cannot have an async hook: make `{key}` an ordinary closure, or make the function `async`"
+                )
+            }
             _ if literal(expr).is_some() => {
                 format!("`{key}` takes the path of a function, without quotes, or a closure")
             }
-            _ => return Ok(Self { expr: expr.clone() }),
+            _ => {
+                return Ok(Self {
+                    expr: expr.clone(),
+                    blocking,
+                });
+            }
         };
         Err(Error::new_spanned(expr, message))
     }
@@ -92,6 +104,12 @@ impl Hook {
         let extent = self.extent();
         let (reply, support) = (local("reply"), runtime.support());
         let settle = |call: TokenStream| {
+            if self.blocking {
+                let timing = quote!(#support::Probe::of(&#reply).__timing());
+                let checked = extent.call(runtime, "NotAsync::check", &quote!(&#timing));
+                let answer = quote!(#timing.without_waiting(#reply));
+                return extent.group(quote!(let #reply = #call; #checked; #answer));
+            }
             let future = extent.group(quote! {
                 let #reply = #call;
                 #support::Probe::of(&#reply).__timing().future(#reply)

@@ -36,7 +36,11 @@ impl<'a> Call<'a> {
     pub(super) fn new(entries: &[Entry], function: &'a Function) -> Result<Self> {
         let find = |key: &str| entries.iter().find(|entry| entry.key == key);
         let value = |key, example| find(key).map(|entry| entry.value(example)).transpose();
-        let hook = |key| find(key).map(Hook::new).transpose();
+        let hook = |key| {
+            find(key)
+                .map(|entry| Hook::new(entry, function.is_blocking()))
+                .transpose()
+        };
 
         let runtime = match value("crate", "my_platform::nresilience")? {
             Some(path) => Runtime::parse(path)?,
@@ -48,6 +52,10 @@ impl<'a> Call<'a> {
             && let Some(message) = hedge_conflict(function)
         {
             return Err(Error::new(hedge.key.span(), message));
+        }
+        if let Some(ceiling) = find("ceiling").filter(|it| !is_off(it) && function.is_blocking()) {
+            let message = "a `ceiling` gives up on a slow attempt, and a function that is not `async` cannot be interrupted: make it `async`, or remove `ceiling`";
+            return Err(Error::new(ceiling.key.span(), message));
         }
         let limits = match value("limit", "MY_LIMITER")? {
             Some(limits) => Claim::list(limits, function)?,
@@ -110,6 +118,10 @@ impl Policy {
 
 /// Why the function cannot be hedged, if it cannot.
 pub(super) fn hedge_conflict(function: &Function) -> Option<String> {
+    if function.is_blocking() {
+        let message = "a hedge runs two attempts at once, and a function that is not `async` has only its one thread: make it `async`, or do not hedge";
+        return Some(message.to_owned());
+    }
     let name = function.arguments.first_lent()?;
     Some(format!(
         "a hedge runs two attempts at once, and they cannot share the `&mut` of `{name}`: take it by `&`, or do not hedge"

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Inherited, Scoped};
+use super::scope::Scope;
+use super::{Scoped, nesting};
 use crate::time::{self, Instant};
 use crate::timestamp::Timestamp;
 
@@ -39,7 +40,7 @@ impl Deadline {
 
     /// The nearest deadline of the scopes and attempts that this code runs in.
     pub fn current() -> Option<Self> {
-        let Inherited { scope, attempt } = super::inherited();
+        let (scope, (attempt, _)) = nesting::deadlines();
         Some(Self(scope.min(attempt))).filter(|deadline| deadline.0 != Timestamp::NEVER)
     }
 
@@ -50,13 +51,11 @@ impl Deadline {
 
     /// Runs `future` under this deadline, or under an enclosing one that is nearer.
     pub fn scope<F: IntoFuture>(self, future: F) -> Scoped<F::IntoFuture> {
-        Scoped::new(
-            None,
-            Inherited {
-                scope: self.0,
-                attempt: Timestamp::NEVER,
-            },
-            future,
-        )
+        Scope::new(None, self.0).around(future)
+    }
+
+    /// As [`scope`](Self::scope), for code that blocks.
+    pub fn scope_blocking<R>(self, work: impl FnOnce() -> R) -> R {
+        Scope::new(None, self.0).run(work)
     }
 }

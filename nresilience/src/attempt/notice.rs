@@ -17,7 +17,7 @@ thread_local! {
 
 /// Gives an event to the listeners of the innermost call, if there is one.
 pub(crate) async fn post(notice: Notice) {
-    if !super::is_in_attempt() {
+    if !super::context::is_in_attempt() {
         return;
     }
     let _withdrawal = Withdrawal(notice.clone());

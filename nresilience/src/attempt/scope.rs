@@ -1,11 +1,13 @@
-//! Running a future under a criticality or a deadline.
+//! Running code under a criticality or a deadline, or inside the attempts that spawned it.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use super::{Inherited, with};
+use super::context::{self, Ambient, Enclosing, Entry};
+use super::nesting;
 use crate::Criticality;
 use crate::timestamp::Timestamp;
 
@@ -13,21 +15,27 @@ impl Criticality {
     /// The level of the innermost scope, or `Critical` outside any.
     #[inline]
     pub fn current() -> Self {
-        with(|ambient| ambient.criticality.get())
+        context::with(|context| context.ambient.get().criticality)
     }
 
     /// Runs `future`, and everything that it awaits, at this level. A task that
     /// it spawns needs [`inherit`].
     pub fn scope<F: IntoFuture>(self, future: F) -> Scoped<F::IntoFuture> {
-        let unbounded = Inherited {
-            scope: Timestamp::NEVER,
-            attempt: Timestamp::NEVER,
-        };
-        Scoped::new(Some(self), unbounded, future)
+        Scope::new(Some(self), Timestamp::NEVER).around(future)
+    }
+
+    /// As [`scope`](Self::scope), for code that blocks. A thread that it spawns
+    /// needs [`inherit_blocking`].
+    pub fn scope_blocking<R>(self, work: impl FnOnce() -> R) -> R {
+        Scope::new(Some(self), Timestamp::NEVER).run(work)
     }
 }
 
-/// Carries the current criticality and deadline into a future that will run elsewhere.
+/// Carries the current criticality, deadline and attempts into a future that will run elsewhere.
+///
+/// The calls that it makes count as nested in the attempts that `inherit` is called
+/// in, even after those have ended. So their retries are not multiplied, and of the
+/// tasks that different attempts spawn, only one attempt's may do unrepeatable work.
 ///
 /// ```
 /// use nresilience::{Criticality, inherit};
@@ -38,7 +46,21 @@ impl Criticality {
 /// # }
 /// ```
 pub fn inherit<F: IntoFuture>(future: F) -> Scoped<F::IntoFuture> {
-    Scoped::new(Some(Criticality::current()), super::inherited(), future)
+    Scope::current().around(future)
+}
+
+/// As [`inherit`], for a closure that another thread will run.
+///
+/// ```
+/// use nresilience::{Criticality, inherit_blocking};
+/// use std::thread;
+///
+/// let backfill = || thread::spawn(inherit_blocking(Criticality::current)).join().unwrap();
+/// assert_eq!(Criticality::Sheddable.scope_blocking(backfill), Criticality::Sheddable);
+/// ```
+pub fn inherit_blocking<R>(work: impl FnOnce() -> R) -> impl FnOnce() -> R {
+    let scope = Scope::current();
+    move || scope.run(work)
 }
 
 pin_project! {
@@ -47,43 +69,33 @@ pin_project! {
     #[derive(Debug)]
     #[must_use = "futures do nothing unless awaited"]
     pub struct Scoped<F> {
-        criticality: Option<Criticality>,
-        deadlines: Inherited,
+        scope: Scope,
+        // Gone only while it is dropped, which the calls in it tell their attempts of.
         #[pin]
-        future: F,
+        future: Option<F>,
+    }
+
+    impl<F> PinnedDrop for Scoped<F> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            if !this.scope.attempts.is_empty() {
+                this.scope.run(|| this.future.set(None));
+            }
+        }
     }
 }
 
-impl<F> Scoped<F> {
-    pub(super) fn new(
-        criticality: Option<Criticality>,
-        deadlines: Inherited,
-        future: impl IntoFuture<IntoFuture = F>,
-    ) -> Self {
-        Self {
-            criticality,
-            deadlines,
-            future: future.into_future(),
-        }
-    }
-
+#[cfg(feature = "tower")]
+impl<F: Future> Scoped<F> {
     /// Scopes the future that `make` gives, and the call of `make` too.
-    #[cfg(feature = "tower")]
     pub(crate) fn around(
         criticality: Option<Criticality>,
         deadline: Option<super::Deadline>,
         make: impl FnOnce() -> F,
     ) -> Self {
-        let deadlines = Inherited {
-            scope: deadline.map_or(Timestamp::NEVER, |deadline| deadline.0),
-            attempt: Timestamp::NEVER,
-        };
-        let _outer = Outer::leave_for(criticality, deadlines);
-        Self {
-            criticality,
-            deadlines,
-            future: make(),
-        }
+        let scope = Scope::new(criticality, deadline.map_or(Timestamp::NEVER, |it| it.0));
+        let future = scope.run(make);
+        scope.around(future)
     }
 }
 
@@ -92,44 +104,109 @@ impl<F: Future> Future for Scoped<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let _outer = Outer::leave_for(*this.criticality, *this.deadlines);
-        this.future.poll(cx)
+        let future = this.future.as_pin_mut();
+        (this.scope).run(|| future.map_or(Poll::Pending, |future| future.poll(cx)))
     }
 }
 
-/// The values outside a scope, which come back when this is dropped.
-struct Outer {
-    criticality: Criticality,
-    scope: Timestamp,
-    enclosing: Timestamp,
+/// What a scope adds to the context.
+#[derive(Debug)]
+pub(super) struct Scope {
+    sets_criticality: bool,
+    ambient: Ambient,
+    attempts: Box<[Arc<Entry>]>,
 }
 
-impl Outer {
-    fn leave_for(criticality: Option<Criticality>, deadlines: Inherited) -> Self {
-        with(|ambient| {
-            let outer = Self {
-                criticality: ambient.criticality.get(),
-                scope: ambient.scope.get(),
-                enclosing: ambient.enclosing.get(),
-            };
-            ambient
-                .criticality
-                .set(criticality.unwrap_or(outer.criticality));
-            ambient.scope.set(outer.scope.min(deadlines.scope));
-            ambient
-                .enclosing
-                .set(outer.enclosing.min(deadlines.attempt));
-            outer
+impl Scope {
+    pub(super) fn new(criticality: Option<Criticality>, deadline: Timestamp) -> Self {
+        Self {
+            sets_criticality: criticality.is_some(),
+            ambient: Ambient {
+                criticality: criticality.unwrap_or_default(),
+                deadline,
+                ..Ambient::NONE
+            },
+            attempts: Box::default(),
+        }
+    }
+
+    fn current() -> Self {
+        let (deadline, attempt) = nesting::deadlines();
+        Self {
+            sets_criticality: true,
+            ambient: Ambient {
+                criticality: Criticality::current(),
+                deadline,
+                attempt,
+            },
+            attempts: nesting::share_attempts().into(),
+        }
+    }
+
+    pub(super) fn around<F: IntoFuture>(self, future: F) -> Scoped<F::IntoFuture> {
+        Scoped {
+            scope: self,
+            future: Some(future.into_future()),
+        }
+    }
+
+    pub(super) fn run<R>(&self, work: impl FnOnce() -> R) -> R {
+        let _outside = self.enter();
+        work()
+    }
+
+    fn enter(&self) -> Outside {
+        let outer = context::with(|context| context.ambient.get());
+        let own = self.ambient;
+        let ambient = Ambient {
+            criticality: if self.sets_criticality {
+                own.criticality
+            } else {
+                outer.criticality
+            },
+            deadline: own.deadline.min(outer.deadline),
+            attempt: own.attempt.min(outer.attempt),
+        };
+        context::with(|context| context.ambient.set(ambient));
+        let depth = (!self.attempts.is_empty()).then(|| self.add_attempts());
+        Outside {
+            ambient: outer,
+            depth,
+        }
+    }
+
+    /// Adds those whose calls the code is not in already, and says how many there were before.
+    fn add_attempts(&self) -> usize {
+        context::with_nested(|nested| {
+            let depth = nested.enclosing.len();
+            for attempt in &self.attempts {
+                let call = attempt.shared.as_ref().map(Arc::as_ptr);
+                let outer = nested.enclosing[..depth]
+                    .iter()
+                    .map(|it| &it.entry().shared);
+                if !outer
+                    .chain([&nested.shared])
+                    .any(|it| it.as_ref().map(Arc::as_ptr) == call)
+                {
+                    nested.enclosing.push(Enclosing::Inherited(attempt.clone()));
+                }
+            }
+            depth
         })
     }
 }
 
-impl Drop for Outer {
+/// The context outside a scope, which comes back when this is dropped.
+struct Outside {
+    ambient: Ambient,
+    depth: Option<usize>,
+}
+
+impl Drop for Outside {
     fn drop(&mut self) {
-        with(|ambient| {
-            ambient.criticality.set(self.criticality);
-            ambient.scope.set(self.scope);
-            ambient.enclosing.set(self.enclosing);
-        });
+        context::with(|context| context.ambient.set(self.ambient));
+        if let Some(depth) = self.depth {
+            context::with_nested(|nested| nested.enclosing.truncate(depth));
+        }
     }
 }

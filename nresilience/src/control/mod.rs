@@ -19,6 +19,7 @@ pub(crate) mod limiter;
 pub(crate) mod quota;
 mod ring;
 mod share;
+pub(crate) mod timeout;
 
 use std::time::Duration;
 

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::call::REJECTION_PAUSE;
+use crate::machine::REJECTION_PAUSE;
 use crate::policy::Plan;
+use crate::repeatable::Repeatable;
 use crate::{Backoff, Verdict};
 
 /// tokio rounds each timer up to this.
@@ -56,7 +57,7 @@ impl Limits {
             attempts: plan.attempts(),
             deadline: plan.bounds().deadline.duration(),
             attempt_timeout: plan.bounds().attempt_timeout.duration(),
-            repeatable: plan.is_repeatable(),
+            repeatable: plan.repeatable() == Repeatable::Always,
             ambient_deadline: plan.settings().ambient_deadline,
             backoff: plan.backoff(),
         }

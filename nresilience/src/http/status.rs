@@ -5,9 +5,7 @@ use std::fmt;
 use http::{HeaderMap, StatusCode};
 
 use super::{dialects, time};
-use crate::{Classify, Verdict};
-
-const SHOULD_RETRY: &str = "x-should-retry";
+use crate::{Classify, Verdict, VerdictKind};
 
 /// The verdict of a response.
 #[inline]
@@ -34,30 +32,25 @@ fn of_failure(status: StatusCode, headers: &HeaderMap) -> Verdict {
 
     let by_status = match status.as_u16() {
         429 | 529 => Verdict::throttled().not_carried_out(),
-        503 if pushback.is_some() => Verdict::OVERLOADED,
-        403 if pushback.is_some() => Verdict::throttled(),
-        403 if !used_up.is_empty() => Verdict::throttled(),
+        503 if pushback.is_some() => Verdict::throttled(),
+        403 if pushback.is_some() || !used_up.is_empty() => Verdict::throttled().not_carried_out(),
         501 | 505 => Verdict::OK,
         504 => Verdict::OUT_OF_TIME,
         408 | 500..600 => Verdict::TRANSIENT,
         _ => Verdict::OK,
     };
-    let verdict = match advice(headers) {
-        Some(true) if by_status.is_ok() => Verdict::TRANSIENT,
-        _ if by_status.is_ok() => return Verdict::OK,
-        Some(false) => return Verdict::PERMANENT,
-        _ => by_status,
-    };
-    // Stripe's `true` means less: that a retry is safe under its idempotency key.
-    match flag(headers, SHOULD_RETRY) {
-        Some(true) => verdict.not_carried_out().after_any(pushback),
-        _ => verdict.after_any(pushback),
+    match advice(headers) {
+        Some(true) if by_status.is_ok() => Verdict::TRANSIENT.after_any(pushback),
+        _ if by_status.is_ok() => Verdict::OK,
+        Some(false) if by_status.kind() == VerdictKind::Transient => Verdict::FINAL_FAILURE,
+        Some(false) => Verdict::PERMANENT,
+        _ => by_status.after_any(pushback),
     }
 }
 
 /// Whether the server says to retry, where it says.
 pub(super) fn advice(headers: &HeaderMap) -> Option<bool> {
-    flag(headers, SHOULD_RETRY).or_else(|| flag(headers, "stripe-should-retry"))
+    flag(headers, "x-should-retry").or_else(|| flag(headers, "stripe-should-retry"))
 }
 
 fn flag(headers: &HeaderMap, name: &str) -> Option<bool> {

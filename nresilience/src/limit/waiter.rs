@@ -28,6 +28,8 @@ const MOST_PATIENCE: u32 = 1 << 16;
 pub(crate) struct Caller {
     /// When a wait in a queue must end.
     pub(crate) queue_deadline: Timestamp,
+    /// Whether no later attempt could wait any longer than that.
+    pub(crate) is_last_chance: bool,
     /// After this it cannot come back for a permit that it was refused.
     pub(crate) deadline: Timestamp,
     #[cfg(feature = "redis")]
@@ -235,7 +237,7 @@ impl Waiter<'_> {
                 self.check_in_time(index, earliest, now)?;
                 Ok(Some(alarm.min(end).min(self.turns_end)))
             }
-            _ => Err(claim.limiter.refusal(None)),
+            _ => Err(self.too_late(index, None)),
         }
     }
 
@@ -247,9 +249,13 @@ impl Waiter<'_> {
     /// Refuses if a permit that cannot come before `due` would be too late.
     fn check_in_time(&self, index: usize, due: Timestamp, now: Timestamp) -> Result<(), Error> {
         match due > self.end().max(now) {
-            true => Err(self.claims[index].limiter.refusal(Some(due.since(now)))),
+            true => Err(self.too_late(index, Some(due.since(now)))),
             false => Ok(()),
         }
+    }
+
+    fn too_late(&self, index: usize, retry_after: Option<Duration>) -> Error {
+        (self.claims[index].limiter.refusal(retry_after)).out_of_time(self.caller.is_last_chance)
     }
 
     fn leave(&self, index: usize) {

@@ -82,14 +82,16 @@ impl Plan<'_> {
             && self.breaker_state().breaker_is_quiet()
     }
 
-    /// Counts a success. Call it once for each, and then [`deposit`](Self::deposit) if it says so.
+    /// Funds the budget with one success. It seldom asks for the time.
     #[inline]
-    pub(crate) fn count_success(&self) -> bool {
-        sampling::count(self.budget_state().deposit_interval()) && self.budget().is_some()
+    pub(crate) fn fund_budget(&self, now: impl FnOnce() -> Timestamp) {
+        if sampling::count(self.budget_state().deposit_interval()) && self.budget().is_some() {
+            self.deposit(now());
+        }
     }
 
     /// Deposits for the success that this thread has just counted, and those that it stands for.
-    pub(crate) fn deposit(&self, now: Timestamp) {
+    fn deposit(&self, now: Timestamp) {
         if let Some((budget, state)) = self.budget() {
             state.bucket(|bucket| {
                 let successes = sampling::weight(bucket.deposit_interval());

@@ -4,6 +4,7 @@ mod builder;
 mod check;
 mod controls;
 pub(crate) mod keyed;
+mod latency;
 mod plan;
 mod presets;
 mod resolved;

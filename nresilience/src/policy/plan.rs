@@ -181,10 +181,6 @@ impl<'p> Plan<'p> {
         self.layers().repeatable()
     }
 
-    pub(crate) fn is_repeatable(&self) -> bool {
-        self.repeatable() == Repeatable::Always
-    }
-
     pub(crate) fn retries_nested(&self) -> bool {
         (self.layers().topmost(|call| call.retry_nested))
             .unwrap_or(Overrides::new().or_defaults().retry_nested)

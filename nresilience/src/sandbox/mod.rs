@@ -13,14 +13,12 @@ mod per_sandbox;
 mod state;
 
 #[cfg(not(feature = "testing"))]
-pub use absent::Injection;
-#[cfg(not(feature = "testing"))]
-pub(crate) use absent::{FaultRule, PerSandbox, SandboxRef};
+pub(crate) use absent::{FaultRule, Injection, PerSandbox, SandboxRef};
 #[cfg(feature = "testing")]
-pub use faults::{Faults, Injection};
+pub use faults::Faults;
 #[cfg(feature = "testing")]
 pub(crate) use {
-    faults::{FaultRule, Rule},
+    faults::{FaultRule, Injection, Rule},
     per_sandbox::PerSandbox,
     state::{SandboxRef, SandboxState},
 };

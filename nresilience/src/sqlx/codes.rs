@@ -8,8 +8,10 @@ use crate::Verdict;
 pub(super) enum Meaning {
     /// The transaction lost to another, and was not applied.
     Conflict,
-    /// The server or the connection is going away, or is not there yet.
+    /// The server or the connection is going away.
     Unavailable,
+    /// The server turned down a new connection, as it does while it starts.
+    NotConnected,
     /// The server has no room for another connection.
     Full,
     /// The transaction broke a constraint, and was not applied.
@@ -34,8 +36,9 @@ impl Meaning {
 
     pub(super) fn verdict(self) -> Verdict {
         match self {
-            Self::Conflict | Self::Unavailable => Verdict::TRANSIENT,
-            Self::Full => Verdict::throttled(),
+            Self::Conflict | Self::NotConnected => Verdict::TRANSIENT.not_carried_out(),
+            Self::Unavailable => Verdict::TRANSIENT,
+            Self::Full => Verdict::throttled().not_carried_out(),
             Self::Violation | Self::Other => Verdict::PERMANENT,
         }
     }
@@ -51,8 +54,11 @@ fn postgres(state: &str) -> Meaning {
     match state {
         // serialization_failure, deadlock_detected, lock_not_available
         "40001" | "40P01" | "55P03" => Meaning::Conflict,
-        // admin_shutdown, crash_shutdown, cannot_connect_now
-        "57P01" | "57P02" | "57P03" => Meaning::Unavailable,
+        // admin_shutdown, crash_shutdown
+        "57P01" | "57P02" => Meaning::Unavailable,
+        // cannot_connect_now, sqlclient_unable_to_establish_sqlconnection,
+        // sqlserver_rejected_establishment_of_sqlconnection
+        "57P03" | "08001" | "08004" => Meaning::NotConnected,
         // too_many_connections, configuration_limit_exceeded
         "53300" | "53400" => Meaning::Full,
         // transaction_resolution_unknown, protocol_violation

@@ -15,7 +15,8 @@
 //! | SQLite | `BUSY`, `LOCKED` and their extended codes | |
 //! | any | I/O errors other than invalid data, `PoolTimedOut` | |
 //!
-//! Everything else is permanent.
+//! Everything else is permanent. A conflict, and a connection that was never obtained,
+//! prove that the work was not carried out, which the `"database"` preset needs for a retry.
 
 mod codes;
 
@@ -23,8 +24,10 @@ use std::{fmt, io};
 
 use sqlx::{Database, Transaction};
 
-use crate::attempt::{self, Marks};
+use crate::attempt::nesting;
 use crate::classify::erased;
+use crate::error::Cause;
+use crate::machine::{Activity, Effect, Footprint, Retries};
 use crate::{Classify, Error, Verdict};
 use codes::Meaning;
 
@@ -40,9 +43,9 @@ use codes::Meaning;
 /// | has an unknown outcome | is not repeated |
 /// | was turned down for a conflict or a constraint | may be repeated |
 ///
-/// Await it in the task of the attempt, and use it for the outermost transaction
-/// only: releasing a savepoint applies nothing. It cannot stop a hedge that has
-/// already started, so do not hedge a transaction that writes.
+/// Await it in the task of the attempt, or in one that [inherits](crate::inherit), and
+/// use it for the outermost transaction only: releasing a savepoint applies nothing.
+/// Of racing copies, only the first to reach it commits.
 ///
 /// ```
 /// use nresilience::{Failure, Policy};
@@ -62,28 +65,38 @@ use codes::Meaning;
 ///
 /// # Errors
 ///
-/// Those of `Transaction::commit`, unchanged.
+/// Those of `Transaction::commit`, unchanged, or
+/// [`AlreadyStarted`](crate::ErrorKind::AlreadyStarted) after a rollback if another attempt got there first.
 pub async fn commit<DB: Database>(transaction: Transaction<'_, DB>) -> Result<(), sqlx::Error> {
-    // From here on the attempt is neither hedged nor cut early.
-    attempt::mark(Marks::ENTANGLED);
-    let mut outcome = Outcome { rolled_back: false };
+    let mut commit = Commit::begin()?;
     let result = transaction.commit().await;
-    if let Err(sqlx::Error::Database(error)) = &result {
-        outcome.rolled_back = Meaning::of(&**error).proves_rollback();
+    if let Err(sqlx::Error::Database(error)) = &result
+        && Meaning::of(&**error).proves_rollback()
+    {
+        commit.0 = Effect::None;
     }
-    drop(outcome);
     result
 }
 
-/// Marks the attempt when the commit ends or is dropped. A mark set beforehand
-/// would have to be cleared on a rollback, and that would clear another commit's too.
-struct Outcome {
-    rolled_back: bool,
+/// A commit in flight, with what it leaves behind when it ends or is dropped. To the
+/// attempts around it, it is a nested call whose work nothing may repeat.
+struct Commit(Effect);
+
+impl Commit {
+    fn begin() -> Result<Self, Error> {
+        match nesting::claim(Activity::Committing) {
+            true => Ok(Self(Effect::Committed)),
+            false => Err(Error::new(Cause::AlreadyStarted)),
+        }
+    }
 }
 
-impl Drop for Outcome {
+impl Drop for Commit {
     fn drop(&mut self) {
-        attempt::mark(Marks::UNREPEATABLE.when(!self.rolled_back));
+        nesting::report(
+            Some(Activity::Committing),
+            Footprint::of(self.0, Retries::Left),
+        );
     }
 }
 
@@ -94,7 +107,7 @@ impl Classify for sqlx::Error {
             Self::Database(error) => Meaning::of(&**error).verdict(),
             Self::Io(error) => io_verdict(error),
             // The pool hides refused connections, so a dead database looks like this.
-            Self::PoolTimedOut => Verdict::TRANSIENT,
+            Self::PoolTimedOut => Verdict::TRANSIENT.not_carried_out(),
             // A failed migration holds the error of its statement.
             _ => erased::chain(self)
                 .skip(1)
@@ -127,6 +140,14 @@ fn io_verdict(error: &io::Error) -> Verdict {
         Some(ours) => ours.verdict(),
         // How rustls reports a bad certificate.
         None if error.kind() == io::ErrorKind::InvalidData => Verdict::PERMANENT,
+        // Only a connect is refused, or misses its socket file.
+        None if matches!(
+            error.kind(),
+            io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound
+        ) =>
+        {
+            Verdict::TRANSIENT.not_carried_out()
+        }
         None => Verdict::TRANSIENT,
     }
 }

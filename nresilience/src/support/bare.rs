@@ -8,55 +8,49 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use crate::call::Outcome;
-#[cfg(feature = "testing")]
+use crate::attempt::{Outcome, step};
 use crate::sandbox::Injection;
 
-#[cfg(not(feature = "testing"))]
-type Injection = ();
-
 pin_project! {
-    pub struct Bare<Body, Judge> {
+    pub struct Bare<Body, Classify> {
         #[pin]
         body: Body,
-        judge: Judge,
+        classify: Classify,
         injection: Injection,
     }
 }
 
 /// It must be made inside the attempt.
 #[inline]
-pub fn bare<Body, Judge, T, E>(body: Body, judge: Judge) -> Bare<Body, Judge>
+pub fn bare<Body, Classify, T, E>(body: Body, classify: Classify) -> Bare<Body, Classify>
 where
     Body: Future,
-    Judge: Fn(Body::Output) -> Outcome<T, E>,
+    Classify: Fn(Body::Output) -> Outcome<T, E>,
 {
     Bare {
         body,
-        judge,
-        #[cfg(feature = "testing")]
-        injection: crate::call::step::injection(),
-        #[cfg(not(feature = "testing"))]
-        injection: (),
+        classify,
+        injection: step::injection(),
     }
 }
 
-impl<Body, Judge, T, E> Future for Bare<Body, Judge>
+impl<Body, Classify, T, E> Future for Bare<Body, Classify>
 where
     Body: Future,
-    Judge: Fn(Body::Output) -> Outcome<T, E>,
+    Classify: Fn(Body::Output) -> Outcome<T, E>,
 {
     type Output = Outcome<T, E>;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome<T, E>> {
         let this = self.project();
+        // Nothing is compiled for each function without the feature.
         #[cfg(feature = "testing")]
         if let Err(error) = std::task::ready!(Pin::new(this.injection).poll(cx)) {
             return Poll::Ready(Outcome::library(error));
         }
         match this.body.poll(cx) {
-            Poll::Ready(result) => Poll::Ready((this.judge)(result)),
+            Poll::Ready(result) => Poll::Ready((this.classify)(result)),
             Poll::Pending => Poll::Pending,
         }
     }

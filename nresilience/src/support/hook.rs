@@ -4,9 +4,7 @@
 use std::future::{Ready, ready};
 
 use super::probe::{Displayer, Last, Probe};
-use super::returns::Opened;
-use crate::attempt::permit::{Claims, Permits};
-use crate::call::{Outcome, step};
+use crate::attempt::Outcome;
 use crate::{Attempt, Verdict};
 
 /// Runs a closure that may give away what it borrows.
@@ -70,6 +68,11 @@ impl<V, E> Probe<(Result<V, E>, E)> {
 }
 
 impl Later {
+    /// The expansion has already failed to compile, and this keeps that to one error.
+    pub fn without_waiting<F: Future>(self, _: F) -> F::Output {
+        unreachable!("an async hook on a blocking function does not compile")
+    }
+
     #[inline]
     pub fn future<F>(self, future: F) -> F {
         future
@@ -77,6 +80,11 @@ impl Later {
 }
 
 impl Now {
+    #[inline]
+    pub fn without_waiting<T>(self, answer: T) -> T {
+        answer
+    }
+
     #[inline]
     pub fn future<T>(self, answer: T) -> Ready<T> {
         ready(answer)
@@ -141,19 +149,15 @@ pub fn aborted<T, E>(text: Displayer<E>, error: E) -> Outcome<T, E> {
     Outcome::aborted(error, Some(text))
 }
 
-/// What stands for the result of the body, unless `admit` said Ok.
-#[inline]
-pub fn instead_of_body<T, E>(answer: Result<Verdict, E>) -> Option<Opened<T, E>> {
-    match answer {
-        Ok(verdict) => step::admitted(verdict).err().map(Err),
-        Err(error) => Some(Ok(Err(error))),
-    }
+/// What a hook of a function that is not `async` gave.
+#[diagnostic::on_unimplemented(
+    message = "a function that is not `async` cannot have an async hook",
+    label = "this gives a future: make the hook an ordinary function, or make the function `async`"
+)]
+pub trait NotAsync {
+    #[inline]
+    fn check(&self) {}
 }
 
-/// Gives back the permits of an attempt, if it got as far as taking them.
-#[inline]
-pub fn release<T, E, L: Claims>(permits: Option<Permits<L>>, outcome: &Outcome<T, E>) {
-    if let Some(permits) = permits {
-        permits.finish(outcome.verdict());
-    }
-}
+#[diagnostic::do_not_recommend]
+impl NotAsync for Now {}

@@ -4,10 +4,11 @@
 pub use inventory;
 
 pub use crate::attempt::permit::{Acquire, Claims, Limits, Permits};
-pub use crate::attempt::recovered;
-pub use crate::call::{Execution, Operation, Outcome, Overlap, Text, step};
+pub use crate::attempt::{Outcome, Text, step};
 pub use crate::classify::erased::{Registered, refusal};
+pub use crate::drive::{Execution, Operation, block_on};
 pub use crate::duration::parse as parse_duration;
+pub use crate::machine::BodyKind;
 pub use crate::policy::{Overrides, Plan};
 
 #[cfg(feature = "macros")]

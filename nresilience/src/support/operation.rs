@@ -6,7 +6,9 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use crate::call::{Execution, Operation, Outcome, Overlap};
+use crate::attempt::Outcome;
+use crate::drive::{Execution, Operation};
+use crate::machine::BodyKind;
 use crate::policy::Plan;
 
 /// The future of a call.
@@ -17,7 +19,8 @@ use crate::policy::Plan;
 #[inline]
 pub fn execute<O, Fut, T, E>(
     plan: Plan<'_>,
-    overlap: Overlap,
+    body: BodyKind,
+    has_fallback: bool,
     operation: O,
     _kept: PhantomData<(Fut, T, E)>,
 ) -> Execution<'_, O, Fut, T, E>
@@ -25,7 +28,7 @@ where
     O: Operation<Fut, E>,
     Fut: Future<Output = Outcome<T, E>>,
 {
-    Execution::new(plan, overlap, operation)
+    Execution::new(plan, body, has_fallback, operation)
 }
 
 /// An operation that runs a clone of `attempt` each time.
@@ -39,35 +42,35 @@ where
 }
 
 /// What the closure of a function with `on_retry` is called for.
-pub enum Turn<'a, E> {
+pub enum Request<'a, E> {
     /// To give the future of an attempt.
     Attempt,
     /// To hear of a retry, and give nothing.
     Retry(Option<&'a E>, Duration),
 }
 
-struct Telling<F>(F);
+struct WithOnRetry<F>(F);
 
 /// As [`repeat`], for a function with `on_retry`.
 #[inline]
-pub fn repeat_and_tell<F, Fut, E>(_: PhantomData<E>, turn: F) -> impl Operation<Fut, E>
+pub fn repeat_with_on_retry<F, Fut, E>(_: PhantomData<E>, closure: F) -> impl Operation<Fut, E>
 where
-    F: FnOnce(Turn<'_, E>) -> Option<Fut>,
+    F: FnOnce(Request<'_, E>) -> Option<Fut>,
     F: Clone, // Each attempt clones the arguments that it moves: borrow this one, or make it `Clone`.
 {
-    Telling(turn)
+    WithOnRetry(closure)
 }
 
-impl<F, Fut, E> Operation<Fut, E> for Telling<F>
+impl<F, Fut, E> Operation<Fut, E> for WithOnRetry<F>
 where
-    F: FnOnce(Turn<'_, E>) -> Option<Fut> + Clone,
+    F: FnOnce(Request<'_, E>) -> Option<Fut> + Clone,
 {
     #[inline]
     fn attempt(&mut self) -> Fut {
-        self.0.clone()(Turn::Attempt).expect("the expansion gives a future for each attempt")
+        self.0.clone()(Request::Attempt).expect("the expansion gives a future for each attempt")
     }
 
     fn retrying(&mut self, error: Option<&E>, delay: Duration) {
-        self.0.clone()(Turn::Retry(error, delay));
+        self.0.clone()(Request::Retry(error, delay));
     }
 }

@@ -7,8 +7,10 @@
 use std::marker::PhantomData;
 
 use super::probe::{Last, Probe};
-use crate::call::Outcome;
-use crate::{Classify, Error, Failure, Verdict, attempt};
+use crate::attempt::step::Opened;
+use crate::attempt::{Outcome, nesting};
+use crate::machine::{Effect, Footprint, Retries};
+use crate::{Classify, Error, Failure, Verdict};
 
 /// The return type, through any alias.
 #[diagnostic::on_unimplemented(
@@ -34,9 +36,6 @@ impl<T, E> Returned<T, E> for Result<T, E> {
         result
     }
 }
-
-/// A result to be judged, or an outcome that needs no judging.
-pub type Opened<T, E> = Result<Result<T, E>, Outcome<T, E>>;
 
 /// How the function returns `E`, the error that the executor and the hooks see.
 pub struct Style<How, E>(PhantomData<fn(How) -> E>);
@@ -163,7 +162,7 @@ pub fn classified<T, E>(
         Err(own) => (error.verdict)(own),
     };
     let refusal = |own: &E| (error.refusal)(own).or_else(|| in_sources(own));
-    Outcome::judged(result, refusal, classify, Some(text))
+    Outcome::new(result, refusal, classify, Some(text))
 }
 
 /// An `Ok` type called `Response`, under the `"http"` preset.
@@ -181,8 +180,23 @@ pub trait Response {
 #[diagnostic::do_not_recommend]
 impl<T: Classify> Response for T {}
 
-/// Passes on the result of a `fallback`. If it is `Ok`, an enclosing call has no
-/// failed nested call to consider.
-pub fn fell_back<T, E>(result: Result<T, E>) -> Result<T, E> {
-    result.inspect(|_| attempt::recovered())
+/// A `fallback` that is running. Unless it succeeds, the enclosing calls hear that
+/// the retries of its call were spent.
+pub struct Fallback(bool);
+
+impl Fallback {
+    pub fn after<E>(failure: &Failure<E>) -> Self {
+        Self(failure.awaits_fallback())
+    }
+
+    pub fn finish<T, E>(mut self, result: Result<T, E>) -> Result<T, E> {
+        self.0 &= result.is_err();
+        result
+    }
+}
+
+impl Drop for Fallback {
+    fn drop(&mut self) {
+        nesting::report(None, Footprint::of(Effect::None, Retries::spent_if(self.0)));
+    }
 }

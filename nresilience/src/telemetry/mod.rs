@@ -18,27 +18,13 @@ use crate::policy::State;
 use crate::sandbox::SandboxRef;
 use crate::{Event, EventKind, Policy};
 
-/// Whether anyone wants to hear of a call that succeeded at once.
-pub(crate) fn hears_success(policy: &Policy) -> bool {
-    #[cfg(feature = "tracing")]
-    if tracing::hears_success() {
-        return true;
-    }
-    is_listened_to(policy)
-}
-
-/// As [`hears_success`], but without asking a subscriber that takes traces whether it takes ours.
+/// Whether anyone may want to hear of a call that succeeded at once.
 #[inline]
 pub(crate) fn may_hear_success(policy: &Policy) -> bool {
     #[cfg(feature = "tracing")]
     if tracing::is_tracing() {
         return true;
     }
-    is_listened_to(policy)
-}
-
-#[inline]
-fn is_listened_to(policy: &Policy) -> bool {
     #[cfg(feature = "metrics")]
     if metrics::is_recorded() {
         return true;

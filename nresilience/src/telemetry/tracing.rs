@@ -10,7 +10,7 @@ use tracing::level_filters::LevelFilter;
 use super::plain::plain;
 use crate::sync::lock;
 use crate::timestamp::Timestamp;
-use crate::{Event, EventKind, Policy, StopReason, time};
+use crate::{Event, EventKind, Policy, Safeguard, StopReason, time};
 
 /// The least time between two warnings of one policy with one cause.
 const QUIET: Duration = Duration::from_secs(30);
@@ -65,10 +65,6 @@ fn is_first(warned: &AtomicBool) -> bool {
 #[inline]
 pub(super) fn is_tracing() -> bool {
     Level::TRACE <= LevelFilter::current()
-}
-
-pub(super) fn hears_success() -> bool {
-    is_tracing() && tracing::event_enabled!(target: "nresilience", Level::TRACE)
 }
 
 pub(super) fn record(policy: &Policy, event: &Event<'_>) {
@@ -150,8 +146,8 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
         }
         EventKind::NestedRetry { attempt } if is_first(&warnings.nesting) => log!(
             WARN,
-            "not retried, because a call inside it had already retried, been rejected or \
-             declined to repeat its work; set `retry_nested` to allow it",
+            "not retried, because a call inside it did unrepeatable work, used up its retries \
+             or was refused; set `retry_nested` to allow it",
             attempt
         ),
         EventKind::NestedRetry { attempt } => {
@@ -161,14 +157,15 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
         EventKind::LimiterFellBack { .. } | EventKind::LimiterRejoined { .. } => {}
         EventKind::Finished {
             reason,
+            safeguard,
             attempt_count: attempts,
             duration,
         } => {
             let succeeded = reason == StopReason::Succeeded;
-            let reason = reason.as_str();
+            let (reason, safeguard) = (reason.as_str(), safeguard.map(Safeguard::as_str));
             match succeeded {
                 true => log!(TRACE, "call succeeded", attempts, ?duration),
-                false => log!(DEBUG, "call failed", reason, attempts, ?duration),
+                false => log!(DEBUG, "call failed", reason, safeguard, attempts, ?duration),
             }
         }
         EventKind::Dropped {

@@ -11,10 +11,7 @@ use std::time::Instant;
 use tokio::task::coop::unconstrained;
 
 thread_local! {
-    static PARKER: Arc<Parker> = Arc::new(Parker {
-        thread: thread::current(),
-        woken: AtomicBool::new(false),
-    });
+    static PARKER: Arc<Parker> = Parker::new();
     /// The waker that `block_on` is polling with, as the address of its data.
     static POLLING: Cell<usize> = const { Cell::new(0) };
     /// The earliest time that a sleep asked for during that poll.
@@ -24,6 +21,15 @@ thread_local! {
 struct Parker {
     thread: Thread,
     woken: AtomicBool,
+}
+
+impl Parker {
+    fn new() -> Arc<Self> {
+        Arc::new(Self {
+            thread: thread::current(),
+            woken: AtomicBool::new(false),
+        })
+    }
 }
 
 impl Wake for Parker {
@@ -37,7 +43,10 @@ impl Wake for Parker {
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
     // The thread may belong to a runtime, which would otherwise ration its polls.
     let mut future = pin!(unconstrained(future));
-    let parker = PARKER.with(Arc::clone);
+    // A thread-local's destructor may call this after the parker's has run.
+    let parker = PARKER
+        .try_with(Arc::clone)
+        .unwrap_or_else(|_| Parker::new());
     let waker = Waker::from(parker.clone());
     POLLING.set(waker.data().addr());
     loop {
@@ -56,6 +65,7 @@ pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
 }
 
 /// Whether `cx` is that of [`block_on`], and not of a runtime.
+#[inline]
 pub(super) fn is_blocking(cx: &Context<'_>) -> bool {
     let polling = POLLING.get();
     polling != 0 && polling == cx.waker().data().addr()

@@ -62,22 +62,9 @@ impl Stopwatch {
         Self(Some(Instant::now()))
     }
 
-    #[inline]
-    pub(crate) fn is_running(self) -> bool {
-        self.0.is_some()
-    }
-
     pub(crate) fn now(self) -> Elapsed {
         self.0
             .map_or(Elapsed::START, |start| Elapsed::at(start.elapsed()))
-    }
-
-    /// When `timestamp` comes, or the start if it was earlier.
-    pub(crate) fn elapsed(self, timestamp: Timestamp) -> Elapsed {
-        match timestamp {
-            Timestamp::NEVER => Elapsed::NEVER,
-            _ => Elapsed::at(timestamp.since(self.timestamp(Elapsed::START))),
-        }
     }
 
     pub(crate) fn timestamp(self, elapsed: Elapsed) -> Timestamp {

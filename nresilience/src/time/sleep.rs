@@ -1,6 +1,5 @@
 //! A sleep that works in a tokio task, and under [`block_on`](super::block_on).
 
-use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 use std::time::Instant;
@@ -50,9 +49,10 @@ impl Future for Sleep {
 }
 
 /// The output of `future`, or `None` if it is still pending at `until`.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) async fn timeout_at<F: Future>(until: Timestamp, future: F) -> Option<F::Output> {
     let (mut future, mut sleep) = (pin!(future), sleep_until(until));
-    poll_fn(|cx| match future.as_mut().poll(cx) {
+    std::future::poll_fn(|cx| match future.as_mut().poll(cx) {
         Poll::Ready(output) => Poll::Ready(Some(output)),
         Poll::Pending => Pin::new(&mut sleep).poll(cx).map(|()| None),
     })

@@ -32,7 +32,11 @@ impl Classify for Status {
         let verdict = by_code(self);
         match self.metadata().as_ref().get(PUSHBACK) {
             Some(pushback) if verdict.kind() != VerdictKind::Permanent => {
-                wire::millis(pushback).map_or(Verdict::PERMANENT, |wait| verdict.after(wait))
+                match (wire::millis(pushback), verdict.kind()) {
+                    (Some(wait), _) => verdict.after(wait),
+                    (None, VerdictKind::Transient) => Verdict::FINAL_FAILURE,
+                    (None, _) => Verdict::PERMANENT,
+                }
             }
             _ => verdict,
         }
@@ -51,9 +55,8 @@ fn by_code(status: &Status) -> Verdict {
     match (status.code(), status.source()) {
         (Code::DeadlineExceeded, None) => Verdict::OUT_OF_TIME,
         (Code::DeadlineExceeded, Some(_)) => Verdict::TRANSIENT,
-        (Code::ResourceExhausted, None) => Verdict::throttled(),
-        // A reset stream, which can come after the handler has run.
-        (Code::ResourceExhausted, Some(_)) => Verdict::OVERLOADED,
+        // A handler can send it after its work, so it is no proof.
+        (Code::ResourceExhausted, _) => Verdict::throttled(),
         (Code::Unavailable, source) => source
             .and_then(|source| {
                 erased::chain(source).find_map(<Erased>::downcast_ref::<ConnectError>)
@@ -74,7 +77,7 @@ fn by_source(source: &Erased) -> Verdict {
     transport::of_exchange(source).unwrap_or_else(|| erased::verdict(source))
 }
 
-/// Transient, and safe to retry even for work that must not happen twice.
+/// Transient, and proof that the work was not carried out.
 /// Permanent for a bad certificate or address.
 impl Classify for ConnectError {
     fn verdict(&self) -> Verdict {

@@ -10,7 +10,9 @@ use tower_service::Service;
 
 use super::ResponseFuture;
 use crate::attempt::permit::LimiterSet;
-use crate::call::{Execution, Outcome, Overlap, step};
+use crate::attempt::{Outcome, step};
+use crate::drive::Execution;
+use crate::machine::BodyKind;
 use crate::policy::Plan;
 use crate::{Classify, Failure, Limiter, Policy, Verdict};
 
@@ -111,7 +113,7 @@ where
         ResponseFuture(Box::pin(async move {
             let limiters = &layer.limiters;
             let operation = move || attempt(limiters, inner.clone(), request.clone());
-            Execution::new(Plan::new(layer.policy()), Overlap::Allowed, operation).await
+            Execution::new(Plan::new(layer.policy()), BodyKind::Plain, false, operation).await
         }))
     }
 }
@@ -121,17 +123,20 @@ async fn attempt<S: Service<R, Error: Classify>, R>(
     mut service: S,
     request: R,
 ) -> Outcome<S::Response, S::Error> {
-    step::waiting();
-    let permits = match limiters.acquire().await {
-        Ok(permits) => permits,
-        Err(refusal) => return Outcome::library(refusal),
-    };
-    if let Err(error) = future::poll_fn(|cx| service.poll_ready(cx)).await {
-        return Outcome::unsent(error);
+    let mut ready = Ok(());
+    step::steps! {
+        queue(permits) {
+            let permits = limiters.acquire().await;
+            if permits.is_ok() {
+                ready = future::poll_fn(|cx| service.poll_ready(cx)).await;
+            }
+            permits
+        }
+        body {
+            match ready {
+                Ok(()) => Outcome::classified(service.call(request).await, |_| Verdict::OK),
+                Err(error) => Outcome::unsent(error),
+            }
+        }
     }
-    step::running();
-    step::inject!();
-    let outcome = Outcome::classified(service.call(request).await, |_| Verdict::OK);
-    permits.finish(outcome.verdict());
-    outcome
 }

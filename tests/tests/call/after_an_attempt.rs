@@ -59,22 +59,56 @@ async fn the_last_attempt_wins_over_the_breaker_and_the_budget() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn unrepeatable_work_is_retried_only_when_it_was_not_done() {
-    for (step, requests) in [
-        (Verdict::TRANSIENT.into(), 1),
-        (hang(), 1),
-        (Verdict::throttled().into(), 3),
-        (Verdict::refused().into(), 3),
+async fn each_value_of_repeatable_starts_the_body_as_often_as_it_says() {
+    let (throttled, transient) = (Verdict::throttled(), Verdict::TRANSIENT);
+    for (verdict, is_proof) in [
+        (transient, false),
+        (throttled, false),
+        (transient.not_carried_out(), true),
+        (throttled.not_carried_out(), true),
+        (Verdict::refused(), true),
     ] {
-        let dependency = Dependency::always(step);
-        let failure = dependency
-            .call(&exact().repeatable(false).build())
-            .await
-            .unwrap_err();
-        assert_eq!(
-            (failure.reason(), dependency.requests()),
-            (StopReason::AttemptsExhausted, requests)
+        assert_eq!(verdict.proves_unsent(), is_proof);
+        for (builder, requests, may_have_run) in [
+            (exact(), 3, !is_proof),
+            (
+                exact().repeatable_if_unsent(),
+                if is_proof { 3 } else { 1 },
+                !is_proof,
+            ),
+            (exact().repeatable(false), 1, true),
+        ] {
+            let dependency = Dependency::always(verdict);
+            let failure = dependency.call(&builder.build()).await.unwrap_err();
+            let safeguard = (requests == 1).then_some(nresilience::Safeguard::NotRepeatable);
+            assert_eq!(
+                (
+                    failure.reason(),
+                    failure.safeguard(),
+                    dependency.requests(),
+                    failure.may_have_run()
+                ),
+                (
+                    StopReason::AttemptsExhausted,
+                    safeguard,
+                    requests,
+                    may_have_run
+                ),
+                "{verdict}"
+            );
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_is_no_proof() {
+    for builder in [exact().repeatable(false), exact().repeatable_if_unsent()] {
+        let (policy, dependency) = (
+            builder.attempt_timeout(secs(1)).build(),
+            Dependency::always(hang()),
         );
+        let failure = dependency.call(&policy).await.unwrap_err();
+        assert_eq!((dependency.requests(), failure.may_have_run()), (1, true));
     }
 }
 

@@ -159,7 +159,13 @@ async fn the_default_bounds_are_ten_and_thirty_seconds() {
         (vec![0, 10_100, 20_300], secs(30))
     );
     let failure = dependency
-        .call(&exact().attempts(1).name("stock").build())
+        .call(
+            &exact()
+                .attempts(1)
+                .attempt_timeout(secs(10))
+                .name("stock")
+                .build(),
+        )
         .await
         .unwrap_err();
     let error = failure.library_error().unwrap();

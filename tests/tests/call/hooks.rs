@@ -11,7 +11,7 @@ use nresilience_tests::{
 use tokio::time::sleep;
 
 #[tokio::test(start_paused = true)]
-async fn a_verdict_of_admit_is_treated_as_the_bodys() {
+async fn a_verdict_of_admit_is_retried_as_the_bodys_and_is_no_evidence() {
     for verdict in [
         Verdict::TRANSIENT,
         Verdict::throttled(),
@@ -37,9 +37,11 @@ async fn a_verdict_of_admit_is_treated_as_the_bodys() {
             traces.push((
                 failure.reason(),
                 failure.attempts().to_vec(),
-                timeline.take(),
-                policy.status(),
+                timeline.take_only("retrying"),
+                policy.status().budget_tokens(),
             ));
+            let is_open = policy.status().breaker() == Some(nresilience::BreakerState::Open);
+            assert_eq!(is_open, source == "body" && verdict == Verdict::TRANSIENT);
         }
         assert_eq!(
             (&traces[1], &traces[2]),

@@ -99,7 +99,7 @@ async fn an_inner_call_that_is_cut_while_retrying_is_not_started_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_the_last_call_to_finish_counts() {
+async fn a_later_success_does_not_erase_that_retries_were_spent() {
     let (outer, inner) = (exact().attempts(2).build(), exact().build());
     let (optional, required) = (
         Dependency::always(Verdict::TRANSIENT),
@@ -110,7 +110,7 @@ async fn only_the_last_call_to_finish_counts() {
         required.calls(&inner, 1).await;
         Err::<(), _>(Said(0, Verdict::TRANSIENT))
     };
-    assert_eq!(outer.run(body).await.unwrap_err().attempt_count(), 2);
+    assert_eq!(outer.run(body).await.unwrap_err().attempt_count(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -144,7 +144,8 @@ async fn equal_timeouts_still_retry_a_hang() {
 #[tokio::test(start_paused = true)]
 async fn an_enclosing_retry_does_not_cut_a_pushback_short() {
     let dependency = Dependency::always(Verdict::throttled().after(secs(20)));
-    nested(&exact().build(), &exact().build(), &dependency).await;
+    let outer = exact().attempt_timeout(secs(10)).build();
+    nested(&outer, &exact().build(), &dependency).await;
     assert_eq!(dependency.requests(), 1);
 }
 
@@ -169,7 +170,7 @@ async fn a_later_call_does_not_erase_that_one_declined() {
 
 #[tokio::test(start_paused = true)]
 async fn a_refusal_after_a_nested_write_does_not_repeat_the_write() {
-    let (outer, inner) = (exact().repeatable(false).build(), exact().build());
+    let (outer, inner) = (exact().repeatable_if_unsent().build(), exact().build());
     let write = Dependency::always(Verdict::OK);
     let body = || async {
         write.calls(&inner, 1).await;

@@ -61,7 +61,7 @@ async fn the_last_attempt_decides_whose_error_it_is() {
         .unwrap_err();
     assert_eq!(
         (failure.error(), failure.library_error().unwrap().kind()),
-        (None, ErrorKind::AttemptTimeout)
+        (None, ErrorKind::DeadlineExceeded)
     );
 }
 

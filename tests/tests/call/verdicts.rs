@@ -19,7 +19,7 @@ async fn effect_of(verdict: Verdict) -> (Vec<u64>, BreakerState, f64) {
         .budget(NO_FLOOR)
         .breaker(opens_after(3))
         .build();
-    Dependency::new([Verdict::TRANSIENT, Verdict::PERMANENT])
+    Dependency::new([Verdict::TRANSIENT, Verdict::throttled()])
         .calls(&policy, 1)
         .await;
     let dependency = Dependency::always(verdict);
@@ -60,12 +60,12 @@ async fn each_row_of_the_table() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_a_success_ends_a_run_of_failures() {
+async fn only_an_answer_ends_a_run_of_failures() {
     for (between, state) in [
         (Verdict::OK, BreakerState::Closed),
         (Verdict::throttled(), BreakerState::Open),
         (Verdict::refused(), BreakerState::Open),
-        (Verdict::PERMANENT, BreakerState::Open),
+        (Verdict::PERMANENT, BreakerState::Closed),
     ] {
         let policy = exact().attempts(1).breaker(opens_after(2)).build();
         Dependency::new([Verdict::TRANSIENT, between, Verdict::TRANSIENT])
@@ -252,18 +252,5 @@ async fn a_hand_written_impl_keeps_the_refusal_and_the_text() {
     assert_eq!(
         *SEEN.lock().unwrap(),
         ["refused, by hand: refused in this process by a lock"; 2]
-    );
-}
-
-#[tokio::test(start_paused = true)]
-async fn work_that_was_not_carried_out_is_retried_though_unrepeatable() {
-    let unsent = Dependency::always(Verdict::TRANSIENT.not_carried_out());
-    let failure = unsent
-        .call(&exact().repeatable(false).build())
-        .await
-        .unwrap_err();
-    assert_eq!(
-        (failure.attempt_count(), failure.may_have_run()),
-        (3, false)
     );
 }

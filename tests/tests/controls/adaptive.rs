@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 /// One round: as many calls at once as the limit allows. Gives the limit after it.
 async fn round(limiter: &Limiter, dependency: &Dependency) -> u32 {
-    let policy = exact().attempts(1).build();
+    let policy = exact().attempts(1).attempt_timeout(ms(10_000)).build();
     join_all((0..limiter.limit()).map(|_| policy.run(|| dependency.request()).limit(limiter)))
         .await;
     limiter.limit()

@@ -178,7 +178,11 @@ async fn an_empty_budget_suppresses_it() {
 async fn a_breaker_halfway_to_opening_suppresses_it() {
     for (failures, event) in [(2, "hedge started 2"), (3, "hedge suppressed Breaker")] {
         let (policy, timeline) = warm(hedged().attempts(4).breaker(opens_after(6))).await;
-        let script = [vec![Verdict::TRANSIENT; failures], vec![Verdict::PERMANENT]].concat();
+        let script = [
+            vec![Verdict::TRANSIENT; failures],
+            vec![Verdict::refused().after(secs(60))],
+        ]
+        .concat();
         Dependency::new(script).calls(&policy, 1).await;
         assert_eq!(events_of_slow_call(&policy, &timeline).await[0], event);
     }

@@ -88,7 +88,7 @@ async fn running_out_of_time_in_the_queue_is_a_refusal() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_permit_that_comes_too_late_is_no_evidence() {
+async fn with_no_deadline_the_attempt_timeout_bounds_the_wait_and_then_starts_afresh() {
     let limiter = Limiter::concurrency(1).queue(99);
     let policy = exact()
         .attempts(1)
@@ -99,7 +99,7 @@ async fn a_permit_that_comes_too_late_is_no_evidence() {
     let results = join_all((0..9).map(|_| policy.run(|| healthy.request()).limit(&limiter))).await;
     assert_eq!(
         (results.iter().flatten().count(), policy.status().breaker()),
-        (3, Some(BreakerState::Closed))
+        (4, Some(BreakerState::Closed))
     );
 }
 

@@ -157,7 +157,11 @@ async fn a_buffer_of_any_size_keeps_the_body_and_its_trailers() {
 
 #[tokio::test(start_paused = true)]
 async fn a_buffered_body_that_stalls_is_a_timeout_of_its_attempt() {
-    let failure = trickle(under(quick().attempts(2)).buffer_body(9), &[1, 60]).await;
+    let failure = trickle(
+        under(quick().attempts(2).attempt_timeout(secs(10))).buffer_body(9),
+        &[1, 60],
+    )
+    .await;
     let failure = failure.err().unwrap();
     assert!(
         failure.contains("timed out after 10s") && failure.contains("2 attempts"),

@@ -194,7 +194,7 @@ async fn reqwest_errors_go_by_their_cause() {
 #[tokio::test]
 async fn unrepeatable_work_is_retried_after_a_failed_connect_but_not_after_a_redirect_to_one() {
     let (closed, client) = (Closed::port(), bare());
-    let policy = quick().repeatable(false).build();
+    let policy = quick().repeatable_if_unsent().build();
     let failure = policy
         .run(|| client.post(&closed.url).send())
         .await

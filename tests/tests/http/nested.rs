@@ -171,7 +171,7 @@ async fn a_post_never_goes_out_under_a_second_minted_key() {
 async fn unrepeatable_work_is_retried_after_a_429_but_not_a_503() {
     for (status, requests) in [(429, 3), (503, 1)] {
         let server = Server::replying([Reply::with(status, &[("retry-after", "0.001")], "")]).await;
-        let (policy, client) = (quick().repeatable(false).build(), bare());
+        let (policy, client) = (quick().repeatable_if_unsent().build(), bare());
         policy
             .run(|| client.post(&server.url).send())
             .classify_ok()

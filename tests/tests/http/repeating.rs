@@ -33,14 +33,14 @@ async fn a_post_is_retried_only_if_it_was_not_carried_out() {
     const WAIT: Headers<'_> = &[("retry-after", "1")];
     assert_eq!(copies(post(), 429, &[]).await, 3);
     assert_eq!(copies(post(), 529, WAIT).await, 3);
-    assert_eq!(copies(post(), 500, &[("x-should-retry", "true")]).await, 3);
+    assert_eq!(copies(post(), 500, &[("x-should-retry", "true")]).await, 1);
     assert_eq!(
         copies(post(), 500, &[("stripe-should-retry", "true")]).await,
         1
     );
     assert_eq!(copies(post(), 429, &[("x-should-retry", "false")]).await, 1);
     assert_eq!(copies(post(), 503, WAIT).await, 1);
-    assert_eq!(copies(post(), 403, WAIT).await, 1);
+    assert_eq!(copies(post(), 403, WAIT).await, 3);
     assert_eq!(copies(post(), 408, &[]).await, 1);
 }
 

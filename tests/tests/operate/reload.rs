@@ -57,15 +57,20 @@ async fn keys_that_are_left_out_or_removed_have_the_value_in_the_code() {
 async fn setting_one_bound_keeps_the_default_of_the_other() {
     let _turn = turn().await;
     let policy = listed("bounded", exact().no_backoff());
-    for (key, took) in [
-        ("deadline = '1h'", 30),
-        ("attempt_timeout = '20s'", 30),
-        ("attempt_timeout = '40s'", 40),
-        ("deadline = '4s'", 4),
+    for (key, arrivals, took) in [
+        ("deadline = '1h'", &[0, 10_000, 20_000][..], 3600),
+        ("attempt_timeout = '20s'", &[0, 20_000], 30),
+        ("attempt_timeout = '40s'", &[0], 40),
+        ("deadline = '4s'", &[0], 4),
     ] {
         apply_toml(&format!("policy.bounded.{key}")).unwrap();
-        let (_, elapsed) = timed(Dependency::always(hang()).call(&policy)).await;
-        assert_eq!(elapsed, secs(took), "{key}");
+        let dependency = Dependency::always(hang());
+        let (_, elapsed) = timed(dependency.call(&policy)).await;
+        assert_eq!(
+            (&dependency.arrivals()[..], elapsed),
+            (arrivals, secs(took)),
+            "{key}"
+        );
     }
 }
 

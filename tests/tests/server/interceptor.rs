@@ -120,6 +120,7 @@ async fn the_deadline_can_be_left_out_and_the_criticality_renamed() {
 async fn breaker_after(code: Code, early: Duration, scope: Duration) -> BreakerState {
     let policy = Policy::builder()
         .attempts(1)
+        .attempt_timeout(ms(10_000))
         .ambient_deadline(true)
         .breaker(Breaker::new().consecutive_failures(1))
         .build();

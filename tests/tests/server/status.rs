@@ -48,16 +48,16 @@ fn every_code_has_its_verdict() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stream_reset_as_overloaded_may_have_been_served() {
-    let policy = Policy::builder().repeatable(false).build();
+async fn resource_exhausted_may_have_been_served() {
+    let policy = Policy::builder().repeatable_if_unsent().build();
     let said = Status::resource_exhausted("");
     // Only a status that tonic made from a transport error has a source.
     let mut reset = said.clone();
     reset.set_source(Arc::new(io::Error::other("ENHANCE_YOUR_CALM")));
-    for (status, attempts) in [(said, 3), (reset, 1)] {
+    for status in [said, reset] {
         assert_eq!(status.verdict().kind(), VerdictKind::Throttled);
         let failure = policy.run(|| ready(Err::<(), _>(status.clone()))).await;
-        assert_eq!(failure.unwrap_err().attempt_count(), attempts);
+        assert_eq!(failure.unwrap_err().attempt_count(), 1);
     }
 }
 

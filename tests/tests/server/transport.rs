@@ -17,7 +17,10 @@ use tonic_health::pb::HealthCheckRequest;
 use crate::servers::{Running, check, client, endpoint, handler};
 use crate::{errors, ms};
 
-static ONCE_ONLY: Policy = Policy::builder().repeatable(false).no_backoff().build();
+static ONCE_ONLY: Policy = Policy::builder()
+    .repeatable_if_unsent()
+    .no_backoff()
+    .build();
 
 /// A server whose handler says that it has started, and never ends.
 async fn hanging() -> (Running, Arc<Notify>) {

@@ -148,7 +148,7 @@ async fn it_carries_the_librarys_errors() {
         panic!("not an I/O error");
     };
     let ours: &Error = error.get_ref().unwrap().downcast_ref().unwrap();
-    assert_eq!(ours.kind(), ErrorKind::AttemptTimeout);
+    assert_eq!(ours.kind(), ErrorKind::DeadlineExceeded);
 
     let wait = Duration::from_secs(2);
     let refusal = sqlx::Error::from(Error::refused("lease", Some(wait)));

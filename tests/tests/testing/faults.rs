@@ -67,7 +67,11 @@ async fn it_reaches_an_annotated_function_by_its_path_and_not_the_calls_inside()
 
 #[tokio::test(start_paused = true)]
 async fn a_delay_holds_the_permit_and_runs_into_the_timeout() {
-    static POLICY: Policy = Policy::builder().name("slow").attempts(1).build();
+    static POLICY: Policy = Policy::builder()
+        .name("slow")
+        .attempts(1)
+        .attempt_timeout(secs(10))
+        .build();
     static LIMITER: Limiter = Limiter::concurrency(5);
     #[resilient(policy = POLICY, limit = LIMITER)]
     async fn annotated() -> Result<(), Failure<io::Error>> {

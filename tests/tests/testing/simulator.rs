@@ -128,7 +128,7 @@ fn each_incident_has_its_effect_for_exactly_its_span() {
     for (incident, slowest) in [
         (Incident::outage(), ms(10)),
         (Incident::errors(1.0), ms(10)),
-        (Incident::loses(1.0), secs(10)),
+        (Incident::loses(1.0), secs(30)),
     ] {
         let run = run(incident);
         assert_eq!(shares(&run), [1.0, 0.0, 1.0]);

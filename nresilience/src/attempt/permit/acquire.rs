@@ -66,6 +66,7 @@ pub(super) fn begin<'a>(
 fn wait<'a>(claims: &[Weighted<'a>], end: Timestamp) -> Waiting<'a> {
     let caller = Caller {
         queue_deadline: attempt::queue_deadline().min(end),
+        is_last_chance: attempt::is_last_chance(),
         deadline: attempt::call_deadline().min(end),
         #[cfg(feature = "redis")]
         report: |notice| Box::pin(attempt::notice::post(notice)),

@@ -11,7 +11,6 @@ use http_body::{Frame, SizeHint};
 use tokio::runtime::Handle;
 use tokio::time::{Sleep, sleep};
 
-use crate::attempt::{self, Marks};
 use crate::http::transport::{BoxError, TransportError};
 
 /// The body of a request or a response that has passed through an
@@ -33,8 +32,6 @@ struct Watch {
     idle_timeout: Option<Duration>,
     /// Set while the body is being waited for.
     timer: Option<Pin<Box<Sleep>>>,
-    /// Whether it answers a request that must not be sent again.
-    unrepeatable: bool,
 }
 
 impl<B> Body<B>
@@ -52,8 +49,8 @@ where
     }
 
     /// Makes it fail after `idle_timeout` without progress.
-    pub(super) fn watch(&mut self, idle_timeout: Option<Duration>, unrepeatable: bool) {
-        (self.watch.idle_timeout, self.watch.unrepeatable) = (idle_timeout, unrepeatable);
+    pub(super) fn set_idle_timeout(&mut self, idle_timeout: Option<Duration>) {
+        self.watch.idle_timeout = idle_timeout;
     }
 
     /// Reads ahead to the end, or to just past `most` bytes.
@@ -154,9 +151,6 @@ where
             },
         };
         this.watch.timer = None;
-        if matches!(frame, Some(Err(_))) {
-            this.watch.give_up();
-        }
         Poll::Ready(frame)
     }
 
@@ -185,10 +179,7 @@ impl Watch {
     fn poll_stall(&mut self, cx: &mut Context<'_>) -> Poll<TransportError> {
         // A body may be read outside the runtime, where there are no timers.
         if self.timer.is_none() && Handle::try_current().is_ok() {
-            let idle_timeout = self
-                .idle_timeout
-                .or(self.unrepeatable.then_some(Duration::MAX));
-            self.timer = idle_timeout.map(|idle_timeout| Box::pin(sleep(idle_timeout)));
+            self.timer = self.idle_timeout.map(|timeout| Box::pin(sleep(timeout)));
         }
         let (Some(timer), Some(idle_timeout)) = (&mut self.timer, self.idle_timeout) else {
             return Poll::Pending;
@@ -199,22 +190,6 @@ impl Watch {
         );
         let error = io::Error::new(io::ErrorKind::TimedOut, message);
         Poll::Ready(TransportError::new(error))
-    }
-
-    /// The request was carried out and has now failed. An enclosing attempt hears
-    /// of it as of any call that declined to repeat its work.
-    fn give_up(&self) {
-        if self.unrepeatable {
-            attempt::mark(Marks::DECLINED);
-        }
-    }
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        if self.timer.is_some() {
-            self.give_up();
-        }
     }
 }
 

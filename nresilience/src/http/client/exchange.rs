@@ -1,20 +1,20 @@
 //! One request as a call of the executor.
 
-use std::future;
-use std::pin::pin;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use http::{HeaderValue, Response, StatusCode};
 
 use super::options::has_idempotency_key;
-use super::quota::HostQuota;
+use super::quota::{HostQuota, QuotaPermit};
 use super::{Body, Host, Outgoing, RequestOptions, Resilience, Transport};
-use crate::attempt::{self, Marks};
-use crate::call::{Execution, Outcome, Overlap, step};
+use crate::attempt::{Outcome, step};
+use crate::drive::Execution;
 use crate::http::response::AttemptCount;
 use crate::http::{status, time};
-use crate::policy::{Plan, keyed};
+use crate::machine::BodyKind;
+use crate::policy::{Overrides, Plan, keyed};
+use crate::repeatable::Repeatable;
 use crate::sync::lock;
 use crate::{Attempt, Classify, Criticality, Error, Failure, Verdict};
 
@@ -24,19 +24,13 @@ struct Exchange<'a, R> {
     request: Mutex<Option<R>>,
     host: u64,
     host_quota: Option<Arc<HostQuota>>,
-    /// Whether the server may carry it out twice.
+    /// Whether the server may carry it out twice, whoever sends it again.
     repeatable: bool,
     replayable: bool,
     has_key: bool,
     attempts: AtomicU32,
-    one_attempt: bool,
     /// How many copies have left.
     sent: AtomicU32,
-    /// Whether it has yet to succeed under a key that was minted for it. An
-    /// enclosing retry would mint another, which the server takes for new work.
-    key_at_stake: AtomicBool,
-    /// Whether the request could not be replayed, but one made anew could be sent.
-    renewable: AtomicBool,
 }
 
 impl Resilience {
@@ -48,7 +42,6 @@ impl Resilience {
         options: &RequestOptions,
     ) -> Result<Response<Body<T::Body>>, Failure<T::Error>> {
         let minted = options.prepare(&mut request);
-        attempt::mark(Marks::ENTANGLED.when(minted));
         if let Some(name) = &self.criticality {
             let level = HeaderValue::from_static(Criticality::current().as_str());
             drop(request.headers_mut().try_insert(name, level));
@@ -61,10 +54,23 @@ impl Resilience {
             plan.set_key(key, &|| Some(host.label()));
             key
         });
-        let (marked, replayable) = (options.repeatability(&request), request.can_replay());
-        let repeatable = marked.unwrap_or(plan.is_repeatable()) && !options.one_attempt;
-        if let Some(overrides) = options.overrides(if replayable { marked } else { Some(false) }) {
-            plan = plan.overrides(overrides);
+        let body = match (options.one_attempt, request.can_replay(), minted) {
+            (true, ..) => BodyKind::OneAttempt,
+            (_, false, _) => BodyKind::Consuming,
+            (_, _, true) => BodyKind::Keyed,
+            _ => BodyKind::Plain,
+        };
+        // The call is exactly one request, so it can always trust proof that it was not carried out.
+        let repeatable = match options
+            .repeatability(&request)
+            .unwrap_or(plan.repeatable() == Repeatable::Always)
+        {
+            _ if body == BodyKind::OneAttempt => Repeatable::Never,
+            true if !(minted && body == BodyKind::Consuming) => Repeatable::Always,
+            _ => Repeatable::IfUnsent,
+        };
+        if repeatable != plan.repeatable() {
+            plan = plan.overrides(Overrides::only_repeatable(repeatable));
         }
         let bounds = plan.bounds();
         let idle_timeout = bounds.attempt_timeout.min(bounds.deadline).duration();
@@ -73,36 +79,20 @@ impl Resilience {
             client: self,
             host,
             host_quota: self.quotas.host_quota(host, &request),
-            repeatable,
-            replayable: replayable && !options.one_attempt,
+            repeatable: plan.repeatable() == Repeatable::Always && !minted,
+            replayable: matches!(body, BodyKind::Plain | BodyKind::Keyed),
             has_key: has_idempotency_key(request.headers()),
             attempts: AtomicU32::new(0),
-            one_attempt: options.one_attempt,
             sent: AtomicU32::new(0),
-            key_at_stake: AtomicBool::new(minted),
-            renewable: AtomicBool::new(false),
             request: Mutex::new(Some(request)),
         };
-        let mut call = pin!(Execution::new(plan, Overlap::Allowed, move || {
+        let attempt = move || {
             exchange.attempts.fetch_add(1, Ordering::Relaxed);
             exchange.attempt(transport.clone())
-        }));
-        let (result, marks_before) = future::poll_fn(|cx| {
-            let before = attempt::marks();
-            call.as_mut().poll(cx).map(|result| (result, before))
-        })
-        .await;
+        };
+        let mut response = Execution::new(plan, body, false, attempt).await?;
+        response.body_mut().set_idle_timeout(idle_timeout);
         let attempts = exchange.attempts.load(Ordering::Relaxed);
-        if attempts == 1 && !options.one_attempt && exchange.renewable.load(Ordering::Relaxed) {
-            // Only a stream kept it from its first retry, and an enclosing call would
-            // make the stream anew. So to that call it has declined nothing.
-            attempt::call_finished(Marks::NONE);
-            attempt::unmark(Marks::DECLINED.when(!marks_before.has(Marks::DECLINED)));
-        }
-        let mut response = result?;
-        response
-            .body_mut()
-            .watch(idle_timeout, !repeatable || minted);
         if attempts > 1 {
             response.extensions_mut().insert(AttemptCount(attempts));
         }
@@ -115,24 +105,34 @@ impl<R: Outgoing> Exchange<'_, R> {
         &self,
         mut transport: T,
     ) -> Outcome<Response<Body<T::Body>>, T::Error> {
-        step::waiting();
-        let quota_permit = match &self.host_quota {
-            Some(host_quota) => match host_quota.acquire(self.client.quotas.reserve).await {
-                Ok(quota_permit) => Some(quota_permit),
-                Err(refusal) => return self.refused(refusal),
-            },
-            None => None,
-        };
-        let permits = match self.client.limiters.acquire().await {
-            Ok(permits) => permits,
-            Err(refusal) => return self.refused(refusal),
-        };
-        if let Err(error) = transport.ready().await {
-            return Outcome::unsent(error);
+        let (quota_permit, ready);
+        step::steps! {
+            queue(permits) {
+                quota_permit = match &self.host_quota {
+                    Some(quota) => match quota.acquire(self.client.quotas.reserve).await {
+                        Ok(permit) => Some(permit),
+                        Err(refusal) => return Outcome::library(refusal),
+                    },
+                    None => None,
+                };
+                let permits = self.client.limiters.acquire().await;
+                ready = if permits.is_ok() { transport.ready().await } else { Ok(()) };
+                permits
+            }
+            body {
+                match ready {
+                    Ok(()) => self.send(transport, quota_permit).await,
+                    Err(error) => Outcome::unsent(error),
+                }
+            }
         }
+    }
 
-        step::running();
-        step::inject!();
+    async fn send<T: Transport<R>>(
+        &self,
+        transport: T,
+        quota_permit: Option<QuotaPermit<'_>>,
+    ) -> Outcome<Response<Body<T::Body>>, T::Error> {
         self.sent.fetch_add(1, Ordering::Relaxed);
         let sending = match self.request() {
             Some(request) => transport.send(request, self.repeatable, |host| self.is_ours(host)),
@@ -164,21 +164,11 @@ impl<R: Outgoing> Exchange<'_, R> {
             result = Err(T::body_error(error));
         }
 
-        let outcome = Outcome::classified(result, |_| verdict);
-        permits.finish(outcome.verdict());
-        if outcome.verdict().is_ok() {
-            self.key_at_stake.store(false, Ordering::Relaxed);
+        let mut outcome = Outcome::classified(result, |_| verdict);
+        if sent.redirected {
+            outcome.verdict = outcome.verdict.without_proof();
         }
-        self.rule_on_repeating(outcome.verdict(), sent.redirected);
         outcome
-    }
-
-    fn refused<T, E>(&self, refusal: Error) -> Outcome<T, E> {
-        if self.one_attempt {
-            // Whatever number of attempts a configuration has given the policy.
-            attempt::mark(Marks::FINAL);
-        }
-        Outcome::library(refusal)
     }
 
     fn is_ours(&self, host: Host<'_>) -> bool {
@@ -193,7 +183,6 @@ impl<R: Outgoing> Exchange<'_, R> {
         let mut request = if self.replayable {
             lock(&self.request).as_ref()?.replay()?
         } else {
-            self.renewable.store(self.repeatable, Ordering::Relaxed);
             lock(&self.request).take()?
         };
         if let Some(name) = &self.client.deadline
@@ -203,24 +192,5 @@ impl<R: Outgoing> Exchange<'_, R> {
             drop(request.headers_mut().try_insert(name, millis.into()));
         }
         Some(request)
-    }
-
-    /// The executor takes any throttle as proof that the work was not done. A
-    /// 503 from a proxy is no such proof, nor is anything after a redirect.
-    fn rule_on_repeating(&self, verdict: Verdict, redirected: bool) {
-        let not_done = (verdict.is_not_carried_out() || verdict.is_self_imposed()) && !redirected;
-        let safe = self.repeatable || not_done;
-        if !(verdict.is_ok() || safe && self.replayable) {
-            attempt::mark(Marks::FINAL.with(Marks::RAN.when(!not_done)));
-            self.renewable.store(safe, Ordering::Relaxed);
-        }
-    }
-}
-
-impl<R> Drop for Exchange<'_, R> {
-    fn drop(&mut self) {
-        attempt::mark(
-            Marks::DECLINED.when(*self.key_at_stake.get_mut() && *self.sent.get_mut() > 0),
-        );
     }
 }

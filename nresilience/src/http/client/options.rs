@@ -9,11 +9,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 use super::Outgoing;
 use crate::Policy;
-use crate::policy::{Overrides, keyed};
+use crate::policy::keyed;
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
-
-static ONE_ATTEMPT: Overrides = Overrides::new().repeatable(false).attempts(1);
 
 /// A static, an owned value or an `Arc`.
 pub(super) type Shared<T> = Arc<dyn Borrow<T> + Send + Sync>;
@@ -67,7 +65,7 @@ impl RequestOptions {
         self
     }
 
-    /// Makes one attempt, whatever comes of it.
+    /// Makes one attempt, whatever comes of it. No enclosing call sends it again.
     pub const fn one_attempt(mut self) -> Self {
         self.one_attempt = true;
         self
@@ -107,16 +105,6 @@ impl RequestOptions {
         );
         let safe = idempotent || has_idempotency_key(request.headers());
         self.repeatable.or((!safe).then_some(false))
-    }
-
-    /// What to lay over the policy.
-    pub(super) fn overrides(&self, repeatable: Option<bool>) -> Option<&'static Overrides> {
-        match self.one_attempt {
-            true => Some(&ONE_ATTEMPT),
-            false => repeatable
-                .map(crate::repeatable::Repeatable::from_bool)
-                .map(Overrides::only_repeatable),
-        }
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use http::HeaderMap;
 use tokio::sync::Notify;
-use tokio::time::timeout_at;
 
 use super::{Outgoing, RequestHead};
 use crate::control::quota::{Admission, Answer, Quota, Ticket};
@@ -90,7 +89,7 @@ impl HostQuota {
     /// answer to another, it waits.
     pub(super) async fn acquire(&self, reserve: f64) -> Result<QuotaPermit<'_>, Error> {
         // It is the first thing that an attempt does, so the clock has just been read.
-        let mut now = attempt::moment_of(|attempt| attempt.started);
+        let mut now = attempt::step::began();
         loop {
             let (answered, until) = {
                 let mut quota = lock(&self.quota);
@@ -113,7 +112,7 @@ impl HostQuota {
                 }
             };
             // Boxed, to keep a timer out of the future of every request.
-            drop(Box::pin(timeout_at(time::instant(until), answered)).await);
+            Box::pin(time::timeout_at(until, answered)).await;
             now = time::now();
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::with;
+use super::{Frame, context};
 use crate::Verdict;
 use crate::elapsed::Elapsed;
 use crate::time::Stopwatch;
@@ -37,21 +37,17 @@ impl Attempt {
     /// The innermost attempt that this code runs in. `None` outside one, and in
     /// a task spawned from one.
     pub fn current() -> Option<Self> {
-        super::is_in_attempt().then(Self::innermost)
+        context::innermost().map(|frame| Self::of(Some(frame)))
     }
 
-    /// For code that is known to run in an attempt.
     #[inline]
-    pub(crate) fn innermost() -> Self {
-        with(|ambient| {
-            let frame = ambient.frame.get();
-            Self {
-                number: frame.number,
-                previous: frame.previous,
-                watch: ambient.watch.get(),
-                end: frame.end(),
-            }
-        })
+    pub(super) fn of(frame: Option<Frame>) -> Self {
+        Self {
+            number: frame.map_or(0, |frame| frame.attempt.number),
+            previous: frame.and_then(|frame| frame.previous),
+            watch: frame.map_or(Stopwatch::STOPPED, |frame| frame.watch),
+            end: frame.map_or(Elapsed::NEVER, |frame| frame.attempt.time.end(frame.time)),
+        }
     }
 
     /// Its number, from 1.
@@ -67,6 +63,8 @@ impl Attempt {
 
     /// The time until its timeout or the call's deadline, whichever is nearer;
     /// in `before_attempt`, until the deadline. [`Duration::MAX`] without a bound.
+    ///
+    /// A blocking body is never interrupted, so it should pass this on to what it waits for.
     pub fn time_left(&self) -> Duration {
         self.end.since(self.watch.now())
     }

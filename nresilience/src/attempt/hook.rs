@@ -1,4 +1,4 @@
-//! The shapes that a hook of [`Run`](super::Run) may have.
+//! The shapes that a hook of [`Run`](crate::Run) may have.
 //!
 //! Each shape has a marker type, which the compiler infers. An async hook is
 //! boxed: its future may borrow the [`Attempt`], and has no name to store it by.
@@ -59,39 +59,53 @@ impl<V: Answer<V, E, Plain>, E: From<G>, G> Answer<V, E, Fallible> for Result<V,
     note = "it must be `Clone`, and an async one must be `Send`"
 )]
 pub trait Hook<'a, V, E, Marker>: Clone {
+    /// [`Now`] or [`Later`].
+    type Timing;
+
     /// Calls it.
     fn ask(self, attempt: Attempt) -> Reply<'a, E>;
 }
 
-pub struct Bare;
-pub struct Told;
+/// A hook gives its answer.
+pub struct Now;
+/// A hook gives a future.
+pub struct Later;
+
+pub struct TakesNothing;
+pub struct TakesAttempt;
 pub struct Async<Takes>(PhantomData<Takes>);
 
-impl<'a, F, R, V, E, M> Hook<'a, V, E, (Bare, M)> for F
+impl<'a, F, R, V, E, M> Hook<'a, V, E, (TakesNothing, M)> for F
 where
     F: FnOnce() -> R + Clone,
     R: Answer<V, E, M>,
 {
+    type Timing = Now;
+
     fn ask(self, _: Attempt) -> Reply<'a, E> {
         Reply::Now(self().into_verdict())
     }
 }
 
-impl<'a, F, R, V, E, M> Hook<'a, V, E, (Told, M)> for F
+impl<'a, F, R, V, E, M> Hook<'a, V, E, (TakesAttempt, M)> for F
 where
     F: FnOnce(&Attempt) -> R + Clone,
     R: Answer<V, E, M>,
 {
+    type Timing = Now;
+
     fn ask(self, attempt: Attempt) -> Reply<'a, E> {
         Reply::Now(self(&attempt).into_verdict())
     }
 }
 
-impl<'a, F, Fut, V, E, M> Hook<'a, V, E, (Async<Bare>, M)> for F
+impl<'a, F, Fut, V, E, M> Hook<'a, V, E, (Async<TakesNothing>, M)> for F
 where
     F: FnOnce() -> Fut + Clone,
     Fut: Future<Output: Answer<V, E, M>> + Send + 'a,
 {
+    type Timing = Later;
+
     fn ask(self, _: Attempt) -> Reply<'a, E> {
         let future = self();
         Reply::Later(Box::pin(async move { future.await.into_verdict() }))
@@ -117,11 +131,13 @@ where
     }
 }
 
-impl<'a, F, R, V, E, M> Hook<'a, V, E, (Async<Told>, M, R)> for F
+impl<'a, F, R, V, E, M> Hook<'a, V, E, (Async<TakesAttempt>, M, R)> for F
 where
     F: for<'t> AsyncOf<'t, R> + Clone + Send + 'a,
     R: Answer<V, E, M> + 'a,
 {
+    type Timing = Later;
+
     fn ask(self, attempt: Attempt) -> Reply<'a, E> {
         Reply::Later(Box::pin(
             async move { self.call(&attempt).await.into_verdict() },

@@ -1,8 +1,9 @@
-//! The places that a [`Run`](super::Run) has for its hooks.
+//! The slots that a [`Run`](crate::Run) has for its hooks.
 
+use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::hook::Reply;
+use super::hook::{Now, Reply};
 use super::{Outcome, Text};
 use crate::classify::erased;
 use crate::{Attempt, Classify, Verdict, Weighted};
@@ -11,7 +12,7 @@ use crate::{Attempt, Classify, Verdict, Weighted};
 #[derive(Clone, Copy, Debug)]
 pub struct Absent;
 
-/// A place in which nothing has been put yet.
+/// A slot in which nothing has been put yet.
 #[diagnostic::on_unimplemented(
     message = "this call already has that hook, and a second would replace it",
     note = "join the two in one closure; for several limiters, give `limit` an array"
@@ -23,12 +24,13 @@ impl Vacant for ByError {}
 impl Vacant for [Weighted<'_>; 0] {}
 
 /// A hook that was given, with the way to call it.
-pub struct Given<'p, H, E> {
-    pub(super) hook: H,
-    pub(super) ask: fn(H, Attempt) -> Reply<'p, E>,
+pub struct Given<'p, H, E, Timing> {
+    pub(crate) timing: PhantomData<Timing>,
+    pub(crate) hook: H,
+    pub(crate) ask: fn(H, Attempt) -> Reply<'p, E>,
 }
 
-/// The place for `before_attempt` or `admit`.
+/// The slot for `before_attempt` or `admit`.
 pub trait Slot<'p, E>: Clone {
     /// Calls the hook, if there is one, with what `announce` gives.
     fn ask(&self, announce: fn() -> Attempt) -> Option<Reply<'p, E>>;
@@ -41,31 +43,45 @@ impl<'p, E> Slot<'p, E> for Absent {
     }
 }
 
-impl<'p, H: Clone, E> Slot<'p, E> for Given<'p, H, E> {
+impl<'p, H: Clone, E, Timing> Slot<'p, E> for Given<'p, H, E, Timing> {
     #[inline]
     fn ask(&self, announce: fn() -> Attempt) -> Option<Reply<'p, E>> {
         Some((self.ask)(self.hook.clone(), announce()))
     }
 }
 
-impl<H: Clone, E> Clone for Given<'_, H, E> {
+impl<H: Clone, E, Timing> Clone for Given<'_, H, E, Timing> {
     fn clone(&self) -> Self {
         Self {
             hook: self.hook.clone(),
             ask: self.ask,
+            timing: PhantomData,
         }
     }
 }
+
+/// A slot whose hook needs no runtime.
+#[diagnostic::on_unimplemented(
+    message = "a blocking call cannot have an async hook",
+    label = "`before_attempt` and `admit` must not be async here",
+    note = "make the hook an ordinary function, or use `Policy::run` in async code"
+)]
+pub trait NotAsync {}
+
+#[diagnostic::do_not_recommend]
+impl NotAsync for Absent {}
+#[diagnostic::do_not_recommend]
+impl<H, E> NotAsync for Given<'_, H, E, Now> {}
 
 /// How a result gets its verdict.
 #[diagnostic::on_unimplemented(
     message = "`{E}` does not say which failures are worth retrying",
     note = "add `#[derive(nresilience::Classify)]` to it, or call `.classify(..)`"
 )]
-pub trait Judge<T, E>: Clone {
+pub trait ClassifySlot<T, E>: Clone {
     fn text(&self) -> Option<Text<E>>;
 
-    fn judge(&self, result: Result<T, E>) -> Outcome<T, E>;
+    fn outcome(&self, result: Result<T, E>) -> Outcome<T, E>;
 }
 
 /// Errors are classified, and every value is Ok.
@@ -78,42 +94,42 @@ pub struct ByValue;
 
 /// A function classifies.
 #[derive(Clone, Copy, Debug)]
-pub struct ByFunction<C>(pub(super) C);
+pub struct ByFunction<C>(pub(crate) C);
 
-impl<T, E: Classify> Judge<T, E> for ByError {
+impl<T, E: Classify> ClassifySlot<T, E> for ByError {
     fn text(&self) -> Option<Text<E>> {
         Some(E::__text)
     }
 
     #[inline]
-    fn judge(&self, result: Result<T, E>) -> Outcome<T, E> {
+    fn outcome(&self, result: Result<T, E>) -> Outcome<T, E> {
         Outcome::classified(result, |_| Verdict::OK)
     }
 }
 
-impl<T: Classify, E: Classify> Judge<T, E> for ByValue {
+impl<T: Classify, E: Classify> ClassifySlot<T, E> for ByValue {
     fn text(&self) -> Option<Text<E>> {
         Some(E::__text)
     }
 
     #[inline]
-    fn judge(&self, result: Result<T, E>) -> Outcome<T, E> {
+    fn outcome(&self, result: Result<T, E>) -> Outcome<T, E> {
         Outcome::classified(result, T::verdict)
     }
 }
 
-impl<T, E: 'static, C: Fn(&Result<T, E>) -> Verdict + Clone> Judge<T, E> for ByFunction<C> {
+impl<T, E: 'static, C: Fn(&Result<T, E>) -> Verdict + Clone> ClassifySlot<T, E> for ByFunction<C> {
     fn text(&self) -> Option<Text<E>> {
         None
     }
 
     #[inline]
-    fn judge(&self, result: Result<T, E>) -> Outcome<T, E> {
-        Outcome::judged(result, |error| erased::refusal_in_any(error), &self.0, None)
+    fn outcome(&self, result: Result<T, E>) -> Outcome<T, E> {
+        Outcome::new(result, |error| erased::refusal_in_any(error), &self.0, None)
     }
 }
 
-/// The place for `on_retry`.
+/// The slot for `on_retry`.
 pub trait OnRetry<E> {
     fn call(&mut self, error: Option<&E>, delay: Duration);
 }

@@ -2,18 +2,24 @@
 
 use std::fmt;
 use std::hash::Hash;
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use pin_project_lite::pin_project;
 
-use super::places::{Absent, ByError, ByFunction, ByValue, Given, Judge, OnRetry, Slot, Vacant};
-use super::recipe::{Hooks, Recipe, Steps};
-use super::{Execution, Hook, Overlap};
-use crate::attempt::permit::{Claims, Limits, Weighted};
+use super::{Execution, Operation};
+use crate::attempt::hook::Hook;
+use crate::attempt::hook_slots::{
+    Absent, ByError, ByFunction, ByValue, ClassifySlot, Given, OnRetry, Slot, Vacant,
+};
+use crate::attempt::steps_future::{Hooks, Steps};
 use crate::failure::Summary;
+use crate::limit::{Claims, Limits, Weighted};
+use crate::machine::BodyKind;
 use crate::policy::{Overrides, Plan, keyed};
+use crate::repeatable::Repeatable;
 use crate::{Classify, Failure, Policy, Report, Verdict};
 
 impl Policy {
@@ -53,28 +59,57 @@ impl Policy {
         F: FnOnce() -> Fut + Clone,
         Fut: Future<Output = Result<T, E>>,
     {
+        Run::new(self, BodyKind::Plain, body)
+    }
+}
+
+/// The body and the hooks of a [`Run`].
+struct Parts<F, H, R> {
+    body: F,
+    hooks: H,
+    on_retry: R,
+}
+
+/// They are gone only from a call that has been given another hook, and so replaced.
+impl<'p, F: Clone, Fut, E, H: Clone, L: Claims, R: OnRetry<E>>
+    Operation<Steps<'p, F, Fut, E, H, L>, E> for Option<Parts<F, H, R>>
+{
+    #[inline]
+    fn attempt(&mut self) -> Steps<'p, F, Fut, E, H, L> {
+        let parts = self.as_ref().expect("a call that is polled has its parts");
+        Steps::new(parts.body.clone(), parts.hooks.clone())
+    }
+
+    fn retrying(&mut self, error: Option<&E>, delay: Duration) {
+        if let Some(parts) = self {
+            parts.on_retry.call(error, delay);
+        }
+    }
+}
+
+impl<'p, F, Fut, T, E> Run<'p, F, Fut, T, E> {
+    #[inline]
+    pub(super) fn new(policy: &'p Policy, kind: BodyKind, body: F) -> Self {
         let hooks = Hooks {
             before: Absent,
             admit: Absent,
             claims: [],
-            judge: ByError,
+            classify: ByError,
         };
-        Run {
-            execution: Execution::new(
-                Plan::new(self),
-                Overlap::Allowed,
-                Recipe {
-                    body,
-                    hooks,
-                    on_retry: Absent,
-                },
-            ),
+        let parts = Parts {
+            body,
+            hooks,
+            on_retry: Absent,
+        };
+        Self {
+            execution: Execution::new(Plan::new(policy), kind, false, Some(parts)),
         }
     }
 }
 
 pin_project! {
-    /// A call made by [`Policy::run`]: a future of `Result<T, Failure<E>>`.
+    /// A call made by [`Policy::run`]: a future of `Result<T, Failure<E>>`. One from
+    /// [`Policy::blocking`] has the same hooks, and is made with [`call`](Run::call).
     ///
     /// Each hook may be given once, in any order. An attempt runs
     /// `before_attempt`, `admit`, `limit` and the body, in that order. Dropping
@@ -82,10 +117,10 @@ pin_project! {
     ///
     /// The type parameters after `E` record the hooks. They cannot be named, and
     /// more may follow: return a call as `impl Future`.
-    #[must_use = "futures do nothing unless awaited"]
+    #[must_use = "a call does nothing until it is awaited, or made with `call`"]
     pub struct Run<'p, F, Fut, T, E, B = Absent, A = Absent, L: Claims = [Weighted<'p>; 0], C = ByError, R = Absent> {
         #[pin]
-        execution: Execution<'p, Recipe<F, Hooks<B, A, L, C>, R>, Steps<'p, F, Fut, E, Hooks<B, A, L, C>, L>, T, E>,
+        execution: Execution<'p, Option<Parts<F, Hooks<B, A, L, C>, R>>, Steps<'p, F, Fut, E, Hooks<B, A, L, C>, L>, T, E>,
     }
 }
 
@@ -98,16 +133,20 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     pub fn before_attempt<H: Hook<'p, (), E, M>, M>(
         self,
         hook: H,
-    ) -> Run<'p, F, Fut, T, E, Given<'p, H, E>, A, L, C, R>
+    ) -> Run<'p, F, Fut, T, E, Given<'p, H, E, H::Timing>, A, L, C, R>
     where
         B: Vacant,
     {
-        let before = Given { hook, ask: H::ask };
+        let before = Given {
+            hook,
+            ask: H::ask,
+            timing: PhantomData,
+        };
         self.with_hooks(|old| Hooks {
             before,
             admit: old.admit,
             claims: old.claims,
-            judge: old.judge,
+            classify: old.classify,
         })
     }
 
@@ -121,16 +160,20 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     pub fn admit<H: Hook<'p, Verdict, E, M>, M>(
         self,
         hook: H,
-    ) -> Run<'p, F, Fut, T, E, B, Given<'p, H, E>, L, C, R>
+    ) -> Run<'p, F, Fut, T, E, B, Given<'p, H, E, H::Timing>, L, C, R>
     where
         A: Vacant,
     {
-        let admit = Given { hook, ask: H::ask };
+        let admit = Given {
+            hook,
+            ask: H::ask,
+            timing: PhantomData,
+        };
         self.with_hooks(|old| Hooks {
             before: old.before,
             admit,
             claims: old.claims,
-            judge: old.judge,
+            classify: old.classify,
         })
     }
 
@@ -148,7 +191,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
             before: old.before,
             admit: old.admit,
             claims,
-            judge: old.judge,
+            classify: old.classify,
         })
     }
 
@@ -165,7 +208,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         E: 'static,
         C: Vacant,
     {
-        self.with_judge(ByFunction(classify))
+        self.with_classify(ByFunction(classify))
     }
 
     /// Asks values for a verdict too, so that a 503 response is retried. If the
@@ -175,7 +218,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         T: Classify,
         C: Vacant,
     {
-        self.with_judge(ByValue)
+        self.with_classify(ByValue)
     }
 
     /// Calls `on_retry` before each wait, with the delay and the attempt's own
@@ -185,13 +228,11 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         G: FnMut(Option<&E>, Duration),
         R: Vacant,
     {
-        Run {
-            execution: self.execution.map(|Recipe { body, hooks, .. }| Recipe {
-                body,
-                hooks,
-                on_retry,
-            }),
-        }
+        self.map(|Parts { body, hooks, .. }| Parts {
+            body,
+            hooks,
+            on_retry,
+        })
     }
 
     /// Uses the breaker, budget and latency estimates of `key`, such as a tenant
@@ -206,10 +247,18 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
 
     /// As [`PolicyBuilder::repeatable`](crate::PolicyBuilder::repeatable), for this
     /// call alone, so that reads and writes can share a policy.
-    pub fn repeatable(mut self, repeatable: bool) -> Self {
-        self.execution.plan().overrides = Some(Overrides::only_repeatable(
-            crate::repeatable::Repeatable::from_bool(repeatable),
-        ));
+    pub fn repeatable(self, repeatable: bool) -> Self {
+        self.with_repeatable(Repeatable::from_bool(repeatable))
+    }
+
+    /// As [`PolicyBuilder::repeatable_if_unsent`](crate::PolicyBuilder::repeatable_if_unsent),
+    /// for this call alone.
+    pub fn repeatable_if_unsent(self) -> Self {
+        self.with_repeatable(Repeatable::IfUnsent)
+    }
+
+    fn with_repeatable(mut self, repeatable: Repeatable) -> Self {
+        self.execution.plan().overrides = Some(Overrides::only_repeatable(repeatable));
         self
     }
 
@@ -219,12 +268,12 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         Reported { run: self }
     }
 
-    fn with_judge<C2>(self, judge: C2) -> Run<'p, F, Fut, T, E, B, A, L, C2, R> {
+    fn with_classify<C2>(self, classify: C2) -> Run<'p, F, Fut, T, E, B, A, L, C2, R> {
         self.with_hooks(|old| Hooks {
             before: old.before,
             admit: old.admit,
             claims: old.claims,
-            judge,
+            classify,
         })
     }
 
@@ -233,13 +282,31 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         self,
         change: impl FnOnce(Hooks<B, A, L, C>) -> Hooks<B2, A2, L2, C2>,
     ) -> Run<'p, F, Fut, T, E, B2, A2, L2, C2, R> {
-        let change = |old: Recipe<F, _, R>| Recipe {
+        self.map(|old| Parts {
             body: old.body,
             hooks: change(old.hooks),
             on_retry: old.on_retry,
-        };
+        })
+    }
+
+    pub(super) fn map_body<F2>(
+        self,
+        change: impl FnOnce(F) -> F2,
+    ) -> Run<'p, F2, Fut, T, E, B, A, L, C, R> {
+        self.map(|old| Parts {
+            body: change(old.body),
+            hooks: old.hooks,
+            on_retry: old.on_retry,
+        })
+    }
+
+    #[inline]
+    fn map<F2, B2, A2, L2: Claims, C2, R2>(
+        self,
+        change: impl FnOnce(Parts<F, Hooks<B, A, L, C>, R>) -> Parts<F2, Hooks<B2, A2, L2, C2>, R2>,
+    ) -> Run<'p, F2, Fut, T, E, B2, A2, L2, C2, R2> {
         Run {
-            execution: self.execution.map(change),
+            execution: self.execution.map(|parts| parts.take().map(change)),
         }
     }
 }
@@ -251,7 +318,7 @@ where
     Fut: Future<Output = Result<T, E>>,
     B: Slot<'p, E>,
     A: Slot<'p, E>,
-    C: Judge<T, E>,
+    C: ClassifySlot<T, E>,
     R: OnRetry<E>,
 {
     type Output = Result<T, Failure<E>>;
@@ -271,10 +338,10 @@ impl<F, Fut, T, E, B, A, L: Claims, C, R> fmt::Debug for Run<'_, F, Fut, T, E, B
 pin_project! {
     /// The future of [`Run::report`].
     #[derive(Debug)]
-    #[must_use = "futures do nothing unless awaited"]
+    #[must_use = "a call does nothing until it is awaited, or made with `call`"]
     pub struct Reported<Run> {
         #[pin]
-        run: Run,
+        pub(super) run: Run,
     }
 }
 
@@ -285,7 +352,7 @@ where
     Fut: Future<Output = Result<T, E>>,
     B: Slot<'p, E>,
     A: Slot<'p, E>,
-    C: Judge<T, E>,
+    C: ClassifySlot<T, E>,
     R: OnRetry<E>,
 {
     type Output = Result<Report<T>, Failure<E>>;

@@ -11,16 +11,16 @@ pub type Text<E> = fn(&E, &mut fmt::Formatter<'_>) -> fmt::Result;
 
 /// The result of an attempt, with its verdict.
 pub struct Outcome<T, E> {
-    pub(super) verdict: Verdict,
-    pub(super) result: Result<T, Fault<E>>,
-    pub(super) text: Option<Text<E>>,
+    pub(crate) verdict: Verdict,
+    pub(crate) result: Result<T, Fault<E>>,
+    pub(crate) text: Option<Text<E>>,
 }
 
 impl<T, E> Outcome<T, E> {
     /// The attempt's own result. `refusal` finds the library's refusal in an
     /// error; it is asked first, so that no classifier can overrule it.
     #[inline]
-    pub fn judged(
+    pub fn new(
         result: Result<T, E>,
         refusal: impl FnOnce(&E) -> Option<Verdict>,
         classify: impl FnOnce(&Result<T, E>) -> Verdict,
@@ -42,7 +42,7 @@ impl<T, E> Outcome<T, E> {
         E: Classify,
     {
         let classify = |result: &Result<T, E>| result.as_ref().map_or_else(E::verdict, ok);
-        Self::judged(result, E::__refusal, classify, Some(E::__text))
+        Self::new(result, E::__refusal, classify, Some(E::__text))
     }
 
     /// An error that came before any work was handed to the dependency.

@@ -9,12 +9,14 @@ use std::time::Duration;
 
 use pin_project_lite::pin_project;
 
-use super::course::Course;
+use super::driver::Cancel;
+use super::fast_path::Progress;
 use super::rare::Rare;
-use super::results::{Attempts, Call};
-use super::{Outcome, Overlap};
+use super::results::{Attempts, TypedCall};
 use crate::Failure;
+use crate::attempt::Outcome;
 use crate::failure::Summary;
+use crate::machine::BodyKind;
 use crate::policy::Plan;
 use crate::time::Timer;
 
@@ -41,13 +43,21 @@ pin_project! {
     /// A call: the attempts of `operation`, under a plan.
     #[must_use = "futures do nothing unless awaited"]
     pub struct Execution<'p, O, Fut, T, E> {
-        // Before `call`, so that they are gone, and their permits back, by the time
-        // it reports that it was dropped.
         #[pin]
         futures: Futures<O, Fut>,
-        call: Call<'p, T, E>,
+        call: TypedCall<'p, T, E>,
         #[pin]
         timer: Timer,
+    }
+
+    impl<O, Fut, T, E> PinnedDrop for Execution<'_, O, Fut, T, E> {
+        #[inline]
+        fn drop(this: Pin<&mut Self>) {
+            if this.call.progress.is_under_way() {
+                let this = this.project();
+                this.call.progress.abandon(this.futures);
+            }
+        }
     }
 }
 
@@ -60,48 +70,52 @@ pin_project! {
     }
 }
 
-/// A list and not a `Vec`, which is three times the code.
+/// A tree, searched by the bits of a hedge's slot. A `Vec` is three times the code.
 type Hedges<Fut> = Option<Pin<Box<Hedge<Fut>>>>;
 
 pin_project! {
     struct Hedge<Fut> {
         #[pin]
         future: Option<Fut>,
-        later: Hedges<Fut>,
+        even: Hedges<Fut>,
+        odd: Hedges<Fut>,
     }
 }
 
 impl<'p, O, Fut, T, E> Execution<'p, O, Fut, T, E> {
     /// A call that starts when it is first polled.
     #[inline]
-    pub fn new(plan: Plan<'p>, overlap: Overlap, operation: O) -> Self {
+    pub fn new(plan: Plan<'p>, body: BodyKind, has_fallback: bool, operation: O) -> Self {
         Self {
             futures: Futures {
                 first: None,
                 hedges: Rare::NONE,
                 operation,
             },
-            call: Call::new(Course::new(plan, overlap)),
-            timer: Timer::new(),
+            call: TypedCall::new(Progress::new(plan, body, has_fallback)),
+            timer: Timer::Unset,
         }
     }
 
-    /// Replaces the operation of a call that has not started.
+    /// A call that has not started, with the plan of this one and another operation.
     #[inline]
-    pub(super) fn map<O2, Fut2>(self, map: impl FnOnce(O) -> O2) -> Execution<'p, O2, Fut2, T, E> {
-        Execution {
-            futures: Futures {
-                first: None,
-                hedges: Rare::NONE,
-                operation: map(self.futures.operation),
-            },
-            call: self.call,
-            timer: self.timer,
-        }
+    pub(super) fn map<O2, Fut2>(
+        mut self,
+        map: impl FnOnce(&mut O) -> O2,
+    ) -> Execution<'p, O2, Fut2, T, E> {
+        let setup = &mut self.call.progress.setup;
+        let blank = Plan::new(setup.plan.policy);
+        let plan = std::mem::replace(&mut setup.plan, blank);
+        Execution::new(
+            plan,
+            setup.body,
+            setup.has_fallback,
+            map(&mut self.futures.operation),
+        )
     }
 
     pub(super) fn plan(&mut self) -> &mut Plan<'p> {
-        &mut self.call.course.plan
+        &mut self.call.progress.setup.plan
     }
 }
 
@@ -160,16 +174,18 @@ where
         polled
     }
 
+    fn retrying(self: Pin<&mut Self>, error: Option<&E>, delay: Duration) {
+        self.project().operation.retrying(error, delay);
+    }
+}
+
+impl<O, Fut> Cancel for Futures<O, Fut> {
     fn cancel(self: Pin<&mut Self>, slot: usize) {
         let mut this = self.project();
         match slot {
             0 => this.first.set(None),
             _ => hedge(&mut this.hedges.0, slot).set(None),
         }
-    }
-
-    fn retrying(self: Pin<&mut Self>, error: Option<&E>, delay: Duration) {
-        self.project().operation.retrying(error, delay);
     }
 }
 
@@ -187,13 +203,15 @@ fn hedge<Fut>(hedges: &mut Hedges<Fut>, number: usize) -> Pin<&mut Option<Fut>> 
     let Some(next) = hedges else {
         *hedges = Some(Box::pin(Hedge {
             future: None,
-            later: None,
+            even: None,
+            odd: None,
         }));
         return hedge(hedges, number);
     };
     let next = next.as_mut().project();
     match number {
         1 => next.future,
-        _ => hedge(next.later, number - 1),
+        _ if number & 1 == 0 => hedge(next.even, number / 2),
+        _ => hedge(next.odd, number / 2),
     }
 }

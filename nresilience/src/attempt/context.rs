@@ -1,0 +1,255 @@
+//! What code knows without being told: its criticality, its deadline, and the
+//! attempts that it runs in.
+//!
+//! They are thread-locals, set for the length of each poll and restored after,
+//! which is how a task-local works. tokio's would need a second copy of its value
+//! in every future, and a `RefCell` check on every call.
+
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use super::SharedFootprint;
+use crate::control::timeout::{CallTime, Step};
+use crate::elapsed::Elapsed;
+use crate::machine::RunningAttempt;
+use crate::sandbox::FaultRule;
+use crate::time::Stopwatch;
+use crate::timestamp::Timestamp;
+use crate::{Criticality, Verdict};
+
+/// An attempt, with what the code inside it needs to know of its call.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Frame {
+    pub(crate) watch: Stopwatch,
+    pub(crate) attempt: RunningAttempt,
+    pub(crate) time: CallTime,
+    pub(crate) previous: Option<Verdict>,
+    /// The id of the breaker whose probe it is, or zero.
+    pub(crate) probe_of: usize,
+    pub(crate) faults: FaultRule,
+    pub(crate) has_fallback: bool,
+    /// Whether it is being dropped for a timeout, whose allowance is in `time`.
+    pub(crate) timed_out: bool,
+}
+
+/// An attempt that the code runs in.
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub(super) frame: Frame,
+    /// If there is one, it holds the attempt's footprint in place of the frame.
+    pub(super) shared: Option<Arc<SharedFootprint>>,
+}
+
+#[derive(Debug)]
+pub(super) enum Enclosing {
+    /// It is being polled, further up this thread's stack.
+    Here(Entry),
+    /// It spawned this task.
+    Inherited(Arc<Entry>),
+}
+
+/// What scopes set.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Ambient {
+    pub(super) criticality: Criticality,
+    /// The nearest deadline of a scope.
+    pub(super) deadline: Timestamp,
+    /// The nearest end of an attempt in another task, and the allowance of its call.
+    pub(super) attempt: (Timestamp, Elapsed),
+}
+
+/// What every call touches. It has no destructor, so it is the cheaper to reach.
+pub(super) struct Context {
+    pub(super) ambient: Cell<Ambient>,
+    pub(super) innermost: Cell<Option<Frame>>,
+    /// Whether `Nested` may hold anything.
+    is_nested: Cell<bool>,
+}
+
+pub(super) struct Nested {
+    /// From the outermost, without the innermost.
+    pub(super) enclosing: Vec<Enclosing>,
+    /// That of the innermost.
+    pub(super) shared: Option<Arc<SharedFootprint>>,
+}
+
+thread_local! {
+    static CONTEXT: Context = const {
+        Context {
+            ambient: Cell::new(Ambient::NONE),
+            innermost: Cell::new(None),
+            is_nested: Cell::new(false),
+        }
+    };
+    static NESTED: RefCell<Nested> = const { RefCell::new(Nested::EMPTY) };
+}
+
+impl Ambient {
+    pub(super) const NONE: Self = Self {
+        criticality: Criticality::Critical,
+        deadline: Timestamp::NEVER,
+        attempt: (Timestamp::NEVER, Elapsed::NEVER),
+    };
+}
+
+impl Nested {
+    const EMPTY: Self = Self {
+        enclosing: Vec::new(),
+        shared: None,
+    };
+}
+
+impl Enclosing {
+    pub(super) fn entry(&self) -> &Entry {
+        match self {
+            Self::Here(entry) => entry,
+            Self::Inherited(entry) => entry,
+        }
+    }
+}
+
+/// Not `CONTEXT.with`, which the compiler often fails to inline.
+#[inline]
+pub(super) fn with<R>(action: impl FnOnce(&Context) -> R) -> R {
+    match CONTEXT.try_with(action) {
+        Ok(result) => result,
+        Err(_) => unreachable!("a thread-local without a destructor is never destroyed"),
+    }
+}
+
+/// No code of the user's runs in `action`. While a thread exits, attempts see none around them.
+pub(super) fn with_nested<R>(action: impl FnOnce(&mut Nested) -> R) -> R {
+    let mut nested = NESTED
+        .try_with(|held| held.replace(Nested::EMPTY))
+        .unwrap_or(Nested::EMPTY);
+    let result = action(&mut nested);
+    with(|context| {
+        context
+            .is_nested
+            .set(!nested.enclosing.is_empty() || nested.shared.is_some())
+    });
+    let _ = NESTED.try_with(|held| held.replace(nested));
+    result
+}
+
+#[inline]
+pub(super) fn is_nested() -> bool {
+    with(|context| context.is_nested.get())
+}
+
+#[inline]
+pub(super) fn innermost() -> Option<Frame> {
+    with(|context| context.innermost.get())
+}
+
+#[inline(always)]
+pub(super) fn set_innermost(frame: Option<Frame>) {
+    with(|context| context.innermost.set(frame));
+}
+
+#[inline]
+pub(super) fn is_in_attempt() -> bool {
+    innermost().is_some()
+}
+
+/// When a wait for permits must end. A body that waits by itself has until its own end.
+pub(crate) fn queue_deadline() -> Timestamp {
+    innermost().map_or(Timestamp::NEVER, |frame| match frame.attempt.time.step {
+        Step::Queue => (frame.watch).timestamp(frame.attempt.time.queue_end(frame.time)),
+        _ => frame.end(),
+    })
+}
+
+/// Whether [`queue_deadline`] would be the same for a later attempt.
+pub(crate) fn is_last_chance() -> bool {
+    let is_queued = |frame: &Frame| frame.attempt.time.step == Step::Queue;
+    (innermost().filter(is_queued)).is_some_and(|frame| frame.time.deadline != Elapsed::NEVER)
+}
+
+/// When the innermost call must end.
+pub(crate) fn call_deadline() -> Timestamp {
+    innermost().map_or(Timestamp::NEVER, |frame| {
+        frame.watch.timestamp(frame.time.deadline)
+    })
+}
+
+impl Frame {
+    pub(super) fn end(&self) -> Timestamp {
+        self.watch.timestamp(self.attempt.time.end(self.time))
+    }
+}
+
+/// An attempt is the innermost until this is left or dropped.
+pub(crate) struct Entered {
+    has_outer: bool,
+}
+
+impl Entered {
+    #[inline(always)]
+    pub(crate) fn new(frame: Frame) -> Self {
+        let has_outer = is_in_attempt();
+        if has_outer {
+            push_innermost();
+        }
+        set_innermost(Some(frame));
+        Self { has_outer }
+    }
+
+    pub(crate) fn share(&self, shared: &Arc<SharedFootprint>) {
+        with_nested(|nested| nested.shared = Some(shared.clone()));
+    }
+
+    /// Whether no attempt is around it, and it has spawned no task.
+    #[inline]
+    pub(crate) fn is_alone(&self) -> bool {
+        !is_nested()
+    }
+
+    /// Leaves an attempt that [is alone](Self::is_alone), and forgets how far it had come.
+    #[inline(always)]
+    pub(crate) fn forget(self) {
+        let _ = ManuallyDrop::new(self);
+        set_innermost(None);
+    }
+
+    /// Gives the attempt as it now stands, and the footprint that it shares with other tasks.
+    #[inline(always)]
+    pub(crate) fn leave(self) -> (Option<Frame>, Option<Arc<SharedFootprint>>) {
+        (innermost(), ManuallyDrop::new(self).restore())
+    }
+
+    #[inline(always)]
+    fn restore(&self) -> Option<Arc<SharedFootprint>> {
+        set_innermost(None);
+        is_nested().then(|| pop_innermost(self.has_outer)).flatten()
+    }
+}
+
+impl Drop for Entered {
+    #[cold]
+    #[inline(never)]
+    fn drop(&mut self) {
+        self.restore();
+    }
+}
+
+#[inline(never)]
+fn push_innermost() {
+    with_nested(|nested| {
+        let shared = nested.shared.take();
+        let outer = innermost().map(|frame| Enclosing::Here(Entry { frame, shared }));
+        nested.enclosing.extend(outer);
+    });
+}
+
+#[inline(never)]
+fn pop_innermost(has_outer: bool) -> Option<Arc<SharedFootprint>> {
+    with_nested(|nested| match nested.enclosing.pop_if(|_| has_outer) {
+        Some(Enclosing::Here(outer)) => {
+            set_innermost(Some(outer.frame));
+            std::mem::replace(&mut nested.shared, outer.shared)
+        }
+        _ => nested.shared.take(),
+    })
+}

@@ -1,0 +1,166 @@
+//! The time bounds of a call, and of each step of an attempt.
+
+use std::time::Duration;
+
+use crate::elapsed::Elapsed;
+use crate::error::Cause;
+use crate::settings::Bounds;
+
+/// How long before a deadline a dependency may give up on it, to leave time for its answer.
+const LONGEST_RESERVE: Duration = Duration::from_secs(1);
+
+/// The time that a call has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CallTime {
+    pub(crate) deadline: Elapsed,
+    /// The attempt timeout, or the deadline if there is none.
+    pub(crate) allowance: Elapsed,
+    pub(crate) source: Source,
+    /// Whether the attempt timeout is there only to make room for a retry.
+    timeout_gives_way: bool,
+}
+
+/// Where a call's deadline came from. Of equal deadlines the first counts, because an
+/// attempt that obeys a scope has the same end as the scope.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Source {
+    Policy,
+    /// A `Deadline` of the caller's.
+    Scope,
+    Drain,
+    EnclosingAttempt,
+}
+
+impl CallTime {
+    pub(crate) const UNBOUNDED: Self = Self {
+        deadline: Elapsed::NEVER,
+        allowance: Elapsed::NEVER,
+        source: Source::Policy,
+        timeout_gives_way: false,
+    };
+
+    /// The policy's bounds, under the deadline that is `imposed` if that is nearer.
+    #[inline]
+    pub(crate) fn new(bounds: Bounds, imposed: (Elapsed, Source)) -> Self {
+        let (deadline, source) = match imposed.0 < bounds.deadline {
+            true => imposed,
+            false => (bounds.deadline, Source::Policy),
+        };
+        let allowance = match bounds.attempt_timeout {
+            Elapsed::NEVER => deadline,
+            timeout => timeout,
+        };
+        let timeout_gives_way = bounds.timeout_is_preset && deadline != Elapsed::NEVER;
+        Self {
+            deadline,
+            allowance,
+            source,
+            timeout_gives_way,
+        }
+    }
+
+    /// Whether it is the caller, or a shutdown, that cannot wait beyond the deadline.
+    pub(crate) fn is_imposed(self) -> bool {
+        matches!(self.source, Source::Scope | Source::Drain)
+    }
+
+    pub(crate) fn deadline_cause(self) -> Cause {
+        match self.source {
+            Source::Policy => Cause::Deadline(self.deadline.since(Elapsed::START)),
+            Source::EnclosingAttempt | Source::Scope => Cause::InheritedDeadline,
+            Source::Drain => Cause::GraceOver,
+        }
+    }
+}
+
+/// The steps of an attempt, in order. One without hooks or limiters has only its body.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Step {
+    BeforeAttempt,
+    Admit,
+    Queue,
+    Body,
+}
+
+/// The step that an attempt has reached, and the time that it has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AttemptTime {
+    /// When the step began, to within the time of steps that were not timed.
+    pub(crate) began: Elapsed,
+    timeout_at: Elapsed,
+    pub(crate) step: Step,
+    /// Whether its steps may take time, because it has suspended or its call blocks.
+    pub(crate) timed: bool,
+    /// Whether only the deadline bounds its body.
+    whole_deadline: bool,
+}
+
+impl AttemptTime {
+    #[inline]
+    pub(crate) const fn new(call: CallTime, now: Elapsed) -> Self {
+        Self {
+            began: now,
+            timeout_at: now.then(call.allowance),
+            step: Step::Body,
+            timed: false,
+            whole_deadline: false,
+        }
+    }
+
+    /// No retry would follow a timeout, so one that nobody wrote is lifted.
+    #[inline]
+    pub(crate) fn make_final(&mut self, call: CallTime) {
+        self.whole_deadline = call.timeout_gives_way;
+    }
+
+    /// When the attempt is cut.
+    #[inline]
+    pub(crate) fn end(&self, call: CallTime) -> Elapsed {
+        match self.step {
+            Step::Body if self.whole_deadline => call.deadline,
+            Step::BeforeAttempt => call.deadline,
+            // One that comes later may not wait its turn, but may still need a round trip to ask.
+            Step::Queue if self.began < self.queue_end(call) => self.queue_end(call),
+            Step::Admit | Step::Queue | Step::Body => call.deadline.min(self.timeout_at),
+        }
+    }
+
+    pub(crate) fn ends_at_deadline(&self, call: CallTime) -> bool {
+        self.end(call) == call.deadline
+    }
+
+    /// Whether a dependency that was told this attempt's time may be giving up on it.
+    pub(crate) fn is_near_deadline(&self, call: CallTime, now: Elapsed) -> bool {
+        self.ends_at_deadline(call) && call.deadline.since(now) <= LONGEST_RESERVE
+    }
+
+    /// What the attempt fails with when it is cut.
+    pub(crate) fn cause(&self, call: CallTime) -> Cause {
+        match self.step {
+            Step::Queue => Cause::Refused("the queue of a limiter".into()),
+            _ if self.ends_at_deadline(call) => call.deadline_cause(),
+            _ => Cause::AttemptTimeout(call.allowance.since(Elapsed::START)),
+        }
+    }
+
+    /// When a wait for permits ends: early enough to leave the body its time.
+    pub(crate) fn queue_end(&self, call: CallTime) -> Elapsed {
+        let reserve = call.allowance.since(Elapsed::START);
+        let before = |deadline: Duration| Elapsed::at(deadline - reserve.min(deadline / 2));
+        call.deadline.duration().map_or(self.timeout_at, before)
+    }
+
+    /// Goes on to `next`, and gives the time of the step that it leaves. If that
+    /// step has used up the attempt's time, it stays there until it is cut.
+    pub(crate) fn advance(&mut self, next: Step, call: CallTime, now: Elapsed) -> Option<Duration> {
+        let took = now.since(self.began);
+        let timeout_at = match self.step {
+            Step::BeforeAttempt | Step::Queue => self.timeout_at.plus(took),
+            Step::Admit | Step::Body => self.timeout_at,
+        };
+        (now < timeout_at.min(call.deadline)).then(|| {
+            (self.step, self.began, self.timeout_at) = (next, now, timeout_at);
+            took
+        })
+    }
+}

@@ -1,0 +1,298 @@
+//! The loop of a call whose first attempt did not simply succeed.
+
+use std::fmt::Display;
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::sync::futures::Notified;
+
+use super::fast_path::{Progress, Stage};
+use super::setup::{Around, Setup};
+use crate::attempt::{Entered, SharedFootprint, nesting};
+use crate::elapsed::Elapsed;
+use crate::failure::Summary;
+use crate::machine::{Action, AttemptResult, Call, Input};
+use crate::time::{self, Timer};
+use crate::{Error, drain};
+
+/// How many whole turns of its task an overdue attempt may use up before it is cut.
+/// It may be reading an answer that came in time, but it may also never run dry.
+const LATE_TURNS: u8 = 8;
+
+/// The futures and the results of a call, without their types.
+pub(super) trait Slots {
+    /// Polls the attempt in `slot`, starting it if it is new. A result of its own becomes the latest.
+    fn poll(&mut self, slot: usize, cx: &mut Context<'_>) -> Poll<AttemptResult>;
+    /// Drops the attempt in `slot`.
+    fn cancel(&mut self, slot: usize);
+    /// Drops the latest result, or puts it, which may be none, in place of the one that is kept.
+    fn keep_latest(&mut self, keep: bool);
+    fn kept_is_err(&self) -> bool;
+    fn latest_text(&self) -> Option<&dyn Display>;
+    fn kept_text(&self) -> Option<&dyn Display>;
+    /// Calls `on_retry` with the result that is kept.
+    fn retrying(&mut self, delay: Duration);
+}
+
+/// The futures of a call, as far as dropping it needs them.
+pub(super) trait Cancel {
+    /// Drops the attempt in `slot`.
+    fn cancel(self: Pin<&mut Self>, slot: usize);
+}
+
+pub(super) struct DriverState {
+    call: Call,
+    shared: Option<Arc<SharedFootprint>>,
+    next_drain: Option<Pin<Box<Notified<'static>>>>,
+    /// Whether the runtime has had a turn since the call began or last failed.
+    yielded: bool,
+    late_turns: u8,
+}
+
+impl DriverState {
+    pub(super) fn new(call: Call, shared: Option<Arc<SharedFootprint>>) -> Self {
+        let yielded = call.first.is_some_and(|first| first.time.timed);
+        Self {
+            call,
+            shared,
+            next_drain: None,
+            yielded,
+            late_turns: 0,
+        }
+    }
+
+    /// The machine, with the latest footprints of its attempts, and its surroundings.
+    fn synchronise<'a>(
+        &'a mut self,
+        setup: &'a Setup<'a>,
+        slots: Option<&'a dyn Slots>,
+    ) -> (&'a mut Call, Around<'a>) {
+        let (call, shared) = (&mut self.call, self.shared.as_deref());
+        for slot in call.slots() {
+            if let (Some(attempt), Some(shared)) = (call.slot(slot), shared) {
+                attempt.inner = shared.of(attempt.number);
+            }
+        }
+        (call, setup.around(shared, slots))
+    }
+
+    /// Polls or drops an attempt in its context. So the calls and permits in it learn of
+    /// a `timeout`, and can say what they had done.
+    fn inside<R>(
+        &mut self,
+        setup: &Setup<'_>,
+        slot: usize,
+        timeout: Option<Elapsed>,
+        action: impl FnOnce() -> R,
+    ) -> Option<R> {
+        let Self { call, shared, .. } = self;
+        let mut frame = setup.frame((*call.slot(slot))?, call.time, call.previous);
+        if let Some(allowance) = timeout {
+            (frame.timed_out, frame.time.allowance) = (true, allowance);
+        }
+        let entered = Entered::new(frame);
+        shared.iter().for_each(|shared| entered.share(shared));
+        let result = action();
+        let (left, now_shared) = entered.leave();
+        (*call.slot(slot), *shared) = (Some(left.unwrap_or(frame).attempt), now_shared);
+        Some(result)
+    }
+}
+
+struct Driver<'a, 'p> {
+    setup: &'a Setup<'p>,
+    state: &'a mut DriverState,
+    slots: &'a mut dyn Slots,
+}
+
+impl Progress<'_> {
+    /// Ready with the summary, and the library's error if that is the result.
+    /// `first` is what the first attempt has just given.
+    pub(super) fn drive(
+        &mut self,
+        first: Option<AttemptResult>,
+        slots: &mut dyn Slots,
+        timer: Pin<&mut Timer>,
+        cx: &mut Context<'_>,
+    ) -> Poll<(Summary, Option<Error>)> {
+        let (setup, Stage::Driven(state)) = (&self.setup, &mut self.stage) else {
+            panic!("a call was polled after it had finished");
+        };
+        let mut driver = Driver {
+            setup,
+            state,
+            slots,
+        };
+        if let Some(result) = first {
+            driver.receive(0, result);
+        }
+        let polled = driver.poll(timer, cx);
+        state.yielded = true;
+        match polled {
+            Poll::Ready(_) => self.stage = Stage::Done,
+            Poll::Pending => setup.suspend(),
+        }
+        polled
+    }
+
+    /// Drops the attempts of a call that is under way, each in its own context, and ends it.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn abandon(&mut self, mut futures: Pin<&mut dyn Cancel>) {
+        let alone = self.call();
+        let state = match mem::replace(&mut self.stage, Stage::Done) {
+            Stage::Driven(state) => *state,
+            _ => DriverState::new(alone, None),
+        };
+        let Abandoned(setup, state) = &mut Abandoned(&self.setup, state);
+        for slot in state.call.slots() {
+            state.inside(setup, slot, None, || futures.as_mut().cancel(slot));
+        }
+    }
+}
+
+/// Tells the machine of a drop, even if dropping an attempt panics.
+struct Abandoned<'a>(&'a Setup<'a>, DriverState);
+
+impl Drop for Abandoned<'_> {
+    fn drop(&mut self) {
+        let (call, around) = self.1.synchronise(self.0, None);
+        call.handle_drop(nesting::timeout(), &around.at(self.0.watch.now()));
+    }
+}
+
+impl Driver<'_, '_> {
+    fn poll(
+        &mut self,
+        mut timer: Pin<&mut Timer>,
+        cx: &mut Context<'_>,
+    ) -> Poll<(Summary, Option<Error>)> {
+        let had_turn = time::has_turn_left();
+        self.poll_attempts(cx);
+        loop {
+            let until = match self.tell(Elapsed::START, Call::next_action) {
+                Action::Finish(summary, error) => return Poll::Ready((summary, error)),
+                Action::Start(slot) => {
+                    self.prepare(slot);
+                    self.poll_attempts(cx);
+                    continue;
+                }
+                Action::Cancel(slot, allowance) => {
+                    (self.state).inside(self.setup, slot, allowance, || self.slots.cancel(slot));
+                    let keep = self.tell(Elapsed::START, |call, input| {
+                        call.handle_cancelled(slot, input)
+                    });
+                    self.slots.keep_latest(keep);
+                    continue;
+                }
+                Action::Retry(delay) => {
+                    self.state.yielded = false;
+                    self.state.next_drain = Some(Box::pin(drain::next_drain()));
+                    self.slots.retrying(delay);
+                    continue;
+                }
+                Action::Run(until) => {
+                    ready!(timer.as_mut().poll_until(self.setup.watch, until, cx));
+                    ready!(self.poll_fair_turn(had_turn, cx));
+                    until
+                }
+                Action::Backoff(_) if self.poll_drain(cx).is_ready() => continue,
+                Action::Backoff(until) | Action::Pause(until) => {
+                    ready!(self.poll_delay(until, timer.as_mut(), cx))
+                }
+            };
+            timer.set(Timer::Unset);
+            self.tell(until, Call::handle_timeout);
+        }
+    }
+
+    /// Gives the machine the time, which is not before `earliest`.
+    fn tell<R>(&mut self, earliest: Elapsed, action: impl FnOnce(&mut Call, &Input<'_>) -> R) -> R {
+        let (call, around) = self.state.synchronise(self.setup, Some(self.slots));
+        action(call, &around.at(self.setup.watch.now().max(earliest)))
+    }
+
+    fn prepare(&mut self, slot: usize) {
+        let state = &mut *self.state;
+        if slot == 0 {
+            (state.next_drain, state.late_turns) = (None, 0);
+            // Nothing is the latest, so this drops the result that is superseded.
+            self.slots.keep_latest(true);
+            if let Some(shared) = &state.shared {
+                shared.forget_settled(self.setup.plan.retries_nested());
+            }
+        } else if state.shared.is_none() {
+            state.shared = state
+                .call
+                .first
+                .as_ref()
+                .map(SharedFootprint::starting_with);
+        }
+    }
+
+    fn poll_attempts(&mut self, cx: &mut Context<'_>) {
+        for slot in self.state.call.slots() {
+            if self
+                .state
+                .call
+                .slot(slot)
+                .is_none_or(|attempt| attempt.cut.is_some())
+            {
+                continue;
+            }
+            match (self.state).inside(self.setup, slot, None, || self.slots.poll(slot, cx)) {
+                Some(Poll::Ready(result)) => self.receive(slot, result),
+                _ => (self.state.call.slot(slot).iter_mut()).for_each(|it| it.time.timed = true),
+            }
+        }
+    }
+
+    fn receive(&mut self, slot: usize, result: AttemptResult) {
+        let keep = self.tell(Elapsed::START, |call, input| {
+            call.handle_result(slot, result, input)
+        });
+        self.slots.keep_latest(keep);
+    }
+
+    /// Pending if the attempts may have an answer that the runtime did not let them read.
+    fn poll_fair_turn(&mut self, had_turn: bool, cx: &mut Context<'_>) -> Poll<()> {
+        if time::has_turn_left() || self.state.late_turns == LATE_TURNS {
+            return Poll::Ready(());
+        }
+        self.state.late_turns += u8::from(had_turn);
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let next_drain = &mut self.state.next_drain;
+        ready!(
+            next_drain
+                .as_mut()
+                .map_or(Poll::Pending, |it| it.as_mut().poll(cx))
+        );
+        *next_drain = None;
+        Poll::Ready(())
+    }
+
+    /// Serves a delay, and gives the runtime a turn even if it is zero. Gives the time that it waited for.
+    fn poll_delay(
+        &mut self,
+        until: Elapsed,
+        timer: Pin<&mut Timer>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Elapsed> {
+        let serves = !self.setup.plan.sandbox.skips_delays();
+        if serves && until > self.setup.watch.now() {
+            ready!(timer.poll_until(self.setup.watch, until, cx));
+        }
+        if !self.state.yielded {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        Poll::Ready(if serves { until } else { Elapsed::START })
+    }
+}

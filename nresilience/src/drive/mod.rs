@@ -1,0 +1,19 @@
+//! Running calls. Everything here obeys the machine, and holds no rule.
+//!
+//! It has three parts, so that little is compiled more than once. [`Execution`] holds
+//! the futures of the attempts. `results` holds what they give, and knows only the
+//! result's type. The rest is not generic: `fast_path` runs a first attempt for as
+//! long as nothing goes wrong, and `driver` does everything else.
+
+mod blocking;
+mod driver;
+mod fast_path;
+mod future;
+mod rare;
+mod results;
+mod run;
+mod setup;
+
+pub use blocking::{Blocking, block_on};
+pub use future::{Execution, Operation};
+pub use run::{Reported, Run};

@@ -1,0 +1,143 @@
+//! What stays the same throughout a call, and how the machine is told of the program around it.
+
+use std::fmt::Display;
+
+use super::driver::Slots;
+use crate::attempt::{Frame, SharedFootprint, nesting};
+use crate::control::breaker::Caller;
+use crate::control::timeout::CallTime;
+use crate::elapsed::Elapsed;
+use crate::machine::{
+    About, Activity, BodyKind, Footprint, Inherited, Input, RunningAttempt, Surroundings,
+};
+use crate::policy::Plan;
+use crate::time::Stopwatch;
+use crate::{Criticality, EventKind, Verdict, drain, sandbox, telemetry};
+
+pub(super) struct Setup<'p> {
+    pub(super) plan: Plan<'p>,
+    pub(super) watch: Stopwatch,
+    pub(super) body: BodyKind,
+    pub(super) has_fallback: bool,
+}
+
+impl Setup<'_> {
+    #[inline(always)]
+    pub(super) fn frame(
+        &self,
+        attempt: RunningAttempt,
+        time: CallTime,
+        previous: Option<Verdict>,
+    ) -> Frame {
+        let plan = &self.plan;
+        Frame {
+            watch: self.watch,
+            attempt,
+            time,
+            previous,
+            probe_of: if attempt.ticket.is_probe() {
+                plan.breaker_id()
+            } else {
+                0
+            },
+            faults: plan.sandbox.faults_of(|| plan.policy.name()),
+            has_fallback: self.has_fallback,
+            timed_out: false,
+        }
+    }
+
+    pub(super) fn around<'a>(
+        &'a self,
+        shared: Option<&'a SharedFootprint>,
+        slots: Option<&'a dyn Slots>,
+    ) -> Around<'a> {
+        Around {
+            setup: self,
+            shared,
+            slots,
+        }
+    }
+
+    /// The call is about to return `Pending`.
+    #[inline]
+    pub(super) fn suspend(&self) {
+        #[cfg(feature = "redis")]
+        crate::attempt::notice::deliver(|notice| {
+            let error = notice.error.as_ref().map(|error| error as &dyn Display);
+            let (policy, state) = (self.plan.policy, self.plan.state());
+            telemetry::emit_about(Some(&notice.limiter), policy, state, notice.kind, error);
+        });
+    }
+}
+
+pub(super) struct Around<'a> {
+    setup: &'a Setup<'a>,
+    shared: Option<&'a SharedFootprint>,
+    slots: Option<&'a dyn Slots>,
+}
+
+impl Around<'_> {
+    pub(super) fn at(&self, now: Elapsed) -> Input<'_> {
+        let Setup {
+            plan, watch, body, ..
+        } = self.setup;
+        Input {
+            now,
+            timestamp: watch.timestamp(now),
+            plan,
+            body: *body,
+            grace: drain::grace_ends(),
+            around: self,
+        }
+    }
+}
+
+impl Surroundings for Around<'_> {
+    fn random(&self) -> f64 {
+        sandbox::random()
+    }
+
+    fn criticality(&self) -> Criticality {
+        Criticality::current()
+    }
+
+    fn inherited(&self) -> Inherited {
+        let (scope, (attempt, allowance)) = nesting::deadlines();
+        Inherited {
+            scope,
+            attempt,
+            allowance,
+        }
+    }
+
+    fn caller(&self) -> Caller {
+        nesting::caller(self.setup.plan.breaker_id())
+    }
+
+    fn claim(&self, activity: Activity) -> bool {
+        nesting::claim(activity)
+    }
+
+    fn report(&self, ended: Option<Activity>, footprint: Footprint) {
+        nesting::report(ended, footprint);
+    }
+
+    fn spawned(&self) -> Footprint {
+        self.shared.map_or(Footprint::NONE, SharedFootprint::of_all)
+    }
+
+    fn falls_back(&self, library_error: bool) -> bool {
+        self.setup.has_fallback && (library_error || self.slots.is_some_and(Slots::kept_is_err))
+    }
+
+    fn emit(&self, kind: EventKind, about: About<'_>) {
+        let error = match about {
+            About::Nothing => None,
+            About::Library(error) => Some(error as &dyn Display),
+            About::Latest => self.slots.and_then(Slots::latest_text),
+            About::Kept => self.slots.and_then(Slots::kept_text),
+        };
+        let plan = &self.setup.plan;
+        telemetry::emit(plan.policy, plan.state(), kind, error);
+    }
+}

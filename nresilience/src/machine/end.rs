@@ -1,0 +1,260 @@
+//! The end of an attempt, and of the call.
+
+use std::time::Duration;
+
+use super::evidence::Ending;
+use super::{About, Action, Activity, AttemptResult, Call, Cut, Footprint, Input};
+use super::{Retries, RunningAttempt, State};
+use crate::control::breaker::Evidence;
+use crate::control::timeout::{Source, Step};
+use crate::elapsed::Elapsed;
+use crate::error::Cause;
+use crate::failure::Summary;
+use crate::repeatable::Repeatable;
+use crate::{AttemptRecord, Classify, Error, EventKind, StopReason, Verdict, VerdictKind};
+
+impl Call {
+    /// The attempt in `slot` gave a result. Says whether to keep it, in place of any other.
+    pub(crate) fn handle_result(
+        &mut self,
+        slot: usize,
+        result: AttemptResult,
+        input: &Input<'_>,
+    ) -> bool {
+        self.drop_rivals_of_a_writer();
+        let Some(attempt) = self.slot(slot).take_if(|attempt| attempt.cut.is_none()) else {
+            return false;
+        };
+        let verdict = result.verdict;
+        if verdict.is_local() && verdict.kind() == VerdictKind::Transient {
+            // A call inside has run out of time, and so would a retry.
+            self.round.out_of_time |= input.around.inherited().scope <= input.timestamp;
+        }
+        let keep = self.conclude(slot, &attempt, result, Ending::Result(verdict), input);
+        if verdict.is_ok() {
+            input.plan.fund_budget(|| input.timestamp);
+            self.cut_all_but(None, Cut::Lost);
+        }
+        if verdict.is_ok() && slot > 0 {
+            input.plan.hedge_rate(|rate| rate.won());
+            let attempt = attempt.number;
+            input.emit(EventKind::HedgeWon { attempt });
+        }
+        keep
+    }
+
+    /// The attempt in `slot` has been dropped, as an [`Action::Cancel`] asked. Says whether
+    /// the library's error supersedes the result that is kept.
+    pub(crate) fn handle_cancelled(&mut self, slot: usize, input: &Input<'_>) -> bool {
+        let Some(attempt) = self.slot(slot).take() else {
+            return false;
+        };
+        let cause = match attempt.cut {
+            Some(Cut::Timeout) => attempt.time.cause(self.time),
+            Some(Cut::Ceiling) => Cause::Ceiling(input.now.since(attempt.time.began)),
+            Some(Cut::Lost) | None => {
+                self.discard(slot, &attempt, input);
+                return false;
+            }
+        };
+        self.round.out_of_time |= input.now >= self.time.deadline;
+        let ending = Ending::Dropped(self.allowance(&attempt, input));
+        self.conclude(slot, &attempt, AttemptResult::library(cause), ending, input)
+    }
+
+    fn conclude(
+        &mut self,
+        slot: usize,
+        attempt: &RunningAttempt,
+        mut result: AttemptResult,
+        ending: Ending,
+        input: &Input<'_>,
+    ) -> bool {
+        let (verdict, plan) = (result.verdict, input.plan);
+        let record = self.record(slot, attempt, verdict, input.now);
+        self.summary.log.push(record);
+        if verdict.is_ok() && slot == 0 {
+            plan.measure(record.duration, input.timestamp);
+        } else if verdict.is_self_imposed() && slot > 0 {
+            plan.refund();
+        }
+        if let Some(error) = &mut result.error {
+            error.set_evidence(self.evidence(attempt, ending, input.now) != Evidence::Nothing);
+        }
+        let about = result.error.as_ref().map_or(About::Latest, About::Library);
+        self.settle(attempt, ending, Some((record, about)), input);
+
+        let round = &mut self.round;
+        round.hedging_over = true;
+        let pushback = verdict.retry_after().filter(|_| !verdict.is_self_imposed());
+        round.pushback = round.pushback.max(pushback);
+        let keep = (round.kept.as_ref()).is_none_or(|kept| kept.weight() <= result.weight());
+        if keep {
+            round.kept = Some(result);
+        }
+        keep
+    }
+
+    /// Ends a copy that lost its race.
+    fn discard(&mut self, slot: usize, loser: &RunningAttempt, input: &Input<'_>) {
+        self.settle(loser, Ending::Dropped(None), None, input);
+        let mut record = self.record(slot, loser, Verdict::refused(), input.now);
+        record.discarded = true;
+        self.summary.log.push(record);
+        if slot == 0 {
+            // Leaving it out would drag the quantile down. It would have taken longer than
+            // it ran, and taking it at twice that lets a low estimate rise in a few steps.
+            (input.plan).measure(record.duration.saturating_mul(2), input.timestamp);
+        }
+        let attempt = loser.number;
+        input.emit(EventKind::HedgeDiscarded { attempt });
+    }
+
+    fn record(
+        &self,
+        slot: usize,
+        attempt: &RunningAttempt,
+        verdict: Verdict,
+        now: Elapsed,
+    ) -> AttemptRecord {
+        let delay = (slot == 0).then_some(self.history.latest_delay);
+        AttemptRecord::new(
+            attempt.number,
+            verdict,
+            delay,
+            now.since(attempt.time.began),
+        )
+    }
+
+    /// Tells the enclosing attempts, the breaker and the listeners that `attempt` has ended.
+    fn settle(
+        &mut self,
+        attempt: &RunningAttempt,
+        ending: Ending,
+        told: Option<(AttemptRecord, About<'_>)>,
+        input: &Input<'_>,
+    ) {
+        let verdict = told.map_or(Verdict::TRANSIENT, |(record, _)| record.verdict);
+        let trusts_proof = input.plan.repeatable() != Repeatable::Never;
+        let (history, mut footprint) = (&mut self.history, Footprint::NONE);
+        history.inner = history.inner.merge(attempt.inner.at_worst());
+        if attempt.time.step == Step::Body {
+            history.started = true;
+            history.reached |= !verdict.is_self_imposed();
+            if !(trusts_proof && attempt.inner.is_undone_by(verdict)) {
+                (self.summary.may_have_run, footprint.effect) = (true, input.effect());
+            }
+        } else {
+            footprint = Footprint::of_wait(input.now.since(attempt.time.began));
+            history.waited |= footprint != Footprint::NONE;
+        }
+        input.around.report(input.activity(), footprint);
+
+        let evidence = self.evidence(attempt, ending, input.now);
+        let transition = input.plan.record(attempt.ticket, evidence, input.timestamp);
+        let about = told.map_or(About::Nothing, |(_, about)| about);
+        let ended = told.map(|(record, _)| record.event());
+        for kind in ended.into_iter().chain(transition.map(EventKind::from)) {
+            input.around.emit(kind, about);
+        }
+    }
+
+    /// Ends a backoff or a pause. Unless a failure caused it, the enclosing attempts
+    /// were not waiting for a dependency.
+    pub(super) fn end_wait(&mut self, input: &Input<'_>) {
+        let waited = match self.state {
+            State::Backoff { began } => input.now.since(began),
+            State::Pausing { began, until } if until > began => input.now.since(began),
+            State::Running | State::Pausing { .. } => return,
+        };
+        let left = (self.summary.retry_after.as_mut()).filter(|wait| **wait != Duration::MAX);
+        if let Some(left) = left {
+            *left = left.saturating_sub(waited);
+        }
+        if self.verdict().kind() == VerdictKind::Throttled {
+            input.around.report(None, Footprint::of_wait(waited));
+        }
+    }
+
+    pub(super) fn finish(&mut self, input: &Input<'_>) -> Action {
+        self.end_wait(input);
+        let spent = match (self.summary.reason, self.time.source) {
+            (StopReason::Succeeded | StopReason::Permanent, _) => false,
+            // The enclosing attempt would otherwise have dropped the call.
+            (StopReason::DeadlineExceeded, Source::EnclosingAttempt) => self.history.retrying,
+            _ => self.history.reached && input.most_bodies() > 1,
+        };
+        let mut retries = self.history.inner.retries.max(Retries::spent_if(spent));
+        let verdict = self.verdict();
+        match (self.round.kept.as_mut()).and_then(|kept| kept.error.as_mut()) {
+            Some(error) => self.summary.complete(error, input.plan.policy.name()),
+            None if verdict.is_self_imposed() => retries = retries.max(Retries::Refused),
+            None => {}
+        }
+        let awaits_fallback =
+            retries == Retries::Spent && input.around.falls_back(self.library_error().is_some());
+        self.summary.awaits_fallback = awaits_fallback;
+        self.leave(
+            if awaits_fallback {
+                Retries::Left
+            } else {
+                retries
+            },
+            input,
+        );
+        self.emit(self.summary.event(input.now.since(Elapsed::START)), input);
+        let error = self.round.kept.take().and_then(|kept| kept.error);
+        Action::Finish(
+            std::mem::replace(&mut self.summary, Summary::after(0)),
+            error,
+        )
+    }
+
+    /// The call is dropped, as its attempts have been. `allowance` is that of an
+    /// enclosing call whose timeout is dropping it.
+    pub(crate) fn handle_drop(&mut self, allowance: Option<Elapsed>, input: &Input<'_>) {
+        for slot in self.slots() {
+            if let Some(attempt) = self.slot(slot).take() {
+                self.settle(&attempt, Ending::Dropped(allowance), None, input);
+            }
+        }
+        self.end_wait(input);
+        self.call_off_retry(input);
+        // A call that is only waiting for its first retry has not retried. That is how
+        // an enclosing attempt finds it when the two have the same timeout.
+        let retries = Retries::spent_if(self.history.retrying);
+        self.leave(self.history.inner.retries.max(retries), input);
+        input.emit(EventKind::Dropped {
+            attempt_count: self.summary.attempt_count,
+            duration: input.now.since(Elapsed::START),
+        });
+    }
+
+    fn leave(&self, retries: Retries, input: &Input<'_>) {
+        let ended = self.history.retrying.then_some(Activity::Retrying);
+        (input.around).report(ended, Footprint::of(self.history.inner.effect, retries));
+    }
+}
+
+impl AttemptResult {
+    pub(super) fn library(cause: Cause) -> Self {
+        let error = Error::new(cause);
+        let (verdict, error) = (error.verdict(), Some(error));
+        Self { verdict, error }
+    }
+
+    /// Of the copies in a race, the call keeps the result that says most: a success, then
+    /// a permanent error, an error of the caller's own, a timeout, and last a refusal.
+    fn weight(&self) -> [bool; 4] {
+        let (is, refused) = (
+            |kind| self.verdict.kind() == kind,
+            self.verdict.is_self_imposed(),
+        );
+        [
+            is(VerdictKind::Ok),
+            is(VerdictKind::Permanent),
+            !refused,
+            self.error.is_none(),
+        ]
+    }
+}

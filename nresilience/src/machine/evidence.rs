@@ -1,0 +1,59 @@
+//! The one rule of blame: what an attempt shows of its dependency.
+
+use super::{Call, Cut, Input, RunningAttempt};
+use crate::control::breaker::Evidence;
+use crate::control::timeout::{Source, Step};
+use crate::elapsed::Elapsed;
+use crate::{Verdict, VerdictKind};
+
+/// How an attempt ended.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Ending {
+    Result(Verdict),
+    /// It was dropped. If that was for a timeout which can be a dependency's fault,
+    /// this is the allowance of the call whose timeout it was.
+    Dropped(Option<Elapsed>),
+}
+
+impl Call {
+    pub(super) fn evidence(
+        &self,
+        attempt: &RunningAttempt,
+        ending: Ending,
+        now: Elapsed,
+    ) -> Evidence {
+        let had = now
+            .since(attempt.time.began)
+            .saturating_sub(attempt.inner.waited());
+        // A dependency that was told the caller's deadline reports it just before our timer would.
+        let hurried = self.time.is_imposed() && attempt.time.is_near_deadline(self.time, now);
+        match ending {
+            _ if attempt.time.step != Step::Body => Evidence::Nothing,
+            Ending::Result(verdict) => match verdict.kind() {
+                _ if verdict.is_local() || (verdict.is_out_of_time() && hurried) => {
+                    Evidence::Nothing
+                }
+                _ if verdict.is_final_failure() => Evidence::Failed(had),
+                VerdictKind::Ok | VerdictKind::Permanent => Evidence::Answered(had),
+                VerdictKind::Transient => Evidence::Failed(had),
+                VerdictKind::Throttled => Evidence::Nothing,
+            },
+            Ending::Dropped(Some(of)) if had > of.since(Elapsed::START) / 2 => {
+                Evidence::Failed(had)
+            }
+            Ending::Dropped(_) => Evidence::Nothing,
+        }
+    }
+
+    /// What goes in [`Ending::Dropped`] for an attempt that this call cuts, and for those
+    /// inside it. One impatient caller must not open the breaker for everyone.
+    pub(super) fn allowance(&self, attempt: &RunningAttempt, input: &Input<'_>) -> Option<Elapsed> {
+        match self.time.source {
+            _ if attempt.cut != Some(Cut::Timeout) => None,
+            _ if !attempt.time.ends_at_deadline(self.time) => Some(self.time.allowance),
+            Source::Policy => Some(self.time.allowance.min(self.time.deadline)),
+            Source::EnclosingAttempt => Some(input.around.inherited().allowance),
+            Source::Scope | Source::Drain => None,
+        }
+    }
+}

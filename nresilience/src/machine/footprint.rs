@@ -1,0 +1,158 @@
+//! The one rule of repeating: what work leaves behind, and what that forbids.
+
+use std::time::Duration;
+
+use crate::{Safeguard, Verdict};
+
+/// What may have been done to a dependency.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Effect {
+    None,
+    /// Work that may be done again.
+    Repeatable,
+    /// Work that only `retry_nested` repeats.
+    Once,
+    /// Work that nothing repeats.
+    Committed,
+}
+
+/// How calls have failed.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Retries {
+    Left,
+    /// One gave up with a refusal of its caller's own type, which cannot be told
+    /// from a refusal of the body around it.
+    Refused,
+    /// One reached its dependency, and its retries were used up or denied.
+    Spent,
+}
+
+impl Retries {
+    pub(crate) fn spent_if(spent: bool) -> Self {
+        if spent { Self::Spent } else { Self::Left }
+    }
+}
+
+/// What only one attempt of a call may have going on inside it.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Activity {
+    Writing,
+    #[allow(dead_code, reason = "only a database commits")]
+    Committing,
+    Retrying,
+}
+
+/// What the calls inside an attempt have done. Merging does not depend on order.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) struct Footprint {
+    pub(crate) effect: Effect,
+    pub(crate) retries: Retries,
+    /// The milliseconds spent in this process, and not on a dependency.
+    waited: u32,
+    /// How many of each [`Activity`] are going on. A count that saturates stays so.
+    active: [u16; 3],
+}
+
+impl Default for Footprint {
+    fn default() -> Self {
+        Self::NONE
+    }
+}
+
+impl Footprint {
+    pub(crate) const NONE: Self = Self::of(Effect::None, Retries::Left);
+
+    pub(crate) const fn of(effect: Effect, retries: Retries) -> Self {
+        Self {
+            effect,
+            retries,
+            waited: 0,
+            active: [0; 3],
+        }
+    }
+
+    pub(crate) fn of_wait(waited: Duration) -> Self {
+        let waited = u32::try_from(waited.as_millis()).unwrap_or(u32::MAX);
+        Self {
+            waited,
+            ..Self::NONE
+        }
+    }
+
+    pub(crate) fn waited(self) -> Duration {
+        Duration::from_millis(self.waited.into())
+    }
+
+    #[must_use]
+    pub(crate) fn merge(self, other: Self) -> Self {
+        Self {
+            effect: self.effect.max(other.effect),
+            retries: self.retries.max(other.retries),
+            waited: self.waited.saturating_add(other.waited),
+            active: [0, 1, 2].map(|kind| self.active[kind].saturating_add(other.active[kind])),
+        }
+    }
+
+    pub(crate) fn begin(&mut self, activity: Activity) {
+        let count = &mut self.active[activity as usize];
+        *count = count.saturating_add(1);
+    }
+
+    pub(crate) fn end(&mut self, activity: Activity) {
+        let count = &mut self.active[activity as usize];
+        *count = count.saturating_sub(u16::from(*count < u16::MAX));
+    }
+
+    pub(crate) fn is_active(self) -> bool {
+        self.active != [0; 3]
+    }
+
+    /// Its effect and its retries, if all that is going on turns out for the worst.
+    #[must_use]
+    pub(crate) fn at_worst(self) -> Self {
+        let [writing, committing, retrying] = self.active.map(|count| count > 0);
+        let effect = match (committing, writing) {
+            (true, _) => Effect::Committed,
+            (_, true) => Effect::Once,
+            _ => Effect::None,
+        };
+        Self::of(
+            self.effect.max(effect),
+            self.retries.max(Retries::spent_if(retrying)),
+        )
+    }
+
+    /// Whether it keeps every other attempt of the same call from `activity`.
+    pub(crate) fn excludes(self, activity: Activity, retry_nested: bool) -> bool {
+        let Self {
+            effect, retries, ..
+        } = self.at_worst();
+        match activity {
+            Activity::Retrying => retries == Retries::Spent && !retry_nested,
+            _ => effect == Effect::Committed || (effect == Effect::Once && !retry_nested),
+        }
+    }
+
+    pub(crate) fn excludes_any(self, retry_nested: bool) -> bool {
+        self.safeguard(Verdict::TRANSIENT, retry_nested).is_some()
+    }
+
+    /// Why an attempt that holds this, and ended in `verdict`, may not be followed by another.
+    pub(crate) fn safeguard(self, verdict: Verdict, retry_nested: bool) -> Option<Safeguard> {
+        let nested = verdict.is_local() || self.retries == Retries::Refused;
+        if self.excludes(Activity::Writing, retry_nested) {
+            Some(Safeguard::NestedWork)
+        } else if self.excludes(Activity::Retrying, retry_nested) {
+            Some(Safeguard::NestedRetries)
+        } else {
+            (verdict.is_self_imposed() && nested && !retry_nested)
+                .then_some(Safeguard::NestedRefusal)
+        }
+    }
+
+    /// Whether `verdict` proves that a body with this inside it did nothing. A
+    /// verdict speaks only of the step that failed, and not of calls before it.
+    pub(crate) fn is_undone_by(self, verdict: Verdict) -> bool {
+        verdict.proves_unsent() && self.at_worst().effect == Effect::None
+    }
+}

@@ -1,0 +1,106 @@
+//! What a call is told with each thing that happens.
+
+use super::{Activity, Effect, Footprint};
+use crate::control::breaker::Caller;
+use crate::elapsed::Elapsed;
+use crate::policy::Plan;
+use crate::repeatable::Repeatable;
+use crate::timestamp::Timestamp;
+use crate::{Criticality, Error, EventKind};
+
+pub(crate) struct Input<'a> {
+    pub(crate) now: Elapsed,
+    /// `now`, as the state that calls share counts time.
+    pub(crate) timestamp: Timestamp,
+    pub(crate) plan: &'a Plan<'a>,
+    pub(crate) body: BodyKind,
+    /// When the grace ends: never, unless the process is draining.
+    pub(crate) grace: Timestamp,
+    pub(crate) around: &'a dyn Surroundings,
+}
+
+/// What a body allows, whatever the settings say.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum BodyKind {
+    /// Anything.
+    Plain,
+    /// It has a `&mut` argument, so its attempts run one at a time.
+    Exclusive,
+    /// It blocks its thread, so it can be neither hedged nor cut.
+    Blocking,
+    /// It uses up its input, so it starts once.
+    Consuming,
+    /// Its call makes one attempt.
+    OneAttempt,
+    /// Its call may repeat it, under a key that an enclosing retry would replace.
+    Keyed,
+}
+
+/// The program around a call.
+pub(crate) trait Surroundings {
+    /// A number in `[0, 1)`.
+    fn random(&self) -> f64;
+    fn criticality(&self) -> Criticality;
+    fn inherited(&self) -> Inherited;
+    /// The call, as its breaker sees it.
+    fn caller(&self) -> Caller;
+    /// Begins `activity` in the enclosing attempts, unless a rival of one of them excludes it.
+    fn claim(&self, activity: Activity) -> bool;
+    /// Ends an activity that was claimed, and adds `footprint` to the enclosing attempts.
+    fn report(&self, ended: Option<Activity>, footprint: Footprint);
+    /// What the tasks that the call's attempts spawned have done so far.
+    fn spawned(&self) -> Footprint;
+    /// Whether a `fallback` may yet make good the kept result, or the library's error.
+    fn falls_back(&self, library_error: bool) -> bool;
+    fn emit(&self, kind: EventKind, about: About<'_>);
+}
+
+/// The deadline of a scope around a call, and the end and allowance of the nearest attempt.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Inherited {
+    pub(crate) scope: Timestamp,
+    pub(crate) attempt: Timestamp,
+    pub(crate) allowance: Elapsed,
+}
+
+/// The error that an event is about.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum About<'a> {
+    Nothing,
+    Library(&'a Error),
+    /// The caller's own, from the attempt that has just ended.
+    Latest,
+    /// The caller's own, from the result that the driver keeps.
+    Kept,
+}
+
+impl Input<'_> {
+    pub(super) fn emit(&self, kind: EventKind) {
+        self.around.emit(kind, About::Nothing);
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.grace != Timestamp::NEVER
+    }
+
+    /// What a body that has run means to the calls around this one.
+    pub(super) fn effect(&self) -> Effect {
+        match self.plan.repeatable() {
+            Repeatable::Always if self.body != BodyKind::Keyed => Effect::Repeatable,
+            _ => Effect::Once,
+        }
+    }
+
+    /// What each attempt claims from them.
+    pub(super) fn activity(&self) -> Option<Activity> {
+        (self.effect() == Effect::Once).then_some(Activity::Writing)
+    }
+
+    /// How many attempts there may be, once a body has started.
+    pub(super) fn most_bodies(&self) -> u32 {
+        match self.body {
+            BodyKind::Consuming | BodyKind::OneAttempt => 1,
+            _ => self.plan.attempts(),
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! The rules of one call, with no clock, no task and no futures.
+//!
+//! ```text
+//!            admitted                 retry
+//!   begin ─────────────► Running ─────────────► Backoff
+//!     │                   │ ↺ ▲                  │  │
+//!     │ no time left,     │ │ └──────────────────┘  │ a drain, or the
+//!     │ or rejected  stop │ hedge,  admitted        │ retry is called off
+//!     │                   ▼ cancel                  │
+//!     └───────────────► Pausing ◄───────────────────┘
+//!                         │
+//!                         ▼ finish
+//! ```
+//!
+//! A driver calls [`Call::begin`], and runs the attempt in slot 0. Then it repeats:
+//!
+//! 1. Tell the call what happened: [`handle_result`](Call::handle_result),
+//!    [`handle_cancelled`](Call::handle_cancelled) or [`handle_timeout`](Call::handle_timeout).
+//! 2. Ask [`next_action`](Call::next_action), and obey.
+//!
+//! It ends with [`Action::Finish`], or in any state with [`Call::handle_drop`].
+
+mod decide;
+mod end;
+mod evidence;
+mod footprint;
+mod input;
+mod start;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub(crate) use decide::REJECTION_PAUSE;
+use decide::Stop;
+pub(crate) use footprint::{Activity, Effect, Footprint, Retries};
+pub use input::BodyKind;
+pub(crate) use input::{About, Inherited, Input, Surroundings};
+
+use crate::control::breaker::Ticket;
+use crate::control::timeout::{AttemptTime, CallTime};
+use crate::elapsed::Elapsed;
+use crate::failure::Summary;
+use crate::{Error, StopReason, Verdict};
+
+pub(crate) struct Call {
+    state: State,
+    pub(crate) time: CallTime,
+    /// The attempt in slot 0. Its hedges have the slots from 1.
+    pub(crate) first: Option<RunningAttempt>,
+    round: Round,
+    /// The verdict that led to the round.
+    pub(crate) previous: Option<Verdict>,
+    summary: Summary,
+    history: History,
+    /// The action that a timeout has made due.
+    due: Option<Action>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum State {
+    Running,
+    Backoff {
+        began: Elapsed,
+    },
+    /// The call has decided to stop, and a rejection first takes its time.
+    Pausing {
+        began: Elapsed,
+        until: Elapsed,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RunningAttempt {
+    /// From 1.
+    pub(crate) number: u32,
+    pub(crate) time: AttemptTime,
+    /// What the calls inside its step have done.
+    pub(crate) inner: Footprint,
+    pub(crate) ticket: Ticket,
+    pub(crate) cut: Option<Cut>,
+}
+
+/// Why the call wants an attempt dropped.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Cut {
+    Timeout,
+    Ceiling,
+    /// Another copy has succeeded, or has reached work that must not happen twice.
+    Lost,
+}
+
+/// One attempt and the hedges beside it, until the next retry starts.
+#[derive(Default)]
+struct Round {
+    hedges: Vec<Option<RunningAttempt>>,
+    hedging_over: bool,
+    ceiling_passed: bool,
+    /// The result that says most.
+    kept: Option<AttemptResult>,
+    /// The longest pushback that a copy received.
+    pushback: Option<Duration>,
+    out_of_time: bool,
+    /// The delay of the retry that has been decided, and whether it cost a token.
+    retry: Option<(Duration, bool)>,
+}
+
+/// What the attempts that have ended did.
+#[derive(Default)]
+struct History {
+    inner: Footprint,
+    /// Whether a body has started, and whether one got further than a refusal.
+    started: bool,
+    reached: bool,
+    waited: bool,
+    /// Whether the call has claimed [`Activity::Retrying`].
+    retrying: bool,
+    latest_delay: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) struct AttemptResult {
+    pub(crate) verdict: Verdict,
+    /// The library's error, if the attempt has no result of its own.
+    pub(crate) error: Option<Error>,
+}
+
+/// What a driver must do next.
+#[derive(Debug)]
+pub(crate) enum Action {
+    /// Start the attempt in this slot. Slot 0 supersedes the result that is kept.
+    Start(usize),
+    /// Drop the attempt in this slot, telling the calls inside it the allowance of a timeout.
+    Cancel(usize, Option<Elapsed>),
+    /// Tell `on_retry` of this delay.
+    Retry(Duration),
+    /// Run the attempts until this time.
+    Run(Elapsed),
+    /// Wait until this time, or until a drain begins.
+    Backoff(Elapsed),
+    Pause(Elapsed),
+    /// Return the library's error, or else the result that is kept.
+    Finish(Summary, Option<Error>),
+}
+
+impl Call {
+    /// A call whose first attempt, if it has one, has been running by itself.
+    pub(crate) fn new(time: CallTime, first: Option<RunningAttempt>) -> Self {
+        Self {
+            state: State::Running,
+            time,
+            first,
+            round: Round::default(),
+            previous: None,
+            summary: Summary::after(first.is_some().into()),
+            history: History::default(),
+            due: None,
+        }
+    }
+
+    pub(crate) fn slots(&self) -> std::ops::RangeInclusive<usize> {
+        0..=self.round.hedges.len()
+    }
+
+    pub(crate) fn slot(&mut self, slot: usize) -> &mut Option<RunningAttempt> {
+        match slot.checked_sub(1) {
+            None => &mut self.first,
+            Some(hedge) => &mut self.round.hedges[hedge],
+        }
+    }
+
+    /// The attempts in flight, each with its slot.
+    fn running(&self) -> impl Iterator<Item = (usize, RunningAttempt)> {
+        let slots = [&self.first].into_iter().chain(&self.round.hedges);
+        (slots.enumerate()).filter_map(|(slot, attempt)| Some((slot, (*attempt)?)))
+    }
+
+    pub(crate) fn next_action(&mut self, input: &Input<'_>) -> Action {
+        self.drop_rivals_of_a_writer();
+        if let Some(action) = self.due.take() {
+            return action;
+        }
+        if let Some((slot, attempt)) = self.running().find(|(_, copy)| copy.cut.is_some()) {
+            return Action::Cancel(slot, self.allowance(&attempt, input));
+        }
+        match self.state {
+            State::Running if self.running().count() > 0 => return Action::Run(self.alarm(input)),
+            State::Running => self.retry_or_stop(input),
+            State::Backoff { .. } if input.is_draining() => {
+                self.stop(Stop::Because(StopReason::Draining), input)
+            }
+            State::Backoff { began } => {
+                return Action::Backoff(began.plus(self.history.latest_delay));
+            }
+            State::Pausing { until, .. } => return Action::Pause(until),
+        }
+        self.next_action(input)
+    }
+
+    /// The time that the last action named has come.
+    pub(crate) fn handle_timeout(&mut self, input: &Input<'_>) {
+        match self.state {
+            State::Running => self.handle_alarm(input),
+            State::Backoff { .. } => self.start_retry(input),
+            State::Pausing { .. } => self.due = Some(self.finish(input)),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Starting a call, and each of its attempts.
+
+use super::decide::Stop;
+use super::{
+    Action, AttemptResult, BodyKind, Call, Footprint, Inherited, Input, Round, RunningAttempt,
+    State,
+};
+use crate::control::breaker::Ticket;
+use crate::control::timeout::{AttemptTime, CallTime, Source};
+use crate::elapsed::Elapsed;
+use crate::error::Cause;
+use crate::policy::Plan;
+use crate::repeatable::Repeatable;
+use crate::{Safeguard, StopReason};
+
+impl RunningAttempt {
+    #[inline]
+    pub(crate) const fn new(number: u32, ticket: Ticket, time: AttemptTime) -> Self {
+        Self {
+            number,
+            time,
+            inner: Footprint::NONE,
+            ticket,
+            cut: None,
+        }
+    }
+}
+
+impl Call {
+    /// The first attempt as [`begin`](Self::begin) would start it, in the common case: a
+    /// repeatable call, under its policy's own bounds and closed breaker, with no drain.
+    #[inline(always)]
+    pub(crate) fn begin_plainly(
+        plan: &Plan<'_>,
+        body: BodyKind,
+    ) -> Option<(CallTime, RunningAttempt)> {
+        let (bounds, ticket) = plan.plain_start()?;
+        let plain = body == BodyKind::Plain
+            && plan.repeatable() == Repeatable::Always
+            && plan.attempts() > 1;
+        let time = CallTime::new(bounds, (Elapsed::NEVER, Source::Policy));
+        plain.then(|| {
+            (
+                time,
+                RunningAttempt::new(1, ticket, AttemptTime::new(time, Elapsed::START)),
+            )
+        })
+    }
+
+    /// Fixes the deadline and starts the first attempt, or decides to stop.
+    pub(crate) fn begin(input: &Input<'_>) -> Self {
+        let mut nearest = (input.grace, Source::Drain);
+        if input.plan.settings().ambient_deadline {
+            let Inherited { scope, attempt, .. } = input.around.inherited();
+            nearest = nearest.min((scope, Source::Scope).min((attempt, Source::EnclosingAttempt)));
+        }
+        let imposed = (Elapsed::at(nearest.0.since(input.timestamp)), nearest.1);
+        let mut call = Self::new(CallTime::new(input.plan.bounds(), imposed), None);
+        match call.start_attempt(input) {
+            Ok(attempt) => call.first = Some(attempt),
+            Err(stop) => call.stop(stop, input),
+        }
+        call
+    }
+
+    pub(super) fn start_retry(&mut self, input: &Input<'_>) {
+        // A task that an earlier attempt spawned may have got further meanwhile.
+        let started = match self.safeguard(Footprint::NONE, input) {
+            Some(safeguard) => Err(Stop::Guarded(safeguard)),
+            None if self.history.reached && !self.claim_retrying(input) => {
+                Err(Stop::Guarded(Safeguard::ParallelRetries))
+            }
+            None => self.start_attempt(input),
+        };
+        match started {
+            Ok(attempt) => {
+                self.end_wait(input);
+                (self.previous, self.round) = (Some(self.verdict()), Round::default());
+                (self.state, self.first) = (State::Running, Some(attempt));
+                self.due = Some(Action::Start(0));
+            }
+            Err(stop) => self.stop(stop, input),
+        }
+    }
+
+    /// Starts an attempt, if the time, the enclosing calls and the breaker allow.
+    pub(super) fn start_attempt(&mut self, input: &Input<'_>) -> Result<RunningAttempt, Stop> {
+        if input.now >= self.time.deadline {
+            return Err(self.deny(
+                self.time.deadline_cause(),
+                Stop::Because(StopReason::DeadlineExceeded),
+            ));
+        }
+        if (input.activity()).is_some_and(|activity| !input.around.claim(activity)) {
+            // An earlier error would say that the work is still to be done.
+            (self.round.kept, self.summary.may_have_run) = (None, true);
+            return Err(self.deny(Cause::AlreadyStarted, Stop::Because(StopReason::Permanent)));
+        }
+        let admission = match input.plan.ticket_if_closed() {
+            Some(ticket) => Ok((ticket, None)),
+            None => input.plan.admit(input.around.caller(), input.timestamp),
+        };
+        let (ticket, transition) = admission.map_err(|open| {
+            input.around.report(input.activity(), Footprint::NONE);
+            let cause = if open.isolated {
+                Cause::BreakerIsolated
+            } else {
+                Cause::BreakerOpen
+            };
+            self.deny(cause, Stop::breaker(open))
+        })?;
+        if let Some(transition) = transition {
+            input.emit(transition.into());
+        }
+        self.summary.attempt_count += 1;
+        let mut time = AttemptTime::new(self.time, input.now);
+        time.timed = input.body == BodyKind::Blocking;
+        if !self.may_retry_a_timeout(input) {
+            time.make_final(self.time);
+        }
+        Ok(RunningAttempt::new(
+            self.summary.attempt_count,
+            ticket,
+            time,
+        ))
+    }
+
+    /// The caller's own last error comes back, and `cause` only if there is none to come.
+    fn deny(&mut self, cause: Cause, stop: Stop) -> Stop {
+        if self.round.kept.is_none() && self.first.is_none() {
+            self.round.kept = Some(AttemptResult::library(cause));
+        }
+        stop
+    }
+}

@@ -1,0 +1,1 @@
+//! The rules, tested with no runtime.
