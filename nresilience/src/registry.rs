@@ -13,9 +13,9 @@ use crate::{Limiter, Policy};
     not(feature = "macros"),
     expect(unreachable_pub, reason = "only the attribute makes one")
 )]
-pub struct Enlisted(pub fn() -> &'static Policy);
+pub struct LinkedPolicy(pub fn() -> &'static Policy);
 
-inventory::collect!(Enlisted);
+inventory::collect!(LinkedPolicy);
 
 static POLICIES: List<Policy> = List::new();
 static LIMITERS: List<Limiter> = List::new();
@@ -161,9 +161,9 @@ pub(crate) fn on_new_policy(listener: fn(&Policy)) {
 /// It runs the initialiser of a `LazyLock` that an attribute names, so no lock
 /// may be held the first time. One that panics is left out.
 pub(crate) fn policies() -> Vec<Held<Policy>> {
-    let enlisted = inventory::iter::<Enlisted>.into_iter();
-    let mut all: Vec<_> = enlisted
-        .filter_map(|enlisted| catch_unwind(enlisted.0).ok().map(Held::Static))
+    let linked = inventory::iter::<LinkedPolicy>.into_iter();
+    let mut all: Vec<_> = linked
+        .filter_map(|linked| catch_unwind(linked.0).ok().map(Held::Static))
         .collect();
     all.extend(POLICIES.held());
     in_order(all, Policy::name)

@@ -7,6 +7,7 @@
 mod arguments_named_like_keys;
 mod async_trait_with_instrument;
 mod bare_keys;
+mod blocking;
 mod borrowed_error;
 mod boxed_error;
 mod breaker_keys;

@@ -30,7 +30,7 @@ pub(super) fn classify(input: &Input<'_>) -> TokenStream {
             }
 
             fn __text(&self, #formatter: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-                #support::Probe::of(self).__displayer()(self, #formatter)
+                #support::TypeQuery::of(self).__displayer()(self, #formatter)
             }
         }
 
@@ -120,7 +120,7 @@ fn verdict_arm(variant: &Variant<'_>, runtime: &Runtime) -> TokenStream {
             let verdict = if inner.is_source {
                 quote!(<#ty as #support::Source>::verdict(#binding))
             } else {
-                quote!(#support::Probe::of(#binding).__verdict(#binding).unwrap_or(#permanent))
+                quote!(#support::TypeQuery::of(#binding).__verdict(#binding).unwrap_or(#permanent))
             };
             let verdict = if_present(&inner.field, verdict, &permanent);
             arm(variant, [&inner.field], &verdict)
@@ -163,7 +163,7 @@ fn refusal_arm(variant: &Variant<'_>, runtime: &Runtime) -> TokenStream {
         return arm(variant, [], &none);
     };
     let (binding, support) = (&inner.field.binding, runtime.support());
-    let refusal = quote!(#support::Probe::of(#binding).__refuser()(#binding));
+    let refusal = quote!(#support::TypeQuery::of(#binding).__refuser()(#binding));
     let refusal = if_present(&inner.field, refusal, &none);
     arm(variant, [&inner.field], &refusal)
 }
@@ -191,7 +191,7 @@ fn registration(input: &Input<'_>) -> Option<TokenStream> {
         const _: () = {
             #support::inventory::submit! {
                 #support::Registered::new(
-                    |__link| #support::Probe::<#name<#(#lifetimes),*>>::NEW.__downcast(__link),
+                    |__link| #support::TypeQuery::<#name<#(#lifetimes),*>>::NEW.__downcast(__link),
                     #support::refusal_in::<#name<#(#lifetimes),*>>,
                 )
             }

@@ -11,7 +11,8 @@ use crate::syntax::local;
 pub(super) fn future(call: &Call<'_>) -> TokenStream {
     let (function, runtime) = (call.function, &call.runtime);
     let (support, returns) = (runtime.support(), &function.returns);
-    let [opened, outcome, value, result] = ["opened", "outcome", "value", "result"].map(local);
+    let [unwrapped, outcome, value, result] =
+        ["unwrapped", "outcome", "value", "result"].map(local);
     let (lease, copy) = (function.arguments.lease(runtime), function.arguments.copy());
     let (style, plain) = (returns.style(runtime), returns.unalias(&value, runtime));
     let (body, classify) = (body(call), classify(call));
@@ -21,9 +22,9 @@ pub(super) fn future(call: &Call<'_>) -> TokenStream {
     let queue = (!call.limits.is_empty()).then(|| queue(call));
     if before_attempt.is_none() && admit.is_none() && queue.is_none() && call.classify.is_none() {
         return quote! {
-            #support::bare(async { #lease #copy #body }, |#value| {
-                let #opened = #style.open(#plain);
-                match #opened {
+            #support::body_only(async { #lease #copy #body }, |#value| {
+                let #unwrapped = #style.open(#plain);
+                match #unwrapped {
                     ::core::result::Result::Ok(#result) => #classify,
                     ::core::result::Result::Err(#outcome) => #outcome,
                 }
@@ -78,7 +79,7 @@ fn ask(hook: &Hook, answer: &str, call: &Call<'_>) -> TokenStream {
 fn before_attempt(hook: &Hook, call: &Call<'_>) -> TokenStream {
     let answer = ask(hook, "Prepared::answer", call);
     let ([attempt, error], support) = (["attempt", "error"].map(local), call.runtime.support());
-    let aborted = quote!(#support::aborted(#support::Probe::of(&#error).__displayer(), #error));
+    let aborted = quote!(#support::aborted(#support::TypeQuery::of(&#error).__displayer(), #error));
     quote!(before_attempt(#attempt) { ::core::result::Result::map_err(#answer, |#error| #aborted) })
 }
 
@@ -93,21 +94,21 @@ fn queue(call: &Call<'_>) -> TokenStream {
 }
 
 /// The `Outcome` of the local `result`. It comes after the body, so that the
-/// probes see the types behind any `impl Trait`.
+/// type queries see the types behind any `impl Trait`.
 fn classify(call: &Call<'_>) -> TokenStream {
     let (function, runtime) = (call.function, &call.runtime);
     let (result, support) = (local("result"), runtime.support());
-    let (probe, error) = (local("probe"), local("error"));
+    let (query, error) = (local("query"), local("error"));
     let outcome = match &call.classify {
         None => {
             let (value, extent) = (local("value"), function.returns.error_extent());
             let classifier = extent.call(runtime, "Classified::classifier", &TokenStream::new());
             quote! {
-                let #value = #support::Probe::of_value(&#result).__judge();
+                let #value = #support::TypeQuery::of_value(&#result).__judge();
                 #support::classified(
                     #result,
                     #classifier,
-                    (#probe.__source_refuser(), #probe.__displayer()),
+                    (#query.__source_refuser(), #query.__displayer()),
                     #value,
                 )
             }
@@ -118,15 +119,15 @@ fn classify(call: &Call<'_>) -> TokenStream {
             quote! {
                 #support::Outcome::new(
                     #result,
-                    |#error| #probe.__refuser()(#error).or_else(|| #probe.__source_refuser()(#error)),
+                    |#error| #query.__refuser()(#error).or_else(|| #query.__source_refuser()(#error)),
                     |#result| -> #runtime::Verdict { #verdict },
-                    ::core::option::Option::Some(#probe.__displayer()),
+                    ::core::option::Option::Some(#query.__displayer()),
                 )
             }
         }
     };
     quote!({
-        let #probe = #support::Probe::of_error(&#result);
+        let #query = #support::TypeQuery::of_error(&#result);
         #outcome
     })
 }

@@ -71,21 +71,21 @@ fn preset(constructor: &Ident, call: &Call<'_>) -> TokenStream {
     let (runtime, support) = (&call.runtime, call.runtime.support());
     let start = quote!(#runtime::Policy::#constructor().__path(__path));
     let policy = call.settings.apply(&start, &quote!(.build()));
-    let enlist = enlist(&quote!(|| &__POLICY), call);
+    let link_policy = link_policy(&quote!(|| &__POLICY), call);
     quote!({
         fn __path() -> &'static ::core::primitive::str {
             static __PATH: #support::Path = #support::Path::new();
             __PATH.around(__path)
         }
         static __POLICY: #runtime::Policy = #policy;
-        #enlist
+        #link_policy
         &__POLICY
     })
 }
 
-fn enlist(getter: &impl ToTokens, call: &Call<'_>) -> TokenStream {
+fn link_policy(getter: &impl ToTokens, call: &Call<'_>) -> TokenStream {
     let support = call.runtime.support();
-    quote!(#support::enlist!(#getter);)
+    quote!(#support::link_policy!(#getter);)
 }
 
 /// What only a policy with a static's name allows: listing it, and refusing its
@@ -99,10 +99,10 @@ fn named_static(
 ) -> Option<TokenStream> {
     let path = shared.static_path(call.function)?;
     let (runtime, support) = (&call.runtime, call.runtime.support());
-    let enlist = enlist(&quote!(__named), call);
+    let link_policy = link_policy(&quote!(__named), call);
     let check = hedge_conflict(call.function).map(|message| {
         let message = LitStr::new(&format!("this policy hedges; {message}"), Span::call_site());
-        let kind = quote!(#support::Kind::of(|| #support::Probe::of(&#path).__policy_kind()));
+        let kind = quote!(#support::Kind::of(|| #support::TypeQuery::of(&#path).__policy_kind()));
         let arguments = quote!(#kind.hedges(&#path), #message);
         let extent = shared.extent();
         let refuse = extent.path(&call.runtime, "refuse_if");
@@ -113,7 +113,7 @@ fn named_static(
         let #policy = {
             #[inline]
             fn __named() -> &'static #runtime::Policy { #bind #policy }
-            #check #enlist
+            #check #link_policy
             __named()
         };
     })

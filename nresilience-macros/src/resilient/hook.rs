@@ -105,14 +105,14 @@ impl Hook {
         let (reply, support) = (local("reply"), runtime.support());
         let settle = |call: TokenStream| {
             if self.blocking {
-                let timing = quote!(#support::Probe::of(&#reply).__timing());
+                let timing = quote!(#support::TypeQuery::of(&#reply).__timing());
                 let checked = extent.call(runtime, "NotAsync::check", &quote!(&#timing));
                 let answer = quote!(#timing.without_waiting(#reply));
                 return extent.group(quote!(let #reply = #call; #checked; #answer));
             }
             let future = extent.group(quote! {
                 let #reply = #call;
-                #support::Probe::of(&#reply).__timing().future(#reply)
+                #support::TypeQuery::of(&#reply).__timing().future(#reply)
             });
             quote_spanned!(extent.end=> #future.await)
         };

@@ -88,8 +88,8 @@ impl Returns {
             ForgetValue(false).visit_type_mut(&mut ty);
         }
         let result = self.qualify(&ty, runtime);
-        let probe = quote_spanned!(self.extent().start=> #result::ERROR);
-        quote!(#probe.__style())
+        let query = quote_spanned!(self.extent().start=> #result::ERROR);
+        quote!(#query.__style())
     }
 
     /// The function from a `Failure<E>` to the written error type.
@@ -104,7 +104,7 @@ impl Returns {
         quote!(|#failure| #converted)
     }
 
-    /// An `impl Trait` is not inferred yet, and a probe would take it for a `Failure`.
+    /// An `impl Trait` is not inferred yet, and a type query would take it for a `Failure`.
     fn has_opaque_error(&self) -> bool {
         matches!(
             type_argument(&self.written, 1).map(bare_type),

@@ -18,7 +18,7 @@ use crate::{Attempt, Error, Verdict, drain};
 ///
 /// `before_attempt` gives `Result<(), Outcome>`, `admit` gives `Result<Verdict, E>` and
 /// `queue` gives `Result<Permits, Error>`. `body` gives the outcome, or with `classify`
-/// an [`Opened`], so that an error from `admit` is classified like the body's.
+/// an [`Unwrapped`], so that an error from `admit` is classified like the body's.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __steps {
@@ -70,7 +70,7 @@ macro_rules! __steps {
 pub use __steps as steps;
 
 /// A result to be classified, or an outcome that needs no classifying.
-pub type Opened<T, E> = Result<Result<T, E>, Outcome<T, E>>;
+pub type Unwrapped<T, E> = Result<Result<T, E>, Outcome<T, E>>;
 
 /// Goes on to `next`, unless the attempt is out of time. Gives the attempt as it then stands.
 #[inline]
@@ -115,7 +115,7 @@ pub fn admit() -> Attempt {
 
 /// What stands for the result of the body, unless `admit` said Ok.
 #[inline]
-pub fn instead_of_body<T, E>(answer: Result<Verdict, E>) -> Option<Opened<T, E>> {
+pub fn instead_of_body<T, E>(answer: Result<Verdict, E>) -> Option<Unwrapped<T, E>> {
     match answer {
         Ok(verdict) => (!verdict.is_ok()).then(|| Err(Outcome::not_admitted(verdict))),
         Err(error) => Some(Ok(Err(error))),

@@ -71,7 +71,7 @@ impl<'p, E, const N: usize> Stage<'p, E, [Weighted<'p>; N]> {
         };
         let admitted = |answer| match step::instead_of_body(answer) {
             None => Ok(Self::Admitted),
-            Some(opened) => Err(opened.map_or_else(|it| it, |it| hooks.classify.outcome(it))),
+            Some(unwrapped) => Err(unwrapped.map_or_else(|it| it, |it| hooks.classify.outcome(it))),
         };
         loop {
             *self = match self {

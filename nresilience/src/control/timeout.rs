@@ -17,7 +17,7 @@ pub(crate) struct CallTime {
     pub(crate) allowance: Elapsed,
     pub(crate) source: Source,
     /// Whether the attempt timeout is there only to make room for a retry.
-    timeout_gives_way: bool,
+    pub(crate) timeout_gives_way: bool,
 }
 
 /// Where a call's deadline came from. Of equal deadlines the first counts, because an

@@ -54,8 +54,8 @@ impl Explanation {
     /// The longest that a call can take, or `None` if the policy does not bound it.
     ///
     /// It allows for pushbacks, hedges, the pause of a rejection, and a
-    /// millisecond of rounding for each timer. Time in `before_attempt` comes on
-    /// top, up to the deadline, and so does any time for which the thread is blocked.
+    /// millisecond of rounding for each timer. Time in `before_attempt` or in a limiter's
+    /// queue comes on top, up to the deadline, and so does any time for which the thread is blocked.
     pub fn worst_case(&self) -> Option<Duration> {
         self.worst.time?.checked_add(self.worst.rounding)
     }
@@ -108,8 +108,11 @@ impl Explanation {
         write!(f, "  timers can add {}", Time(rounding))?;
         match self.limits.deadline {
             Some(deadline) if deadline == time => writeln!(f),
-            Some(_) => writeln!(f, ", and only the deadline bounds `before_attempt`"),
-            None => writeln!(f, ", and nothing bounds `before_attempt`"),
+            Some(_) => writeln!(f, ", and `before_attempt` and queues up to the deadline"),
+            None => writeln!(
+                f,
+                ", a queue an attempt timeout each time, and nothing bounds `before_attempt`"
+            ),
         }
     }
 

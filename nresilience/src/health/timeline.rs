@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::control::timeout::{CallTime, Source};
+use crate::elapsed::Elapsed;
 use crate::machine::REJECTION_PAUSE;
 use crate::policy::Plan;
 use crate::repeatable::Repeatable;
@@ -20,6 +22,8 @@ pub(super) struct Limits {
     pub(super) attempts: u32,
     pub(super) deadline: Option<Duration>,
     pub(super) attempt_timeout: Option<Duration>,
+    /// Whether an attempt that no retry would follow has until the deadline.
+    timeout_gives_way: bool,
     pub(super) repeatable: bool,
     pub(super) ambient_deadline: bool,
     pub(super) backoff: Backoff,
@@ -57,6 +61,8 @@ impl Limits {
             attempts: plan.attempts(),
             deadline: plan.bounds().deadline.duration(),
             attempt_timeout: plan.bounds().attempt_timeout.duration(),
+            timeout_gives_way: CallTime::new(plan.bounds(), (Elapsed::NEVER, Source::Policy))
+                .timeout_gives_way,
             repeatable: plan.repeatable() == Repeatable::Always,
             ambient_deadline: plan.settings().ambient_deadline,
             backoff: plan.backoff(),
@@ -74,7 +80,9 @@ impl Limits {
         let waits = self.attempts - 1;
         match (self.deadline, self.attempt_timeout.zip(last)) {
             (deadline, Some((timeout, last)))
-                if waits == 0 && deadline.is_none_or(|deadline| last < deadline) =>
+                if waits == 0
+                    && !self.timeout_gives_way
+                    && deadline.is_none_or(|deadline| last < deadline) =>
             {
                 match last > timeout {
                     true => worst(Some(last), 1, "the pause of a rejection"),
@@ -94,12 +102,13 @@ impl Limits {
                 "a pushback can use up the caller's deadline, and the policy has none of its own",
             ),
             (None, Some((timeout, last))) => {
-                let round = timeout.checked_add(self.backoff.cap());
+                let round =
+                    timeout.checked_add(self.backoff.cap().max(self.backoff.longest_pushback()));
                 let time = round.and_then(|round| round.checked_mul(waits)?.checked_add(last));
                 worst(
                     time,
                     self.attempts.saturating_add(waits),
-                    "every attempt uses its timeout, and a pushback stretches every wait to `max_delay`",
+                    "every attempt uses its timeout, and every wait is the longest pushback that is waited out",
                 )
             }
         }
@@ -112,7 +121,11 @@ impl Limits {
         let mut rows = Vec::new();
         let (mut attempts, mut start, mut delay) = (1, Duration::ZERO, Duration::ZERO);
         loop {
-            let end = start.saturating_add(timeout).min(deadline);
+            let is_final = attempts == self.attempts || !self.repeatable;
+            let end = match is_final && self.timeout_gives_way {
+                true => deadline,
+                false => start.saturating_add(timeout).min(deadline),
+            };
             if rows.len() < LISTED {
                 let end = finite(end);
                 rows.push(Row { delay, start, end });

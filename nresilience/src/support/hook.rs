@@ -3,7 +3,7 @@
 
 use std::future::{Ready, ready};
 
-use super::probe::{Displayer, Last, Probe};
+use super::type_query::{Displayer, Last, TypeQuery};
 use crate::attempt::Outcome;
 use crate::{Attempt, Verdict};
 
@@ -44,7 +44,7 @@ pub struct Later;
 /// A hook gave its answer.
 pub struct Now;
 
-impl<F: Future> Probe<F> {
+impl<F: Future> TypeQuery<F> {
     #[inline]
     pub fn __timing(&self) -> Later {
         Later
@@ -61,7 +61,7 @@ impl<T> Last<T> {
     pub fn __infer_the_same_error(&self) {}
 }
 
-impl<V, E> Probe<(Result<V, E>, E)> {
+impl<V, E> TypeQuery<(Result<V, E>, E)> {
     /// Gives the function's error type to a closure that only ever names `Ok`.
     #[inline]
     pub fn __infer_the_same_error(&self) {}

@@ -12,28 +12,28 @@ pub use crate::machine::BodyKind;
 pub use crate::policy::{Overrides, Plan};
 
 #[cfg(feature = "macros")]
-mod bare;
+mod body_only;
 #[cfg(feature = "macros")]
 mod derive;
-#[cfg(feature = "macros")]
-mod enlist;
 #[cfg(feature = "macros")]
 mod hook;
 #[cfg(feature = "macros")]
 mod lent;
 #[cfg(feature = "macros")]
+mod link;
+#[cfg(feature = "macros")]
 mod operation;
 #[cfg(feature = "macros")]
 mod path;
 #[cfg(feature = "macros")]
-mod probe;
-#[cfg(feature = "macros")]
 mod returns;
 #[cfg(feature = "macros")]
 mod shared;
+#[cfg(feature = "macros")]
+mod type_query;
 
 #[cfg(feature = "macros")]
 pub use self::{
-    bare::*, derive::*, enlist::*, hook::*, lent::*, operation::*, path::*, probe::*, returns::*,
-    shared::*,
+    body_only::*, derive::*, hook::*, lent::*, link::*, operation::*, path::*, returns::*,
+    shared::*, type_query::*,
 };

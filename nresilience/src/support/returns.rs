@@ -6,8 +6,8 @@
 
 use std::marker::PhantomData;
 
-use super::probe::{Last, Probe};
-use crate::attempt::step::Opened;
+use super::type_query::{Last, TypeQuery};
+use crate::attempt::step::Unwrapped;
 use crate::attempt::{Outcome, nesting};
 use crate::machine::{Effect, Footprint, Retries};
 use crate::{Classify, Error, Failure, Verdict};
@@ -18,7 +18,7 @@ use crate::{Classify, Error, Failure, Verdict};
     label = "`{Self}` is not a `Result`"
 )]
 pub trait Returned<T, E> {
-    const ERROR: Probe<E> = Probe::NEW;
+    const ERROR: TypeQuery<E> = TypeQuery::NEW;
 
     fn into_result(self) -> Result<T, E>;
     fn from_result(result: Result<T, E>) -> Self;
@@ -46,7 +46,7 @@ pub enum Flat {}
 /// Inside a [`Failure`].
 pub enum Full {}
 
-impl<E> Probe<Failure<E>> {
+impl<E> TypeQuery<Failure<E>> {
     #[inline]
     pub fn __style(&self) -> Style<Full, E> {
         Style::NEW
@@ -62,14 +62,14 @@ impl<E> Last<E> {
 
 impl<E> Style<Flat, E> {
     #[inline]
-    pub fn open<T>(self, result: Result<T, E>) -> Opened<T, E> {
+    pub fn open<T>(self, result: Result<T, E>) -> Unwrapped<T, E> {
         Ok(result)
     }
 }
 
 impl<E> Style<Full, E> {
     #[inline]
-    pub fn open<T>(self, result: Result<T, Failure<E>>) -> Opened<T, E> {
+    pub fn open<T>(self, result: Result<T, Failure<E>>) -> Unwrapped<T, E> {
         Outcome::unnest(result)
     }
 }
@@ -89,8 +89,8 @@ impl<How, E> Style<How, E> {
     }
 
     #[inline]
-    pub fn with<R>(&self, _: &R) -> Probe<(R, E)> {
-        Probe::NEW
+    pub fn with<R>(&self, _: &R) -> TypeQuery<(R, E)> {
+        TypeQuery::NEW
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::probe::{Last, Probe};
+use super::type_query::{Last, TypeQuery};
 use crate::Policy;
 use crate::policy::keyed;
 
@@ -76,7 +76,7 @@ impl<K: Hash + ?Sized> Key for K {
     }
 }
 
-/// Whether a static can be read at compile time. A probe is not `const`, so it
+/// Whether a static can be read at compile time. A type query is not `const`, so it
 /// only chooses the type, in a closure that never runs.
 pub struct Kind<K>(PhantomData<K>);
 
@@ -86,7 +86,7 @@ pub struct Built;
 /// The static yields a policy at run time, as a `LazyLock` does.
 pub struct Deferred;
 
-impl Probe<Policy> {
+impl TypeQuery<Policy> {
     pub fn __policy_kind(&self) -> Built {
         Built
     }

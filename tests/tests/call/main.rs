@@ -3,10 +3,15 @@
 mod after_an_attempt;
 mod ambient;
 mod backoff;
+mod blame;
+mod blocking;
+mod combined;
 mod events;
 mod hooks;
 mod nesting;
 mod presets;
 mod results;
+mod spawned;
+mod time_bounds;
 mod validation;
 mod verdicts;

@@ -40,8 +40,8 @@ if every attempt hangs:
   attempt 1: runs from 0s to 500ms
   attempt 2: waits up to 100ms, then runs from 600ms to 1.1s
   the call fails at 1.1s: no attempt is left
-worst case: 31s (every attempt uses its timeout, and a pushback stretches every wait to `max_delay`)
-  timers can add 3ms, and nothing bounds `before_attempt`
+worst case: 301s (every attempt uses its timeout, and every wait is the longest pushback that is waited out)
+  timers can add 3ms, a queue an attempt timeout each time, and nothing bounds `before_attempt`
 peak load: 2x, with up to 2 attempts at once
 sustained load: 2x, as there is no retry budget
 now: no breaker, latency p50 16.384ms, p95 16.384ms, p99 16.384ms"#
@@ -52,10 +52,14 @@ now: no breaker, latency p50 16.384ms, p95 16.384ms, p99 16.384ms"#
 fn each_way_to_be_bounded_or_not() {
     let timed = exact().attempt_timeout(secs(1));
     for (builder, worst) in [
-        (exact().attempts(1), Some(ms(10_001))),
+        (exact().attempts(1), Some(ms(30_001))),
+        (
+            exact().attempts(1).attempt_timeout(secs(10)),
+            Some(ms(10_001)),
+        ),
         (exact().attempts(1).deadline(secs(2)), Some(ms(2_001))),
         (exact().attempts(1).attempt_timeout(ms(5)), Some(ms(101))),
-        (timed, Some(ms(63_005))),
+        (timed, Some(ms(603_005))),
         (timed.ambient_deadline(true), None),
         (timed.backoff(Backoff::new().max_delay(Duration::MAX)), None),
         (exact().deadline(Duration::MAX), None),

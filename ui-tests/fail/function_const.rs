@@ -3,10 +3,8 @@ use std::io;
 use nresilience::resilient;
 
 #[resilient]
-fn fetch() -> io::Result<()> {
+const fn fetch() -> io::Result<()> {
     Ok(())
 }
 
-fn main() {
-    fetch().unwrap();
-}
+fn main() {}

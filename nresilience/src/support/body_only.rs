@@ -12,7 +12,7 @@ use crate::attempt::{Outcome, step};
 use crate::sandbox::Injection;
 
 pin_project! {
-    pub struct Bare<Body, Classify> {
+    pub struct BodyOnly<Body, Classify> {
         #[pin]
         body: Body,
         classify: Classify,
@@ -22,19 +22,19 @@ pin_project! {
 
 /// It must be made inside the attempt.
 #[inline]
-pub fn bare<Body, Classify, T, E>(body: Body, classify: Classify) -> Bare<Body, Classify>
+pub fn body_only<Body, Classify, T, E>(body: Body, classify: Classify) -> BodyOnly<Body, Classify>
 where
     Body: Future,
     Classify: Fn(Body::Output) -> Outcome<T, E>,
 {
-    Bare {
+    BodyOnly {
         body,
         classify,
         injection: step::injection(),
     }
 }
 
-impl<Body, Classify, T, E> Future for Bare<Body, Classify>
+impl<Body, Classify, T, E> Future for BodyOnly<Body, Classify>
 where
     Body: Future,
     Classify: Fn(Body::Output) -> Outcome<T, E>,

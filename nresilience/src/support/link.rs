@@ -5,12 +5,12 @@
 /// functions may name the same static.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __enlist {
+macro_rules! __link_policy {
     ($policy:expr) => {
-        $crate::__private::inventory::submit! { $crate::__private::Enlisted($policy) }
+        $crate::__private::inventory::submit! { $crate::__private::LinkedPolicy($policy) }
     };
 }
 
-pub use __enlist as enlist;
+pub use __link_policy as link_policy;
 
-pub use crate::registry::Enlisted;
+pub use crate::registry::LinkedPolicy;

@@ -1,6 +1,6 @@
 //! Asking a type what it implements, where the macro knows only its name.
 //!
-//! Method lookup tries [`Probe`], then follows `Deref` to [`Second`] and
+//! Method lookup tries [`TypeQuery`], then follows `Deref` to [`Second`] and
 //! [`Last`], and takes the first method whose bounds hold. The methods are
 //! inherent, so an expansion imports no trait, and their names start with `__`,
 //! so no trait of the user's is taken for one.
@@ -14,7 +14,7 @@ use crate::classify::erased::{Erased, refusal};
 use crate::{Classify, Verdict};
 
 /// The first choice for `T`.
-pub struct Probe<T: ?Sized>(Second<T>);
+pub struct TypeQuery<T: ?Sized>(Second<T>);
 
 /// The second choice for `T`.
 pub struct Second<T: ?Sized>(Last<T>);
@@ -28,7 +28,7 @@ pub type Refuser<T> = fn(&T) -> Option<Verdict>;
 /// Writes a `T` for events.
 pub type Displayer<T> = fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result;
 
-impl<T: ?Sized> Probe<T> {
+impl<T: ?Sized> TypeQuery<T> {
     pub const NEW: Self = Self(Second(Last(PhantomData)));
 
     #[inline]
@@ -37,21 +37,21 @@ impl<T: ?Sized> Probe<T> {
     }
 }
 
-impl<E> Probe<E> {
+impl<E> TypeQuery<E> {
     #[inline]
     pub const fn of_error<T>(_: &Result<T, E>) -> Self {
         Self::NEW
     }
 }
 
-impl<T> Probe<T> {
+impl<T> TypeQuery<T> {
     #[inline]
     pub const fn of_value<E>(_: &Result<T, E>) -> Self {
         Self::NEW
     }
 }
 
-impl<T: ?Sized> Deref for Probe<T> {
+impl<T: ?Sized> Deref for TypeQuery<T> {
     type Target = Second<T>;
 
     #[inline]
@@ -69,7 +69,7 @@ impl<T: ?Sized> Deref for Second<T> {
     }
 }
 
-impl<T: Classify + ?Sized> Probe<T> {
+impl<T: Classify + ?Sized> TypeQuery<T> {
     #[inline]
     pub fn __verdict(&self, value: &T) -> Option<Verdict> {
         Some(value.verdict())
@@ -86,14 +86,14 @@ impl<T: Classify + ?Sized> Probe<T> {
     }
 }
 
-impl<T: fmt::Display + ?Sized> Probe<T> {
+impl<T: fmt::Display + ?Sized> TypeQuery<T> {
     #[inline]
     pub fn __displayer(&self) -> Displayer<T> {
         T::fmt
     }
 }
 
-impl<T: StdError + ?Sized> Probe<T> {
+impl<T: StdError + ?Sized> TypeQuery<T> {
     /// Finds the refusal among the sources, which a hand-written `Classify` does not.
     #[inline]
     pub fn __source_refuser(&self) -> Refuser<T> {
@@ -101,7 +101,7 @@ impl<T: StdError + ?Sized> Probe<T> {
     }
 }
 
-impl<T: Classify + StdError + 'static> Probe<T> {
+impl<T: Classify + StdError + 'static> TypeQuery<T> {
     pub fn __downcast<'a>(&self, link: &'a Erased) -> Option<&'a dyn Classify> {
         Some(link.downcast_ref::<T>()?)
     }
