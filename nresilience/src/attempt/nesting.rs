@@ -111,13 +111,21 @@ pub(crate) fn add_wait(waited: Duration) {
     report(None, Footprint::of_wait(waited));
 }
 
-/// Forgets what the innermost attempt's hook did, and passes on how long it took.
-pub(super) fn end_hook(took: Duration) {
+/// Forgets what the innermost attempt did in the step that it has `left`. To the attempts
+/// around it, each step but the body is a wait.
+pub(super) fn change_step(left: Step, took: Duration, next: Step) {
     with_attempts(|attempts| {
         if let Some((innermost, outer)) = attempts.split_last_mut() {
             innermost.change(|footprint| *footprint = Footprint::NONE);
             for attempt in up_to_a_hook(outer) {
-                attempt.change(|held| *held = held.merge(Footprint::of_wait(took)));
+                attempt.change(|held| {
+                    *held = held.merge(Footprint::of_wait(took));
+                    match (left == Step::Body, next == Step::Body) {
+                        (true, false) => held.begin(Activity::Waiting),
+                        (false, true) => held.end(Activity::Waiting),
+                        _ => {}
+                    }
+                });
             }
         }
     });

@@ -94,9 +94,10 @@ fn advance_after_a_hook(next: Step) -> Option<Frame> {
     } else {
         time.began
     };
+    let left = time.step;
     if let Some(took) = time.advance(next, frame.time, now) {
         context::set_innermost(Some(frame));
-        nesting::end_hook(took);
+        nesting::change_step(left, took, next);
     }
     Some(frame)
 }

@@ -104,6 +104,7 @@ impl Call {
             Err(stop) => return self.stop(stop, input),
         };
         self.state = State::Backoff { began: input.now };
+        self.begin_wait(input);
         (self.round.retry, self.history.latest_delay) = (Some((delay, paid)), delay);
         self.history.waited |= !delay.is_zero();
         let (attempt, verdict) = (self.summary.attempt_count, self.verdict());
@@ -141,6 +142,9 @@ impl Call {
             }
         }
         self.state = State::Pausing { began, until };
+        if until > began {
+            self.begin_wait(input);
+        }
     }
 
     pub(super) fn call_off_retry(&mut self, input: &Input<'_>) {
@@ -192,7 +196,11 @@ impl Call {
         let (time, now, (hedge, ceiling)) = (self.time, input.now, self.hedge_and_ceiling(input));
         let overdue = self.running().find(|(_, copy)| copy.time.end(time) <= now);
         if let Some((slot, mut attempt)) = overdue {
-            if !self.may_retry_a_timeout(input) || self.safeguard(attempt.inner, input).is_some() {
+            // A retry would only go to the back of the queue that has taken the attempt's time.
+            let queued = attempt.inner.is_waiting()
+                || attempt.inner.waited() > time.allowance.since(Elapsed::START) / 2;
+            let guarded = self.safeguard(attempt.inner, input).is_some();
+            if queued || guarded || !self.may_retry_a_timeout(input) {
                 attempt.time.make_final(time);
             }
             attempt.cut = (attempt.time.end(time) <= now).then_some(Cut::Timeout);

@@ -147,6 +147,7 @@ impl Call {
         } else {
             footprint = Footprint::of_wait(input.now.since(attempt.time.began));
             history.waited |= footprint != Footprint::NONE;
+            (input.around).report(Some(Activity::Waiting), Footprint::NONE);
         }
         input.around.report(input.activity(), footprint);
 
@@ -159,8 +160,13 @@ impl Call {
         }
     }
 
-    /// Ends a backoff or a pause. Unless a failure caused it, the enclosing attempts
-    /// were not waiting for a dependency.
+    /// Begins a backoff or a pause. Unless a failure caused it, the enclosing attempts
+    /// are not waiting for a dependency.
+    pub(super) fn begin_wait(&mut self, input: &Input<'_>) {
+        self.history.waiting = self.verdict().kind() == VerdictKind::Throttled
+            && input.around.claim(Activity::Waiting);
+    }
+
     pub(super) fn end_wait(&mut self, input: &Input<'_>) {
         let waited = match self.state {
             State::Backoff { began } => input.now.since(began),
@@ -171,8 +177,8 @@ impl Call {
         if let Some(left) = left {
             *left = left.saturating_sub(waited);
         }
-        if self.verdict().kind() == VerdictKind::Throttled {
-            input.around.report(None, Footprint::of_wait(waited));
+        if std::mem::take(&mut self.history.waiting) {
+            (input.around).report(Some(Activity::Waiting), Footprint::of_wait(waited));
         }
     }
 
@@ -182,7 +188,7 @@ impl Call {
             (StopReason::Succeeded | StopReason::Permanent, _) => false,
             // The enclosing attempt would otherwise have dropped the call.
             (StopReason::DeadlineExceeded, Source::EnclosingAttempt) => self.history.retrying,
-            _ => self.history.reached && input.most_bodies() > 1,
+            _ => self.history.retrying || (self.history.reached && input.most_bodies() > 1),
         };
         let mut retries = self.history.inner.retries.max(Retries::spent_if(spent));
         let verdict = self.verdict();

@@ -38,6 +38,8 @@ impl Call {
                 VerdictKind::Transient => Evidence::Failed(had),
                 VerdictKind::Throttled => Evidence::Nothing,
             },
+            // A task that it spawned is waiting, and has not yet told for how long.
+            Ending::Dropped(_) if attempt.inner.is_waiting() => Evidence::Nothing,
             Ending::Dropped(Some(of)) if had > of.since(Elapsed::START) / 2 => {
                 Evidence::Failed(had)
             }

@@ -33,13 +33,15 @@ impl Retries {
     }
 }
 
-/// What only one attempt of a call may have going on inside it.
+/// What is going on inside an attempt. Only one attempt of a call may hold any but `Waiting`.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Activity {
     Writing,
     #[allow(dead_code, reason = "only a database commits")]
     Committing,
     Retrying,
+    /// A wait in this process, whose length is told when it ends.
+    Waiting,
 }
 
 /// What the calls inside an attempt have done. Merging does not depend on order.
@@ -50,7 +52,7 @@ pub(crate) struct Footprint {
     /// The milliseconds spent in this process, and not on a dependency.
     waited: u32,
     /// How many of each [`Activity`] are going on. A count that saturates stays so.
-    active: [u16; 3],
+    active: [u16; 4],
 }
 
 impl Default for Footprint {
@@ -67,7 +69,7 @@ impl Footprint {
             effect,
             retries,
             waited: 0,
-            active: [0; 3],
+            active: [0; 4],
         }
     }
 
@@ -83,13 +85,17 @@ impl Footprint {
         Duration::from_millis(self.waited.into())
     }
 
+    pub(crate) fn is_waiting(self) -> bool {
+        self.active[Activity::Waiting as usize] > 0
+    }
+
     #[must_use]
     pub(crate) fn merge(self, other: Self) -> Self {
         Self {
             effect: self.effect.max(other.effect),
             retries: self.retries.max(other.retries),
             waited: self.waited.saturating_add(other.waited),
-            active: [0, 1, 2].map(|kind| self.active[kind].saturating_add(other.active[kind])),
+            active: [0, 1, 2, 3].map(|kind| self.active[kind].saturating_add(other.active[kind])),
         }
     }
 
@@ -104,13 +110,13 @@ impl Footprint {
     }
 
     pub(crate) fn is_active(self) -> bool {
-        self.active != [0; 3]
+        self.active != [0; 4]
     }
 
     /// Its effect and its retries, if all that is going on turns out for the worst.
     #[must_use]
     pub(crate) fn at_worst(self) -> Self {
-        let [writing, committing, retrying] = self.active.map(|count| count > 0);
+        let [writing, committing, retrying, _] = self.active.map(|count| count > 0);
         let effect = match (committing, writing) {
             (true, _) => Effect::Committed,
             (_, true) => Effect::Once,
@@ -128,6 +134,7 @@ impl Footprint {
             effect, retries, ..
         } = self.at_worst();
         match activity {
+            Activity::Waiting => false,
             Activity::Retrying => retries == Retries::Spent && !retry_nested,
             _ => effect == Effect::Committed || (effect == Effect::Once && !retry_nested),
         }

@@ -113,6 +113,8 @@ struct History {
     started: bool,
     reached: bool,
     waited: bool,
+    /// Whether its backoff or pause has claimed [`Activity::Waiting`].
+    waiting: bool,
     /// Whether the call has claimed [`Activity::Retrying`].
     retrying: bool,
     latest_delay: Duration,

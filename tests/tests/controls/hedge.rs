@@ -391,3 +391,18 @@ async fn as_many_copies_run_at_once_as_max_concurrent_says() {
         Vec::from_iter((0..100).map(|copy| copy * 50))
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_call_that_hedged_has_used_its_retries_even_if_each_copy_is_refused() {
+    let (inner, _) = warm(hedged().attempts(2)).await;
+    let cache = Dependency::always(after(100, Verdict::refused()));
+    let body = || async {
+        let _ = cache.call(&inner).await;
+        Err::<(), _>(Said(0, Verdict::TRANSIENT))
+    };
+    let failure = exact().build().run(body).await.unwrap_err();
+    assert_eq!(
+        (failure.attempt_count(), cache.arrivals()),
+        (1, vec![0, 50])
+    );
+}

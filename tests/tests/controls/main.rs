@@ -15,4 +15,5 @@ mod keys;
 mod limiter;
 mod pushback;
 mod queue;
+mod queue_nested;
 mod queue_turns;
