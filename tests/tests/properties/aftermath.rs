@@ -97,7 +97,7 @@ pub(crate) async fn refusals_leave_no_trace(mut rng: Rng) {
             Verdict::PERMANENT
         })
     };
-    policy.run(spend).await.unwrap_err();
+    policy.run(spend).repeatable(true).await.unwrap_err();
     (1..failures).for_each(|_| fail_once());
     let before = policy.status();
     assert_eq!(

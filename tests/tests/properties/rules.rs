@@ -7,7 +7,7 @@ use nresilience::{EventKind, StopReason, VerdictKind};
 use nresilience_tests::{Said, ms};
 use tokio::time::Instant;
 
-use crate::settings::KEYS;
+use crate::settings::{KEYS, Repeatable};
 use crate::world::{Call, End, Site, World};
 
 impl Call {
@@ -85,11 +85,17 @@ pub(crate) fn makes_no_more_attempts_than_allowed(call: &Call, site: &Site) {
     numbers.sort();
     assert!(numbers.is_sorted_by(|a, b| a < b), "{call:#?}");
     assert!(numbers.last() <= Some(&call.attempts()), "{call:#?}");
+    if settings.repeatable == Repeatable::Never && !numbers.is_empty() {
+        assert_eq!(numbers, [call.attempts()], "{call:#?}");
+    }
+    if settings.repeatable == Repeatable::IfUnsent {
+        for number in numbers.iter().filter(|&&number| number < call.attempts()) {
+            assert!(call.unsent.contains(number), "{call:#?}");
+        }
+    }
     for (number, result) in &call.results {
-        let ends_the_call = match result.map_err(|said| said.1.kind()) {
-            Ok(_) | Err(VerdictKind::Permanent) => true,
-            Err(kind) => kind == VerdictKind::Transient && !settings.repeatable,
-        };
+        let verdict = result.map_err(|said| said.1.kind());
+        let ends_the_call = matches!(verdict, Ok(_) | Err(VerdictKind::Permanent));
         let only_hedges_follow = (number + 1..=call.attempts()).all(|later| call.is_hedge(later));
         assert!(
             !ends_the_call || only_hedges_follow,
@@ -120,7 +126,8 @@ pub(crate) fn ends_by_its_deadline(call: &Call, site: &Site) {
         call.took < deadline.saturating_add(ms(1)),
         "{site:?} {call:#?}"
     );
-    if !call.prepared {
+    // The worst case leaves out both of these waits.
+    if !call.prepared && !call.queued {
         assert!(call.took <= site.worst_case, "{site:?} {call:#?}");
     }
 }

@@ -16,12 +16,19 @@ pub(crate) struct Settings {
     pub(crate) attempts: u32,
     pub(crate) deadline: Duration,
     pub(crate) ambient_deadline: bool,
-    pub(crate) repeatable: bool,
+    pub(crate) repeatable: Repeatable,
     /// How many attempts of a call may be in flight.
     pub(crate) copies: u32,
     pub(crate) budget: Option<Tokens>,
     pub(crate) probes: u32,
     pub(crate) max_keys: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Repeatable {
+    Always,
+    IfUnsent,
+    Never,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,8 +56,13 @@ pub(crate) fn time(rng: &mut Rng, most: u64) -> Duration {
 }
 
 pub(crate) fn policy(rng: &mut Rng) -> (PolicyBuilder, Settings) {
-    let (attempts, repeatable) = (rng.u32(1..=6), !one_in(rng, 6));
-    let may_race = attempts > 1 && repeatable;
+    let attempts = rng.u32(1..=6);
+    let repeatable = match rng.u8(..10) {
+        0 => Repeatable::Never,
+        1 => Repeatable::IfUnsent,
+        _ => Repeatable::Always,
+    };
+    let may_race = attempts > 1 && repeatable == Repeatable::Always;
     let (short, long) = (time(rng, 200), ms(200) + time(rng, 1000));
     let never = Duration::MAX;
     let (timeout, deadline) = pick(
@@ -79,10 +91,13 @@ pub(crate) fn policy(rng: &mut Rng) -> (PolicyBuilder, Settings) {
         .attempts(attempts)
         .deadline(deadline)
         .attempt_timeout(timeout)
-        .repeatable(repeatable)
         .retry_nested(attempts > 1 && one_in(rng, 3))
         .ambient_deadline(settings.ambient_deadline)
         .max_keys(settings.max_keys);
+    policy = match repeatable {
+        Repeatable::IfUnsent => policy.repeatable_if_unsent(),
+        _ => policy.repeatable(repeatable == Repeatable::Always),
+    };
     policy = match settings.budget {
         Some(Tokens {
             fraction,

@@ -49,12 +49,17 @@ pub(crate) struct Call {
     pub(crate) events: Vec<(Instant, EventKind)>,
     /// The number of each attempt whose body started.
     pub(crate) bodies: Vec<u32>,
+    /// The number of each attempt whose body proved that its work was not carried out.
+    pub(crate) unsent: Vec<u32>,
     pub(crate) running: u32,
     pub(crate) most_running: u32,
     /// What each attempt's body or hook gave. Each value and error is unique.
     pub(crate) results: Vec<(u32, Result<usize, Said>)>,
     /// Whether `before_attempt` took any time.
     pub(crate) prepared: bool,
+    limited: bool,
+    /// Whether it may have waited in a limiter's queue.
+    pub(crate) queued: bool,
     pub(crate) panicked: bool,
     /// Whether a destructor panicked, which it may do as the call is polled or dropped.
     pub(crate) dropped_badly: bool,
@@ -223,10 +228,13 @@ impl World {
                 took: Duration::MAX,
                 events: Vec::new(),
                 bodies: Vec::new(),
+                unsent: Vec::new(),
                 running: 0,
                 most_running: 0,
                 results: Vec::new(),
                 prepared: false,
+                limited: false,
+                queued: false,
                 panicked: false,
                 dropped_badly: false,
                 end: End::Cancelled,
@@ -235,10 +243,14 @@ impl World {
             let mut run = Owned(id, Some(Box::pin(self.run(id, site, key, mood))));
             let result = poll_fn(|cx| {
                 let poll = || as_call(id, || run.1.as_mut().unwrap().as_mut().poll(cx));
-                catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(|panic| {
+                let polled = catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(|panic| {
                     self.calls()[id].end = End::Panicked;
                     resume_unwind(panic)
-                })
+                });
+                let waiters = self.limiters.iter().any(|limiter| limiter.queued() > 0);
+                let call = &mut self.calls()[id];
+                call.queued |= waiters && call.limited && polled.is_pending();
+                polled
             })
             .await;
             self.calls()[id].end = End::Returned(result.clone());
@@ -256,6 +268,7 @@ impl World {
         let mut rng = self.rng();
         let hooked = !mood.calm && one_in(&mut rng, 3);
         let limited = !mood.calm && rng.bool();
+        self.calls()[id].limited = limited;
         let weights = [0, 1].map(|_| if limited { rng.u32(0..=2) } else { 0 });
         let body = move || self.body(id, site, mood);
         let run = (self.sites[site].policy.run(body))
@@ -349,6 +362,7 @@ impl World {
             _ => pending().await,
         }
         self.risk_panic(id, mood);
+        let mut has_sent = false;
         if site == 0 && one_in(&mut rng, 5) {
             let inner = self.calls().len();
             let _passed_on = OnDrop(|| {
@@ -357,18 +371,29 @@ impl World {
                 calls[id].dropped_badly |= calls[inner].dropped_badly;
             });
             if let Err(failure) = self.call(1, None, mood).await {
+                if !failure.may_have_run() {
+                    self.note_unsent(id);
+                }
                 return self.give(id, nresilience::Classify::verdict(&failure));
             }
+            has_sent = true;
         }
-        let fails = rng.f64() < mood.failing;
-        self.give(
-            id,
-            if fails {
-                failure(&mut rng)
-            } else {
-                Verdict::OK
-            },
-        )
+        if rng.f64() >= mood.failing {
+            return self.give(id, Verdict::OK);
+        }
+        let (verdict, proof) = (failure(&mut rng), one_in(&mut rng, 3));
+        if (proof || verdict.is_self_imposed()) && !has_sent {
+            self.note_unsent(id);
+        }
+        match proof {
+            true => self.give(id, verdict.not_carried_out()),
+            false => self.give(id, verdict),
+        }
+    }
+
+    fn note_unsent(&self, id: usize) {
+        let number = Attempt::current().unwrap().number();
+        self.calls()[id].unsent.push(number);
     }
 }
 
