@@ -1,0 +1,298 @@
+//! Makes a scenario from a seed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use nresilience_tests::{ms, secs};
+
+use crate::dependency::{Condition, Dependency, HEALTHY, Reply};
+use crate::scenario::{
+    AMPLE, Call, Extra, Kind, Limit, LimiterSettings, PolicySettings, Repeatable, Scenario, Step,
+};
+
+/// How many requests come while all is well, so that hedges have their estimates.
+const WARM_UP: usize = 25;
+/// How many come during the incident.
+const INCIDENT: usize = 120;
+/// How many follow at the same pace, and then again slowly, to outlast any break.
+const AFTER: usize = 25;
+
+pub(crate) fn scenario(seed: u64) -> Scenario {
+    let mut generator = Generator {
+        rng: Rng::with_seed(seed),
+        steps: 0,
+        mix: Mix::default(),
+        policies: Vec::new(),
+        limiters: Vec::new(),
+        dependencies: Vec::new(),
+    };
+    let (program, traffic) = match generator.one_in(12) {
+        true => generator.overload(),
+        false => generator.incident(),
+    };
+    Scenario {
+        seed,
+        program,
+        policies: generator.policies,
+        limiters: generator.limiters,
+        dependencies: generator.dependencies,
+        traffic: traffic.into_iter().enumerate().collect(),
+    }
+}
+
+struct Generator {
+    rng: Rng,
+    steps: usize,
+    mix: Mix,
+    policies: Vec<PolicySettings>,
+    limiters: Vec<LimiterSettings>,
+    dependencies: Vec<Dependency>,
+}
+
+/// The shares of a program's calls that have each trait. They differ between programs, so
+/// that some have a trait often enough for it to meet itself and the others.
+#[derive(Default)]
+struct Mix {
+    shared_policy: f64,
+    hedged: f64,
+    unrepeatable: f64,
+}
+
+impl Generator {
+    fn one_in(&mut self, odds: u32) -> bool {
+        self.rng.u32(..odds) == 0
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    /// Any program, whose dependencies go through an incident and recover.
+    fn incident(&mut self) -> (Arc<Step>, Vec<Duration>) {
+        let gap = self.pick(&[15, 40, 70, 100, 250]);
+        let (regular, mut now) = (self.rng.bool(), Duration::ZERO);
+        let traffic: Vec<_> = (0..WARM_UP + INCIDENT + 2 * AFTER)
+            .map(|number| {
+                now += ms(match number < WARM_UP + INCIDENT + AFTER {
+                    true if regular => gap,
+                    true => gap * self.rng.u64(0..=2),
+                    false => 500,
+                });
+                now
+            })
+            .collect();
+        for _ in 0..self.pick(&[1, 1, 2, 2, 3]) {
+            let dependency = Dependency {
+                latency: ms(self.pick(&[1, 5, 20, 40])),
+                varies: !self.one_in(4),
+                timeline: self.timeline(traffic[WARM_UP], traffic[WARM_UP + INCIDENT]),
+            };
+            self.dependencies.push(dependency);
+        }
+        if self.one_in(3) {
+            self.limiters = (0..self.rng.u8(1..=2)).map(|_| self.limiter()).collect();
+        }
+        self.mix = Mix {
+            shared_policy: self.pick(&[0.0, 0.3, 1.0]),
+            hedged: self.pick(&[0.0, 0.2, 0.8]),
+            unrepeatable: self.pick(&[0.0, 0.1, 0.35]),
+        };
+        // A body that is slow enough to time out is a dependency that fails. So every
+        // attempt timeout is over twice as long as the program takes when nothing fails.
+        let (program, longest) = loop {
+            self.policies.clear();
+            let size = self.rng.u32(1..=9);
+            let program = self.step(size);
+            let longest = program.longest(&self.dependencies);
+            if longest < secs(4) {
+                break (program, longest);
+            }
+        };
+        // Few incidents outlast a preset's timeout.
+        let mut timelines = self.dependencies.iter().flat_map(|each| &each.timeline);
+        let hangs = timelines.any(|&(_, condition)| condition == Condition::Hanging);
+        for index in 0..self.policies.len() {
+            let timeout = (longest * 2 + ms(10)) * self.pick(&[1, 1, 2]);
+            let is_written = !self.one_in(if hangs { 5 } else { 2 });
+            self.policies[index].timeout = is_written.then_some(timeout);
+        }
+        (program, traffic)
+    }
+
+    fn timeline(&mut self, from: Duration, to: Duration) -> Vec<(Duration, Condition)> {
+        if self.one_in(5) {
+            return Vec::new();
+        }
+        let mut timeline = vec![(from, self.condition())];
+        if self.one_in(4) {
+            let change = from + (to - from) * self.rng.u32(1..4) / 4;
+            timeline.push((ms(change.as_millis() as u64), self.condition()));
+        }
+        let (not_found, errors) = (self.pick(&[0.0, 0.0, 0.3, 1.0]), 0.0);
+        timeline.push((to, Condition::Up { not_found, errors }));
+        timeline
+    }
+
+    fn condition(&mut self) -> Condition {
+        match self.rng.u8(..13) {
+            0 => HEALTHY,
+            1..4 => Condition::Up {
+                not_found: self.pick(&[0.0, 0.5, 1.0, 1.0]),
+                errors: self.pick(&[0.0, 0.005, 0.05, 0.2, 0.4]),
+            },
+            4..7 => Condition::Down(Reply::Reset),
+            7..9 => Condition::Down(Reply::ConnectFailed),
+            9 => Condition::Down(Reply::Throttled {
+                pushback: self.pick(&[None, Some(ms(50)), Some(secs(2))]),
+                unsent: self.rng.bool(),
+            }),
+            _ => Condition::Hanging,
+        }
+    }
+
+    fn limiter(&mut self) -> LimiterSettings {
+        let limit = match self.rng.bool() {
+            true => Limit::Concurrency(self.pick(&[1, 3, 10, AMPLE])),
+            false => Limit::PerSecond(self.pick(&[5, 20, 100, AMPLE])),
+        };
+        let queue = self.pick(&[None, None, Some(3), Some(AMPLE)]);
+        LimiterSettings { limit, queue }
+    }
+
+    fn node(&mut self, kind: Kind, children: Vec<Arc<Step>>) -> Arc<Step> {
+        self.steps += 1;
+        let id = self.steps;
+        Arc::new(Step { id, kind, children })
+    }
+
+    /// A step of about `size` parts.
+    fn step(&mut self, size: u32) -> Arc<Step> {
+        if size <= 1 {
+            let dependency = self.rng.usize(..self.dependencies.len());
+            let send = self.node(Kind::Send(dependency), Vec::new());
+            if self.one_in(6) {
+                return send;
+            }
+            let call = self.call(true);
+            return self.node(call, vec![send]);
+        }
+        // Most programs are a call at the top, since that is what can repeat the rest.
+        let top = self.policies.is_empty() && self.rng.bool();
+        let (kind, children) = match if top { 0 } else { self.rng.u8(..20) } {
+            0..5 => (self.call(false), 1),
+            5..8 => (Kind::Sequence, self.rng.u32(2..=3)),
+            8..10 => (Kind::Join, self.rng.u32(2..=3)),
+            10..12 => (Kind::TryJoin, self.rng.u32(2..=3)),
+            12 => (Kind::Select, 2),
+            13 => (Kind::Buffered(self.rng.usize(1..=2)), 3),
+            14..17 => {
+                let delay = ms(self.pick(&[0, 0, 5, 60, 400, 1500]));
+                let awaited = self.rng.bool();
+                (Kind::Spawn { delay, awaited }, 1)
+            }
+            17 => (Kind::DropAfter(ms(self.pick(&[0, 3, 30, 150, 700]))), 1),
+            _ => (Kind::IgnoreError, 1),
+        };
+        let children = (0..children).map(|_| self.step((size - 1).div_ceil(children)));
+        let children = children.collect();
+        self.node(kind, children)
+    }
+
+    /// A call under a new policy, or under one that another call uses.
+    fn call(&mut self, innermost: bool) -> Kind {
+        let unrepeatable = self.mix.unrepeatable * if innermost { 1.0 } else { 0.3 };
+        let policy = match !self.policies.is_empty() && self.rng.f64() < self.mix.shared_policy {
+            true => self.rng.usize(..self.policies.len()),
+            false => {
+                let policy = self.policy(unrepeatable);
+                self.policies.push(policy);
+                self.policies.len() - 1
+            }
+        };
+        let limited = !self.limiters.is_empty() && self.rng.bool();
+        let extra = match self.one_in(10) {
+            true => Some(Extra::Fallback),
+            false => self.unrepeatable(unrepeatable).map(Extra::Repeatable),
+        };
+        Kind::Call(Call {
+            policy,
+            limiter: limited.then(|| self.rng.usize(..self.limiters.len())),
+            extra,
+        })
+    }
+
+    fn unrepeatable(&mut self, share: f64) -> Option<Repeatable> {
+        (self.rng.f64() < share).then(|| self.pick(&[Repeatable::Never, Repeatable::IfUnsent]))
+    }
+
+    fn policy(&mut self, unrepeatable: f64) -> PolicySettings {
+        let attempts = self.pick(&[1, 2, 3, 3, 3, 3, 4]);
+        let repeatable = self.unrepeatable(unrepeatable);
+        let hedged = attempts > 1 && repeatable.is_none() && self.rng.f64() < self.mix.hedged;
+        PolicySettings {
+            attempts,
+            repeatable: repeatable.unwrap_or(Repeatable::Always),
+            breaker: !self.one_in(4),
+            budget: !self.one_in(3),
+            copies: if hedged { self.rng.u32(2..=3) } else { 1 },
+            ..PolicySettings::HTTP
+        }
+    }
+
+    /// A healthy dependency behind a long queue, at two to four times its capacity for
+    /// four deadlines.
+    fn overload(&mut self) -> (Arc<Step>, Vec<Duration>) {
+        const REQUESTS: u32 = 240;
+        let timeout = self.pick(&[None, None, Some(secs(2)), Some(secs(5))]);
+        let policy = PolicySettings {
+            timeout,
+            ..self.policy(0.25)
+        };
+        self.policies = vec![policy, PolicySettings::HTTP];
+        self.policies[1].timeout = timeout;
+        let gap = policy.deadline() * 4 / REQUESTS;
+        let (load, permits) = (self.rng.u32(2..=4), self.rng.u32(1..=2));
+        let (limit, latency) = match timeout.is_some() && self.one_in(3) {
+            true => (
+                Limit::PerSecond(1000 / (gap * load).as_millis() as u32),
+                gap,
+            ),
+            false => (Limit::Concurrency(permits), gap * load * permits),
+        };
+        let queue = Some(AMPLE);
+        self.limiters.push(LimiterSettings { limit, queue });
+        self.dependencies.push(Dependency {
+            latency,
+            varies: false,
+            timeline: Vec::new(),
+        });
+        let call = |policy, limiter| {
+            Kind::Call(Call {
+                policy,
+                limiter,
+                extra: None,
+            })
+        };
+        let queued = |this: &mut Self| {
+            let send = this.node(Kind::Send(0), Vec::new());
+            this.node(call(0, Some(0)), vec![send])
+        };
+        let mut program = queued(self);
+        let (delay, awaited) = (Duration::ZERO, self.rng.bool());
+        program = match self.rng.u8(..5) {
+            0 => self.node(Kind::Spawn { delay, awaited }, vec![program]),
+            1 => {
+                let (kind, other) = (self.pick(&[Kind::Join, Kind::Buffered(2)]), queued(self));
+                self.node(kind, vec![program, other])
+            }
+            _ => program,
+        };
+        if self.one_in(3) {
+            program = self.node(call(1, None), vec![program]);
+            // A written timeout always holds, and a queue sees it only with this setting.
+            self.policies[0].ambient_deadline = timeout.is_some();
+        }
+        (program, (0..REQUESTS).map(|number| gap * number).collect())
+    }
+}

@@ -1,0 +1,131 @@
+//! Writes the trace as a program runs.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use nresilience::StopReason;
+use tokio::time::Instant;
+
+use crate::trace::{Moment, Outcome, Part, Span, Trace};
+
+pub(super) struct Recorder {
+    pub(super) began: Instant,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    trace: Trace,
+    order: u32,
+    /// How often each request has run each `Send`.
+    sent: BTreeMap<(usize, usize), u32>,
+}
+
+/// Where in a run some code is.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub(super) request: usize,
+    pub(super) span: Option<usize>,
+}
+
+/// A span that ends when this is dropped.
+pub(super) struct OpenSpan<'r> {
+    recorder: &'r Recorder,
+    pub(super) inside: Place,
+    pub(super) outcome: Outcome,
+}
+
+impl Recorder {
+    pub(super) fn new() -> Self {
+        Self {
+            began: Instant::now(),
+            state: Mutex::default(),
+        }
+    }
+
+    pub(super) fn now(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    fn next_moment(&self) -> (MutexGuard<'_, State>, Moment) {
+        let mut state = self.state.lock().unwrap();
+        state.order += 1;
+        let (order, time) = (state.order, self.now());
+        (state, Moment { order, time })
+    }
+
+    pub(super) fn open(&self, place: Place, step: usize, part: Part) -> OpenSpan<'_> {
+        let (mut state, began) = self.next_moment();
+        let spans = &mut state.trace.spans;
+        let index = spans.len();
+        spans.push(Span {
+            index,
+            parent: place.span,
+            children: Vec::new(),
+            request: place.request,
+            step,
+            part,
+            began,
+            ended: began,
+            outcome: Outcome::Dropped,
+            reason: None,
+            met_failure: false,
+        });
+        if let Some(parent) = place.span {
+            spans[parent].children.push(index);
+        }
+        let mut failing = matches!(part, Part::Send(reply) if !reply.is_answer()).then_some(index);
+        while let Some(span) = failing.map(|index| &mut spans[index]) {
+            let still_running = span.ended == span.began;
+            span.met_failure |= still_running;
+            failing = span.parent;
+        }
+        OpenSpan {
+            recorder: self,
+            inside: Place {
+                span: Some(index),
+                ..place
+            },
+            outcome: Outcome::Dropped,
+        }
+    }
+
+    /// Counts a message, and gives how often it was sent before.
+    pub(super) fn count_message(&self, request: usize, step: usize) -> u32 {
+        let mut state = self.state.lock().unwrap();
+        let count = state.sent.entry((request, step)).or_default();
+        *count += 1;
+        *count - 1
+    }
+
+    pub(super) fn call_failed(&self, inside: Place, reason: StopReason) {
+        self.state.lock().unwrap().trace.spans[inside.span.unwrap()].reason = Some(reason);
+    }
+
+    pub(super) fn rejected(&self, policy: usize) {
+        let (mut state, now) = self.next_moment();
+        state.trace.rejections.push((policy, now));
+    }
+
+    pub(super) fn broke_down(&self, how: &'static str) {
+        self.state
+            .lock()
+            .unwrap()
+            .trace
+            .breakdown
+            .get_or_insert(how);
+    }
+
+    pub(super) fn take(&self) -> Trace {
+        std::mem::take(&mut self.state.lock().unwrap().trace)
+    }
+}
+
+impl Drop for OpenSpan<'_> {
+    fn drop(&mut self) {
+        let (mut state, now) = self.recorder.next_moment();
+        let span = &mut state.trace.spans[self.inside.span.unwrap()];
+        (span.ended, span.outcome) = (now, self.outcome);
+    }
+}
