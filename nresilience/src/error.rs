@@ -157,6 +157,15 @@ impl Error {
         self
     }
 
+    /// Gives a refusal that names no wait this one.
+    #[cfg(feature = "tower")]
+    pub(crate) fn or_retry_after(mut self, wait: Duration) -> Self {
+        if self.kind() == ErrorKind::Refused {
+            self.0.retry_after = self.0.retry_after.filter(|it| !it.is_zero()).or(Some(wait));
+        }
+        self
+    }
+
     pub(crate) fn set_evidence(&mut self, is_evidence: bool) {
         self.0.is_evidence = is_evidence;
     }

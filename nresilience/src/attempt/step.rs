@@ -129,6 +129,19 @@ pub fn queue() {
     advance(Step::Queue);
 }
 
+/// Begins a wait for the server's quota, inside the `queue` step. [`queue`] ends it.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) fn quota() {
+    advance(Step::Quota);
+}
+
+/// When the call began.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) fn call_began() -> crate::timestamp::Timestamp {
+    let began = |frame: Frame| frame.watch.timestamp(crate::elapsed::Elapsed::START);
+    context::innermost().map_or_else(crate::time::now, began)
+}
+
 /// When the current step began.
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) fn began() -> crate::timestamp::Timestamp {

@@ -9,6 +9,9 @@ use crate::settings::Bounds;
 /// How long before a deadline a dependency may give up on it, to leave time for its answer.
 const LONGEST_RESERVE: Duration = Duration::from_secs(1);
 
+/// What a request is refused by, when it has waited for its quota in vain or cannot wait.
+pub(crate) const QUOTA: &str = "the published quota";
+
 /// The time that a call has.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CallTime {
@@ -78,6 +81,13 @@ impl CallTime {
 pub(crate) enum Step {
     BeforeAttempt,
     Admit,
+    /// A request waits for its server's quota. What is left of the deadline after a
+    /// reset may be short, but to refuse the request would be to fail it for certain.
+    #[cfg_attr(
+        not(any(feature = "reqwest", feature = "tower")),
+        expect(dead_code, reason = "only an HTTP client has a quota")
+    )]
+    Quota,
     Queue,
     Body,
 }
@@ -118,7 +128,7 @@ impl AttemptTime {
     pub(crate) fn end(&self, call: CallTime) -> Elapsed {
         match self.step {
             Step::Body if self.whole_deadline => call.deadline,
-            Step::BeforeAttempt => call.deadline,
+            Step::BeforeAttempt | Step::Quota => call.deadline,
             // One that comes later may not wait its turn, but may still need a round trip to ask.
             Step::Queue if self.began < self.queue_end(call) => self.queue_end(call),
             Step::Admit | Step::Queue | Step::Body => call.deadline.min(self.timeout_at),
@@ -137,6 +147,7 @@ impl AttemptTime {
     /// What the attempt fails with when it is cut.
     pub(crate) fn cause(&self, call: CallTime) -> Cause {
         match self.step {
+            Step::Quota => Cause::Refused(QUOTA.into()),
             Step::Queue => Cause::Refused("the queue of a limiter".into()),
             _ if self.ends_at_deadline(call) => call.deadline_cause(),
             _ => Cause::AttemptTimeout(call.allowance.since(Elapsed::START)),
@@ -155,7 +166,7 @@ impl AttemptTime {
     pub(crate) fn advance(&mut self, next: Step, call: CallTime, now: Elapsed) -> Option<Duration> {
         let took = now.since(self.began);
         let timeout_at = match self.step {
-            Step::BeforeAttempt | Step::Queue => self.timeout_at.plus(took),
+            Step::BeforeAttempt | Step::Quota | Step::Queue => self.timeout_at.plus(took),
             Step::Admit | Step::Body => self.timeout_at,
         };
         (now < timeout_at.min(call.deadline)).then(|| {

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName};
+use http::header::AGE;
+use http::{HeaderMap, HeaderName, StatusCode};
 use sfv::{BareItem, Dictionary, FieldType, Item, List, ListEntry, Parser};
 
 use super::time::{self, LONGEST_VALUE};
-use crate::control::quota::Reading;
+use crate::control::quota::{Answer, Reading, Reply};
 use crate::policy::keyed;
 
 /// A dialect with one header for each number.
@@ -15,10 +16,12 @@ struct Dialect {
     limit: &'static str,
     /// The most exact first.
     resets: &'static [&'static str],
+    /// Whether the quota comes back steadily, and its reset is the time until it is full.
+    refills: bool,
 }
 
 macro_rules! dialect {
-    ($prefix:literal, $suffix:literal) => {
+    ($prefix:literal, $suffix:literal, $refills:expr) => {
         Dialect {
             remaining: concat!($prefix, "remaining", $suffix),
             limit: concat!($prefix, "limit", $suffix),
@@ -26,28 +29,93 @@ macro_rules! dialect {
                 concat!($prefix, "reset-after", $suffix),
                 concat!($prefix, "reset", $suffix),
             ],
+            refills: $refills,
         }
     };
 }
 
-const EARLY_DRAFTS: Dialect = dialect!("ratelimit-", "");
+const RESETS: bool = false;
+const REFILLS: bool = true;
+
+const EARLY_DRAFTS: Dialect = dialect!("ratelimit-", "", RESETS);
 
 const VENDORS: &[Dialect] = &[
-    dialect!("x-ratelimit-", ""),
-    dialect!("x-rate-limit-", ""),
-    dialect!("x-ratelimit-", "-requests"),
-    dialect!("x-ratelimit-", "-tokens"),
-    dialect!("anthropic-ratelimit-requests-", ""),
-    dialect!("anthropic-ratelimit-tokens-", ""),
-    dialect!("anthropic-ratelimit-input-tokens-", ""),
-    dialect!("anthropic-ratelimit-output-tokens-", ""),
+    dialect!("x-ratelimit-", "", RESETS),
+    dialect!("x-rate-limit-", "", RESETS),
+    dialect!("x-ratelimit-", "-requests", REFILLS),
+    dialect!("x-ratelimit-", "-tokens", REFILLS),
+    dialect!("anthropic-ratelimit-requests-", "", REFILLS),
+    dialect!("anthropic-ratelimit-tokens-", "", REFILLS),
+    dialect!("anthropic-ratelimit-input-tokens-", "", REFILLS),
+    dialect!("anthropic-ratelimit-output-tokens-", "", REFILLS),
 ];
 
-/// The windows in the most standard dialect that `headers` hold.
+/// Where GitHub and Discord say which of their quotas a response speaks of.
+const BUCKET_NAMES: [&str; 2] = ["x-ratelimit-resource", "x-ratelimit-bucket"];
+
+/// All that a response says of its quota.
+#[cfg_attr(
+    not(any(feature = "reqwest", feature = "tower")),
+    expect(dead_code, reason = "only a client keeps readings")
+)]
+pub(super) fn answer(status: StatusCode, headers: &HeaderMap) -> Answer {
+    let readings = read(headers);
+    let is_spent = readings.iter().any(|reading| reading.remaining == 0);
+    let retry_after = time::retry_after(headers);
+    let says_wait = is_spent || retry_after.is_some();
+    let reply = match status.as_u16() {
+        _ if is_cached(headers) => Reply::Cached,
+        429 | 529 => Reply::Throttled,
+        403 if says_wait => Reply::Throttled,
+        // Without a quota, it may be of one instance or one route behind a proxy.
+        503 if says_wait && !readings.is_empty() => Reply::Throttled,
+        408 | 500.. => Reply::Failed,
+        _ => Reply::Served,
+    };
+    let name = |&header| time::text(headers, header).map(keyed::hash);
+    Answer {
+        reply,
+        bucket: BUCKET_NAMES.iter().find_map(name),
+        readings,
+        retry_after,
+    }
+}
+
+/// The [`answer`], if it has anything for a client that knows nothing of the server yet.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+#[inline]
+pub(super) fn published(status: StatusCode, headers: &HeaderMap) -> Option<Answer> {
+    let may_publish = status.as_u16() >= 400 || names(headers).next().is_some();
+    (may_publish.then(|| answer(status, headers))).filter(Answer::publishes)
+}
+
+/// The names in `headers` that begin as those of some dialect do.
+fn names(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let is_of_a_dialect = |name: &&str| {
+        name.starts_with("x-rate")
+            || name.starts_with("ratelimit")
+            || name.starts_with("anthropic-rate")
+    };
+    headers
+        .keys()
+        .map(HeaderName::as_str)
+        .filter(is_of_a_dialect)
+}
+
+fn is_cached(headers: &HeaderMap) -> bool {
+    let age = time::text(headers, AGE).and_then(|age| time::number(first(age)));
+    age.is_some_and(|age| age > 0.0)
+}
+
+/// The windows in the most standard dialect that `headers` hold. Those that a cache
+/// has kept are of another time, and maybe of another client.
 pub(super) fn read(headers: &HeaderMap) -> Vec<Reading> {
+    if is_cached(headers) {
+        return Vec::new();
+    }
     // One pass over the names costs less than a look-up for each dialect.
     let (mut structured, mut early, mut vendors) = (false, None, Vec::new());
-    for name in headers.keys().map(HeaderName::as_str) {
+    for name in names(headers) {
         if name == "ratelimit" {
             structured = true;
         } else if name == EARLY_DRAFTS.remaining {
@@ -80,6 +148,7 @@ impl Dialect {
             limit,
             reset: self.resets.iter().find_map(reset),
             period: period_of(limit.filter(|_| limits.contains(';')), headers, self.limit),
+            refills: self.refills,
         })
     }
 }
@@ -102,6 +171,7 @@ fn named_windows(headers: &HeaderMap) -> Option<Vec<Reading>> {
             limit: policy.and_then(|policy| parameter(policy, "q")).map(whole),
             reset: parameter(window, "t").map(|reset| time::numeric_reset(reset, headers)),
             period: policy.and_then(period),
+            refills: RESETS,
         })
     };
     Some(items(&windows).filter_map(read).collect())
@@ -118,6 +188,7 @@ fn draft_07(headers: &HeaderMap) -> Option<Reading> {
         limit,
         reset: member("reset").map(|reset| time::numeric_reset(reset, headers)),
         period: period_of(limit, headers, "ratelimit-policy"),
+        refills: RESETS,
     })
 }
 

@@ -27,7 +27,7 @@ pub(crate) fn of_error(status: StatusCode, headers: &HeaderMap) -> Verdict {
 fn of_failure(status: StatusCode, headers: &HeaderMap) -> Verdict {
     let mut used_up = dialects::read(headers);
     used_up.retain(|window| window.remaining == 0);
-    let reset = used_up.iter().filter_map(|window| window.reset).max();
+    let reset = used_up.iter().filter_map(|window| window.pushback()).max();
     let pushback = time::retry_after(headers).or(reset.filter(|reset| !reset.is_zero()));
 
     let by_status = match status.as_u16() {

@@ -48,6 +48,10 @@ impl Transport<Request> for Rest<'_, '_> {
     type Body = reqwest::Body;
     type Error = Error;
 
+    fn read_extensions<T>(&self, _: &Request, read: impl FnOnce(&Extensions) -> T) -> T {
+        read(&lock(self.extensions))
+    }
+
     async fn ready(&mut self) -> Result<(), Error> {
         Ok(())
     }
@@ -127,6 +131,10 @@ impl Outgoing for Request {
 
     fn headers_mut(&mut self) -> &mut HeaderMap {
         self.headers_mut()
+    }
+
+    fn body_in_memory(&self) -> Option<&[u8]> {
+        self.body().map_or(Some(&[]), reqwest::Body::as_bytes)
     }
 
     fn can_replay(&self) -> bool {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -16,7 +17,14 @@ use crate::attempt::permit::{Permits, acquire_by};
 use crate::timestamp::Timestamp;
 use crate::{Deadline, Error, Limiter, Verdict, Weighted, time};
 
+/// The pushback of a limiter that cannot tell when it will have room: the least that
+/// `Retry-After` can say. Without one, a client would take the refusal for an outage.
+const PUSHBACK: Duration = Duration::from_secs(1);
+
 /// Takes a permit of a [`Limiter`] for each request, and answers 503 when there is none.
+///
+/// A refusal always has a pushback: the time until the next permit, or a second where
+/// the limiter cannot know it.
 ///
 /// One limit covers every route and connection, however often the layer is applied
 /// or cloned. The permit is held until the response is ready, not while its body
@@ -147,7 +155,8 @@ async fn permit(limiter: &Limiter) -> Result<Permits<[Weighted<'_>; 1]>, Error> 
     let end = Deadline::current().map_or(Timestamp::NEVER, |deadline| {
         time::now().plus(deadline.time_left())
     });
-    acquire_by(limiter.into(), end).await
+    let permit = acquire_by(limiter.into(), end).await;
+    permit.map_err(|error| error.or_retry_after(PUSHBACK))
 }
 
 /// Whether the time that `response` took tells an adaptive limiter how loaded the server is.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, Request, Response};
+use http::{Extensions, HeaderMap, Method, Request, Response};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -104,17 +104,21 @@ where
 #[derive(Clone)]
 struct Inner<S>(S);
 
-impl<S, R, Out> Transport<R> for Inner<S>
+impl<S, In, Out> Transport<Request<In>> for Inner<S>
 where
-    S: Service<R, Response = Response<Out>> + Clone + Send,
+    S: Service<Request<In>, Response = Response<Out>> + Clone + Send,
     S::Error: Into<BoxError>,
     S::Future: Send,
-    R: Send,
+    In: Send,
     Out: http_body::Body<Data = Bytes> + Send + Unpin,
     Out::Error: Into<BoxError>,
 {
     type Body = Out;
     type Error = TransportError;
+
+    fn read_extensions<T>(&self, request: &Request<In>, read: impl FnOnce(&Extensions) -> T) -> T {
+        read(request.extensions())
+    }
 
     fn ready(&mut self) -> impl Future<Output = Result<(), TransportError>> + Send {
         future::poll_fn(|cx| self.0.poll_ready(cx).map_err(TransportError::new))
@@ -122,7 +126,7 @@ where
 
     async fn send(
         mut self,
-        request: R,
+        request: Request<In>,
         _: bool,
         _: impl Fn(Host<'_>) -> bool + Send,
     ) -> Sent<Out, TransportError> {
@@ -172,6 +176,10 @@ where
 
     fn headers_mut(&mut self) -> &mut HeaderMap {
         self.headers_mut()
+    }
+
+    fn body_in_memory(&self) -> Option<&[u8]> {
+        self.body().in_memory()
     }
 
     fn can_replay(&self) -> bool {

@@ -2,45 +2,45 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use http::{HeaderValue, Response};
 use nresilience::Classify;
 use tokio::time::advance;
 
+use crate::quota::sent_within;
 use crate::support::*;
 
 /// 2024-03-26T20:00:00Z, or 1711483200.
 const DATE: (&str, &str) = ("date", "Tue, 26 Mar 2024 20:00:00 GMT");
 
-/// Gives `first` at once, and after it slow responses that publish nothing.
+/// Gives `first` at once, and after it no answer for a minute.
 fn publishing(first: Response<String>) -> Fake {
     Fake::slow(under(quick().attempts(1)), move |index, _| match index {
         0 => (Duration::ZERO, first.clone()),
-        _ => (ms(1), response(200, &[])),
+        _ => (secs(60), response(200, &[])),
     })
 }
 
-/// Of 20 calls at once, how many are sent, and how long the last is told to wait.
-async fn burst(fake: &Fake) -> (usize, Option<Duration>) {
-    let mut results = join_all((0..20).map(|_| fake.get())).await;
-    let sent = results.iter().filter(|result| result.is_ok()).count();
-    (
-        sent,
-        results
-            .pop()
-            .unwrap()
-            .err()
-            .and_then(|failure| failure.retry_after()),
-    )
+/// Of 20 calls, how many are sent at once.
+async fn burst(fake: &Fake) -> usize {
+    sent_within(Duration::ZERO, 20, fake).await
 }
 
-/// Checks that `headers` say: 2 of 5 remain for `reset`.
+/// Checks that `headers` say: 2 of 5 remain until `reset`, or come back by then.
 async fn check(reset: Duration, headers: Headers<'_>) {
     let fake = publishing(response(200, &[headers, &[DATE]].concat()));
     fake.get().await.unwrap();
-    assert_eq!(burst(&fake).await, (2, Some(reset)), "{headers:?}");
-    advance(reset).await;
-    assert_eq!(burst(&fake).await.0, 5, "{headers:?}");
+    let mut sent = vec![burst(&fake).await];
+    advance(reset - ms(1)).await;
+    sent.push(burst(&fake).await);
+    let refills = ["requests", "tokens"].map(|unit| headers[0].0.contains(unit));
+    if refills.contains(&true) {
+        advance(ms(1)).await;
+        sent.push(burst(&fake).await);
+        return assert_eq!(sent, [2, 4, 5], "{headers:?}");
+    }
+    advance(ms(1)).await;
+    sent.push(sent_within(ms(502), 20, &fake).await);
+    assert_eq!(sent, [2, 2, 5], "{headers:?}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -133,7 +133,7 @@ async fn a_value_that_is_no_amount_blocks_nothing() {
         ];
         let fake = publishing(response(200, &headers));
         fake.get().await.unwrap();
-        assert_eq!(burst(&fake).await, (20, None), "{remaining:.9}");
+        assert_eq!(burst(&fake).await, 20, "{remaining:.9}");
     }
 }
 
@@ -198,10 +198,10 @@ async fn no_header_blocks_a_host_for_more_than_an_hour() {
         assert_ne!(first.verdict().retry_after(), Some(Duration::ZERO));
         let fake = publishing(first.clone());
         fake.get().await.unwrap();
-        if fake.get().await.is_err() {
+        if burst(&fake).await == 0 {
             blocked += 1;
             advance(secs(3600)).await;
-            assert!(fake.get().await.is_ok(), "{first:?}");
+            assert!(burst(&fake).await > 0, "{first:?}");
         }
     }
     assert!(blocked > 50, "only {blocked} cases blocked at all");
@@ -215,5 +215,34 @@ async fn of_a_crowd_of_windows_the_tightest_are_kept() {
     windows.insert(40, "tight;r=3;t=9".into());
     let fake = publishing(response(200, &[("ratelimit", &windows.join(","))]));
     fake.get().await.unwrap();
-    assert_eq!(burst(&fake).await, (3, Some(secs(9))));
+    assert_eq!(burst(&fake).await, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cached_response_has_no_reading() {
+    for (age, sent) in [("0", 0), ("?", 0), ("1", 20), ("300", 20)] {
+        let fake = publishing(response(200, &[("ratelimit", "a;r=0;t=60"), ("age", age)]));
+        fake.get().await.unwrap();
+        assert_eq!(burst(&fake).await, sent, "{age}");
+    }
+}
+
+#[test]
+fn the_pushback_of_a_refill_is_the_time_for_one_request_and_a_second_at_least() {
+    for (limit, reset, pushback) in [
+        ("3", "60s", secs(20)),
+        ("500", "60s", secs(1)),
+        ("5", "20ms", ms(20)),
+        ("", "60s", secs(60)),
+    ] {
+        let headers = [
+            ("x-ratelimit-limit-requests", limit),
+            ("x-ratelimit-remaining-requests", "0"),
+            ("x-ratelimit-reset-requests", reset),
+        ];
+        assert_eq!(
+            response(429, &headers).verdict().retry_after(),
+            Some(pushback)
+        );
+    }
 }

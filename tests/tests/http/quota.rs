@@ -34,6 +34,13 @@ pub(crate) async fn sent_of(calls: usize, fake: &Fake) -> usize {
     results.iter().filter(|result| result.is_ok()).count()
 }
 
+/// Of `calls` made at once, how many are sent within `time`. Then they are dropped.
+pub(crate) async fn sent_within(time: Duration, calls: usize, fake: &Fake) -> usize {
+    let before = fake.count();
+    drop(tokio::time::timeout(time, sent_of(calls, fake)).await);
+    fake.count() - before
+}
+
 /// A server's count of requests in fixed windows.
 struct Meter {
     limit: u64,
@@ -84,10 +91,10 @@ async fn a_spent_quota_is_a_refusal_of_our_own_until_the_reset() {
     static API: Policy = quick().attempts(1).build();
     let fake = Fake::new(Resilience::new().policy(&API), |_| reading(5, 0, 20));
     fake.get().await.unwrap();
-    advance(secs(5)).await;
+    advance(secs(4)).await;
     for _ in 0..50 {
         let failure = fake.get().await.unwrap_err();
-        assert_eq!(failure.verdict(), Verdict::refused().after(secs(15)));
+        assert_eq!(failure.verdict(), Verdict::refused().after(secs(16)));
         assert!(
             failure.to_string().contains("by the published quota"),
             "{failure}"
@@ -96,30 +103,24 @@ async fn a_spent_quota_is_a_refusal_of_our_own_until_the_reset() {
     let status = API.status_of("api.test:80").unwrap();
     assert_eq!(status.breaker(), Some(BreakerState::Closed));
     assert_eq!(status.budget_tokens(), status.budget_capacity());
-    advance(secs(15)).await;
+    advance(secs(16)).await;
     assert_eq!((refusal(&fake).await, fake.count()), (None, 2));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_post_waits_for_the_reset() {
-    let fake = Fake::new(Resilience::new(), |_| reading(5, 0, 20));
-    fake.get().await.unwrap();
-    let response = fake
-        .send(http::Request::post("http://api.test/"))
-        .await
-        .unwrap();
-    assert_eq!(
-        (response.attempt_count(), fake.arrivals()),
-        (2, vec![0, 20_000])
-    );
+async fn a_post_waits_for_the_reset_and_uses_no_attempt() {
+    let fake = Fake::new(Resilience::new(), |_| reading(5, 0, 4));
+    let post = || fake.send(http::Request::post("http://api.test/"));
+    post().await.unwrap();
+    let attempts = post().await.unwrap().attempt_count();
+    assert_eq!((attempts, fake.arrivals()), (1, vec![0, 4000]));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_hundred_calls_at_once_fill_each_window_and_overrun_none() {
-    let patient = || under(Policy::http().attempts(10));
     // The answers come in another order than the requests went.
     let latency = |index| ms(5 + index as u64 * 37 % 90);
-    let fake = Meter::new(20, secs(2)).serve(patient(), latency);
+    let fake = Meter::new(20, secs(2)).serve(Resilience::new(), latency);
     fake.get().await.unwrap();
     assert_eq!(sent_of(100, &fake).await, 100);
     let mut windows = [0; 6];
@@ -203,13 +204,14 @@ async fn the_reserve_is_left_unused() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn without_a_limit_everything_passes_after_the_reset() {
-    let script = |_, _| (ms(1), response(200, &[("ratelimit", "a;r=0;t=5")]));
+async fn without_a_limit_everything_follows_the_first_request_after_the_reset() {
+    let script = |_, _| (secs(1), response(200, &[("ratelimit", "a;r=0;t=5")]));
     let fake = Fake::slow(once(), script);
     fake.get().await.unwrap();
     assert_eq!(refusal(&fake).await, Some(secs(5)));
     advance(secs(5)).await;
     assert_eq!(sent_of(50, &fake).await, 50);
+    assert_eq!(fake.arrivals()[1..], [&[6000][..], &[6500; 49]].concat());
 }
 
 #[tokio::test(start_paused = true)]
@@ -228,7 +230,11 @@ async fn retry_after_wins_over_the_quota() {
         (403, "a;r=4000;t=3000", "60", Some(secs(60))),
         (429, "a;r=0;t=3", "9999999999", Some(secs(3600))),
         (202, "a;r=4000;t=3000", "60", None),
-        (429, "", "60", None),
+        (429, "", "60", Some(secs(60))),
+        (529, "", "60", Some(secs(60))),
+        (403, "", "60", Some(secs(60))),
+        (503, "", "60", None),
+        (503, "a;r=9;t=3", "60", Some(secs(60))),
     ] {
         let headers = [("ratelimit", quota), ("retry-after", wait)];
         let fake = Fake::new(once(), move |_| response(status, &headers));
@@ -256,14 +262,15 @@ async fn what_a_response_leaves_out_or_garbles_stays_as_it_was() {
     for _ in 0..3 {
         fake.get().await.unwrap();
     }
-    assert_eq!(sent_of(10, &fake).await, 2);
-    advance(secs(59)).await;
-    assert_eq!(sent_of(10, &fake).await, 2);
-    advance(secs(1)).await;
-    assert_eq!(sent_of(10, &fake).await, 6);
-    // A whole window without a word of the quota: the server no longer has one.
-    advance(secs(60)).await;
-    assert_eq!(sent_of(10, &fake).await, 10);
+    assert_eq!(sent_of(6, &fake).await, 6);
+    assert_eq!(fake.arrivals()[3..], [0, 0, 10, 10, 20, 20]);
+    // No word of the quota after its reset: the server no longer has one.
+    advance(secs(60) - ms(30)).await;
+    assert_eq!(sent_of(8, &fake).await, 8);
+    assert_eq!(
+        fake.arrivals()[9..],
+        [&[60_000; 2][..], &[60_010; 6]].concat()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -289,14 +296,15 @@ async fn a_late_answer_from_the_last_window_does_not_block_this_one() {
 
 #[tokio::test(start_paused = true)]
 async fn a_call_waits_to_learn_whether_those_in_flight_were_counted() {
-    let fake = Meter::new(4, secs(600)).serve(once(), |index| ms([300, 300, 10, 10][index]));
+    let fake = Meter::new(5, secs(600)).serve(once(), |index| ms([0, 300, 300, 10, 10][index]));
+    fake.get().await.unwrap();
     let later = async {
         // One remains, and two are in flight that the server has already counted.
         sleep(ms(20)).await;
         fake.get().await.unwrap();
     };
     tokio::join!(sent_of(3, &fake), later);
-    assert_eq!(fake.arrivals(), [0, 0, 0, 300]);
+    assert_eq!(fake.arrivals(), [0, 0, 0, 0, 300]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -306,9 +314,10 @@ async fn slow_answers_do_not_slow_the_rate() {
         Meter::new(10, secs(2)).serve(patient, |index| secs(if index == 0 { 0 } else { 20 }));
     fake.get().await.unwrap();
     assert_eq!(sent_of(39, &fake).await, 39);
+    let window = |reset| [&[reset][..], &[reset + 500; 9]].concat();
     assert_eq!(
-        fake.arrivals()[9..],
-        [&[0][..], &[2000; 10], &[4000; 10], &[6000; 10]].concat()
+        fake.arrivals()[10..],
+        [2000, 4000, 6000].map(window).concat()
     );
 }
 
@@ -364,7 +373,7 @@ async fn sent_for(tenants: Range<u32>, fake: &Fake) -> usize {
     sent
 }
 
-// Which accounts go depends on a random hash, so the next two watch fifty.
+// Which quotas go depends on a random hash, so the next two watch fifty.
 
 #[tokio::test(start_paused = true)]
 async fn a_flood_of_credentials_does_not_lift_a_block() {
@@ -378,7 +387,7 @@ async fn credentials_without_a_quota_are_forgotten_first() {
     let fake = Fake::slow(once(), |index, _| match index {
         ..50 => (ms(0), reading(5, 1, 60)),
         50..6000 => (ms(0), response(200, &[])),
-        _ => (ms(1), response(200, &[])),
+        _ => (ms(1), reading(5, 0, 60)),
     });
     assert_eq!(sent_for(0..6000, &fake).await, 6000);
     let twice_each = (0..50)
@@ -388,7 +397,7 @@ async fn credentials_without_a_quota_are_forgotten_first() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn while_every_account_is_spent_a_new_credential_has_none() {
+async fn while_every_quota_is_spent_a_new_credential_has_none() {
     let fake = Fake::new(once(), |_| reading(5, 0, 60));
     sent_for(0..4096, &fake).await;
     assert_eq!(sent_of(2, &fake).await, 2);

@@ -3,14 +3,14 @@
 use http::Response;
 use tokio::time::{advance, sleep};
 
-use crate::quota::{once, reading, refusal, sent_of};
+use crate::quota::{once, reading, refusal, sent_of, sent_within};
 use crate::support::*;
 
-/// Gives these answers, each after its milliseconds, and then says no more of its quota.
+/// Gives these answers, each after its milliseconds, and then takes four seconds for each.
 fn saying<const N: usize>(answers: [(u64, Response<String>); N]) -> Fake {
     Fake::slow(once(), move |index, _| match answers.get(index) {
         Some((latency, answer)) => (ms(*latency), answer.clone()),
-        None => (ms(10), response(200, &[])),
+        None => (secs(4), response(200, &[])),
     })
 }
 
@@ -43,21 +43,27 @@ async fn an_answer_that_crossed_a_reset_counts_only_if_it_is_surely_of_the_new_w
         fake.get().await.unwrap();
         advance(secs(1)).await;
         fake.get().await.unwrap();
-        assert_eq!(sent_of(9, &fake).await, sent, "{reset}");
+        assert_eq!(sent_within(ms(600), 9, &fake).await, sent, "{reset}");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_request_is_taken_as_counted_half_a_second_after_it_went() {
     for (gap, third) in [(499, 2000), (500, 500)] {
-        let fake = saying([(2000, response(200, &[])), (0, reading(9, 1, 60))]);
+        let fake = saying([
+            (0, reading(9, 8, 60)),
+            (2000, response(200, &[])),
+            (0, reading(9, 1, 60)),
+            (0, reading(9, 0, 60)),
+        ]);
+        fake.get().await.unwrap();
         let later = async {
             sleep(ms(gap)).await;
             fake.get().await.unwrap();
             fake.get().await.unwrap();
         };
         tokio::join!(fake.get(), later).0.unwrap();
-        assert_eq!(fake.arrivals()[2], third);
+        assert_eq!(fake.arrivals()[3], third);
     }
 }
 
@@ -67,7 +73,11 @@ async fn a_limit_of_zero_or_below_what_remains_is_no_limit() {
         let fake = saying([(0, reading(limit, remaining, 5))]);
         fake.get().await.unwrap();
         advance(secs(5)).await;
-        assert_eq!(sent_of(9, &fake).await, sent, "{remaining} of {limit}");
+        assert_eq!(
+            sent_within(ms(600), 9, &fake).await,
+            sent,
+            "{remaining} of {limit}"
+        );
     }
 }
 
@@ -81,7 +91,7 @@ async fn beyond_eight_windows_the_one_with_most_left_is_forgotten() {
         ]);
         assert_eq!(sent_of(2, &fake).await, 2);
         advance(secs(1)).await;
-        assert_eq!(sent_of(5, &fake).await, sent);
+        assert_eq!(sent_within(ms(600), 5, &fake).await, sent);
     }
 }
 
@@ -94,7 +104,7 @@ async fn retry_after_does_not_end_a_window_that_has_room() {
     let fake = saying([(0, with_retry_after("a;r=2;t=3000", "60"))]);
     fake.get().await.unwrap();
     advance(secs(60)).await;
-    assert_eq!(sent_of(5, &fake).await, 2);
+    assert_eq!(sent_within(ms(600), 5, &fake).await, 2);
 }
 
 #[tokio::test(start_paused = true)]

@@ -113,6 +113,10 @@ where
         self.rest.is_none()
     }
 
+    pub(crate) fn in_memory(&self) -> Option<&[u8]> {
+        self.can_replay().then_some(&self.data)
+    }
+
     pub(crate) fn replay(&self) -> Option<Self> {
         self.can_replay().then(|| Self {
             data: self.data.clone(),

@@ -1,12 +1,12 @@
 //! One request as a call of the executor.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
 
 use http::{HeaderValue, Response, StatusCode};
 
 use super::options::has_idempotency_key;
-use super::quota::{HostQuota, QuotaPermit};
+use super::quota::{CallQuota, QuotaPermit};
 use super::{Body, Host, Outgoing, RequestOptions, Resilience, Transport};
 use crate::attempt::{Outcome, step};
 use crate::drive::Execution;
@@ -23,7 +23,7 @@ struct Exchange<'a, R> {
     client: &'a Resilience,
     request: Mutex<Option<R>>,
     host: u64,
-    host_quota: Option<Arc<HostQuota>>,
+    quota: CallQuota<'a>,
     /// Whether the server may carry it out twice, whoever sends it again.
     repeatable: bool,
     replayable: bool,
@@ -78,7 +78,7 @@ impl Resilience {
         let exchange = &Exchange {
             client: self,
             host,
-            host_quota: self.quotas.host_quota(host, &request),
+            quota: (self.quotas).for_call(host, &request, &transport, &plan, body),
             repeatable: plan.repeatable() == Repeatable::Always && !minted,
             replayable: matches!(body, BodyKind::Plain | BodyKind::Keyed),
             has_key: has_idempotency_key(request.headers()),
@@ -108,12 +108,9 @@ impl<R: Outgoing> Exchange<'_, R> {
         let (quota_permit, ready);
         step::steps! {
             queue(permits) {
-                quota_permit = match &self.host_quota {
-                    Some(quota) => match quota.acquire(self.client.quotas.reserve).await {
-                        Ok(permit) => Some(permit),
-                        Err(refusal) => return Outcome::library(refusal),
-                    },
-                    None => None,
+                quota_permit = match self.quota.acquire(&self.request).await {
+                    Ok(permit) => permit,
+                    Err(refusal) => return Outcome::library(refusal),
                 };
                 let permits = self.client.limiters.acquire().await;
                 ready = if permits.is_ok() { transport.ready().await } else { Ok(()) };
@@ -131,7 +128,7 @@ impl<R: Outgoing> Exchange<'_, R> {
     async fn send<T: Transport<R>>(
         &self,
         transport: T,
-        quota_permit: Option<QuotaPermit<'_>>,
+        quota_permit: QuotaPermit,
     ) -> Outcome<Response<Body<T::Body>>, T::Error> {
         self.sent.fetch_add(1, Ordering::Relaxed);
         let sending = match self.request() {
@@ -143,10 +140,8 @@ impl<R: Outgoing> Exchange<'_, R> {
         let mut verdict = Verdict::OK;
         let mut result = sent.result.map(|response| {
             verdict = response.verdict();
-            if let Some(quota_permit) = quota_permit
-                && !sent.foreign
-            {
-                quota_permit.settle(response.headers(), verdict);
+            if !sent.foreign {
+                self.quota.settle(quota_permit, &self.request, &response);
             }
             // With a hedge, even the first copy may be the second to arrive.
             let is_copy = self.sent.load(Ordering::Relaxed) > 1;

@@ -1,10 +1,15 @@
-//! A request, as the settings of a client see it.
+//! A request, as its quota and the settings of a client see it.
 
 use std::fmt;
 
-use http::{HeaderMap, Method};
+use http::{Extensions, HeaderMap, Method};
 
 use super::Outgoing;
+use crate::control::quota::Request;
+use crate::policy::keyed;
+
+/// A longer body is not hashed, which would block the task for a millisecond or more.
+const LONGEST_HASHED: usize = 1 << 20;
 
 /// A request without its body, for [`Resilience::quota_key`](super::Resilience::quota_key).
 #[derive(Clone)]
@@ -13,15 +18,17 @@ pub struct RequestHead<'a> {
     path: &'a str,
     query: Option<&'a str>,
     headers: &'a HeaderMap,
+    extensions: &'a Extensions,
 }
 
 impl<'a> RequestHead<'a> {
-    pub(super) fn of(request: &'a impl Outgoing) -> Self {
+    pub(super) fn of(request: &'a impl Outgoing, extensions: &'a Extensions) -> Self {
         Self {
             method: request.method(),
             path: request.path(),
             query: request.query(),
             headers: request.headers(),
+            extensions,
         }
     }
 
@@ -44,6 +51,11 @@ impl<'a> RequestHead<'a> {
     pub fn headers(&self) -> &'a HeaderMap {
         self.headers
     }
+
+    /// Its extensions, which can say what only the body shows, such as a model's name.
+    pub fn extensions(&self) -> &'a Extensions {
+        self.extensions
+    }
 }
 
 /// Only the method, since the rest may hold credentials.
@@ -53,4 +65,49 @@ impl fmt::Debug for RequestHead<'_> {
             .field("method", self.method)
             .finish_non_exhaustive()
     }
+}
+
+/// Whose request it is, and what tells it from their others. It holds only hashes.
+#[derive(Clone, Copy)]
+pub(super) struct Identity {
+    pub(super) credentials: u64,
+    pub(super) request: Request,
+}
+
+impl Identity {
+    pub(super) fn of(request: &impl Outgoing) -> Self {
+        let (method, path) = (request.method(), request.path());
+        let body = request.body_in_memory();
+        let body = body.filter(|body| body.len() <= LONGEST_HASHED);
+        Self {
+            credentials: credentials(request.headers()),
+            request: Request {
+                route: keyed::hash(&(method, path.split('/').nth(1))),
+                fingerprint: body.map(|body| keyed::hash(&(method, path, request.query(), body))),
+            },
+        }
+    }
+}
+
+/// A hash of the credentials in `headers`, in any order. Zero for none.
+fn credentials(headers: &HeaderMap) -> u64 {
+    let is_credential = |name: &str| {
+        matches!(
+            name,
+            "authorization"
+                | "api-key"
+                | "apikey"
+                | "ocp-apim-subscription-key"
+                | "private-token"
+                | "x-api-key"
+                | "x-auth-token"
+                | "x-goog-api-key"
+                | "x-shopify-access-token"
+        )
+    };
+    let held = headers
+        .iter()
+        .filter(|(name, _)| is_credential(name.as_str()));
+    held.map(|header| keyed::hash(&header))
+        .fold(0, u64::wrapping_add)
 }

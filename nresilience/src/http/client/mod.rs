@@ -14,7 +14,7 @@ mod settings;
 use std::hash::{Hash, Hasher};
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, Response};
+use http::{Extensions, HeaderMap, Method, Response};
 
 #[cfg(not(feature = "tower"))]
 pub(crate) use body::Body;
@@ -35,6 +35,8 @@ pub(crate) trait Outgoing: Send + Sized {
     fn query(&self) -> Option<&str>;
     fn headers(&self) -> &HeaderMap;
     fn headers_mut(&mut self) -> &mut HeaderMap;
+    /// Its body, if that is all in memory.
+    fn body_in_memory(&self) -> Option<&[u8]>;
     /// Whether its body is all in memory.
     fn can_replay(&self) -> bool;
     /// A copy, if it [can replay](Self::can_replay).
@@ -45,6 +47,9 @@ pub(crate) trait Outgoing: Send + Sized {
 pub(crate) trait Transport<R>: Clone + Send {
     type Body: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin;
     type Error: Classify + Send;
+
+    /// Shows `read` the extensions that go with `request`.
+    fn read_extensions<T>(&self, request: &R, read: impl FnOnce(&Extensions) -> T) -> T;
 
     /// Waits until this clone can take a request.
     fn ready(&mut self) -> impl Future<Output = Result<(), Self::Error>> + Send;

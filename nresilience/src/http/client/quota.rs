@@ -1,167 +1,283 @@
-//! Holding requests back by the quota that their server has published.
+//! Holding requests back by what their server has said of its quota.
+//!
+//! The rules are in [`control::quota`](crate::control::quota). Here a request finds its
+//! quota, waits for it, and brings back the answer.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
+use std::time::Duration;
 
-use http::HeaderMap;
+use http::Response;
 use tokio::sync::Notify;
 
-use super::{Outgoing, RequestHead};
-use crate::control::quota::{Admission, Answer, Quota, Ticket};
-use crate::http::{dialects, time as http_time};
+use super::head::Identity;
+use super::{Outgoing, RequestHead, Transport};
+use crate::attempt::{self, step};
+use crate::control::quota::{Answer, Caller, Decision, Place, Queue, Quota, Ticket};
+use crate::control::timeout::QUOTA;
+use crate::http::dialects;
+use crate::machine::BodyKind;
+use crate::policy::Plan;
 use crate::policy::keyed::{self, Evict, Keyed, Worth};
 use crate::sync::lock;
 use crate::timestamp::Timestamp;
-use crate::{Error, Verdict, VerdictKind, attempt, time};
+use crate::{Attempt, Error, drain, time};
 
 /// How many quotas a client keeps. Tenants multiply hosts, so it is more than a policy's keys.
 const ROOM: u32 = 4096;
 
 type Key = dyn Fn(&RequestHead<'_>) -> u64 + Send + Sync;
 
+/// The quotas of a client, and its settings for them.
 #[derive(Clone)]
 pub(super) struct QuotaTable {
-    quotas: Option<Arc<Keyed<HostQuota>>>,
+    shared: Option<Arc<Shared>>,
     pub(super) reserve: f64,
     pub(super) key: Option<Arc<Key>>,
 }
 
+struct Shared {
+    quotas: Keyed<HostQuota>,
+    /// A bit for each host that has published something, so that a request to any other
+    /// does without the table. Hosts may share a bit, which costs them only time.
+    published: [AtomicU64; 64],
+}
+
 /// The quota of one credential at one host.
-#[derive(Default)]
-pub(super) struct HostQuota {
-    quota: Mutex<Quota>,
-    /// Whether anyone waits for `answered`. It changes only under the lock.
-    awaited: AtomicBool,
-    answered: Notify,
+struct HostQuota(Mutex<Queue<Arc<Notify>>>);
+
+/// What the attempts of one call need to ask for their quota.
+pub(super) struct CallQuota<'a> {
+    table: &'a QuotaTable,
+    host: u64,
+    /// What `quota_key` gave.
+    key: Option<u64>,
+    /// That of a request which is given away when it is sent.
+    identity: Option<Box<Identity>>,
+    /// The furthest reset that the call waits for, if it has no deadline. Zero for none at all.
+    longest_wait: Duration,
+}
+
+/// Leave to send a request, which counts against its quota until this is dropped.
+pub(super) struct QuotaPermit(Option<Box<InFlight>>);
+
+struct InFlight {
+    quota: Arc<HostQuota>,
+    ticket: Ticket,
+    answer: Option<Answer>,
 }
 
 impl QuotaTable {
     pub(super) fn new() -> Self {
+        let shared = Shared {
+            quotas: Keyed::new(),
+            published: [const { AtomicU64::new(0) }; 64],
+        };
         Self {
-            quotas: Some(Arc::new(Keyed::new())),
+            shared: Some(Arc::new(shared)),
             reserve: 0.0,
             key: None,
         }
     }
 
     pub(super) fn turn_off(&mut self) {
-        self.quotas = None;
+        self.shared = None;
     }
 
-    /// The quota that `request` draws on. `None` if the table is off or full.
-    pub(super) fn host_quota(&self, host: u64, request: &impl Outgoing) -> Option<Arc<HostQuota>> {
-        let (quotas, headers) = (self.quotas.as_ref()?, request.headers());
-        let owner = match &self.key {
-            Some(key) => key(&RequestHead::of(request)),
-            None if headers.is_empty() => 0,
-            None => credentials(headers),
-        };
-        // Both are hashes under a secret already.
-        quotas.get_or_insert(host ^ owner, ROOM, time::now, || Some(HostQuota::default()))
+    #[inline]
+    pub(super) fn for_call<R: Outgoing>(
+        &self,
+        host: u64,
+        request: &R,
+        transport: &impl Transport<R>,
+        plan: &Plan<'_>,
+        body: BodyKind,
+    ) -> CallQuota<'_> {
+        let is_on = self.shared.is_some();
+        let key = self.key.as_ref().filter(|_| is_on).map(|key| {
+            transport.read_extensions(request, |them| key(&RequestHead::of(request, them)))
+        });
+        let is_given_away = is_on && matches!(body, BodyKind::Consuming | BodyKind::OneAttempt);
+        CallQuota {
+            table: self,
+            host,
+            key,
+            identity: is_given_away.then(|| Box::new(Identity::of(request))),
+            longest_wait: match body == BodyKind::OneAttempt || plan.attempts() == 1 {
+                true => Duration::ZERO,
+                false => plan.backoff().longest_pushback(),
+            },
+        }
     }
 }
 
-/// A hash of the credentials in `headers`, in any order. Zero for none.
-fn credentials(headers: &HeaderMap) -> u64 {
-    let is_credential = |name: &str| {
-        matches!(
-            name,
-            "authorization"
-                | "api-key"
-                | "apikey"
-                | "ocp-apim-subscription-key"
-                | "private-token"
-                | "x-api-key"
-                | "x-auth-token"
-                | "x-goog-api-key"
-                | "x-shopify-access-token"
-        )
-    };
-    let held = headers
-        .iter()
-        .filter(|(name, _)| is_credential(name.as_str()));
-    held.map(|header| keyed::hash(&header))
-        .fold(0, u64::wrapping_add)
+impl Shared {
+    fn bit(&self, host: u64) -> (&AtomicU64, u64) {
+        (&self.published[(host % 64) as usize], 1 << (host / 64 % 64))
+    }
+
+    fn has_published(&self, host: u64) -> bool {
+        let (word, bit) = self.bit(host);
+        word.load(Ordering::Relaxed) & bit != 0
+    }
+
+    fn set_published(&self, host: u64) {
+        let (word, bit) = self.bit(host);
+        word.fetch_or(bit, Ordering::Relaxed);
+    }
+}
+
+impl CallQuota<'_> {
+    /// Waits until the request may go, or refuses it.
+    pub(super) async fn acquire<R: Outgoing>(
+        &self,
+        request: &Mutex<Option<R>>,
+    ) -> Result<QuotaPermit, Error> {
+        let has_published = |shared: &Arc<Shared>| shared.has_published(self.host);
+        if !self.table.shared.as_ref().is_some_and(has_published) {
+            return Ok(QuotaPermit(None));
+        }
+        let Some((quota, identity)) = self.find(request) else {
+            return Ok(QuotaPermit(None));
+        };
+        let (caller, waker) = (self.caller(identity), || Arc::new(Notify::new()));
+        // It is the first thing that an attempt does, so the clock has just been read.
+        let decision = match quota.change(|queue| queue.arrive(caller, waker, step::began())) {
+            Ok(decision) => decision,
+            // Boxed, to keep a timer out of the future of every request.
+            Err((place, waker)) => Box::pin(Waiter(&quota, Some(place)).wait(place, waker)).await,
+        };
+        let ticket =
+            decision.map_err(|wait| Error::refused(QUOTA, Some(wait)).out_of_time(true))?;
+        let answer = None;
+        Ok(QuotaPermit(Some(Box::new(InFlight {
+            quota,
+            ticket,
+            answer,
+        }))))
+    }
+
+    /// Ends the request with a response from its host.
+    #[inline]
+    pub(super) fn settle<R: Outgoing, B>(
+        &self,
+        permit: QuotaPermit,
+        request: &Mutex<Option<R>>,
+        response: &Response<B>,
+    ) {
+        let (status, headers) = (response.status(), response.headers());
+        if let Some(mut in_flight) = permit.0 {
+            in_flight.answer = Some(dialects::answer(status, headers));
+        } else if let Some(shared) = &self.table.shared
+            && let Some(answer) = dialects::published(status, headers)
+            && let Some((quota, identity)) = self.find(request)
+        {
+            let ticket = Ticket::uncounted(identity.request, step::began());
+            quota.change(|queue| queue.finish(&ticket, Some(&answer), time::now()));
+            shared.set_published(self.host);
+        }
+    }
+
+    /// The quota that `request` draws on. `None` if the table is full.
+    #[inline(never)]
+    fn find<R: Outgoing>(&self, request: &Mutex<Option<R>>) -> Option<(Arc<HostQuota>, Identity)> {
+        let identity = match &self.identity {
+            Some(identity) => **identity,
+            None => Identity::of(lock(request).as_ref()?),
+        };
+        // A clone of the client with another reserve would hold other requests back.
+        let (reserve, is_exact) = (self.table.reserve, self.key.is_some());
+        let owner = self.key.unwrap_or(identity.credentials);
+        let id = keyed::hash(&[self.host, owner, reserve.to_bits(), is_exact.into()]);
+        let make = || Some(HostQuota(Queue::new(Quota::new(reserve, is_exact)).into()));
+        let quota = (self.table.shared.as_ref()?.quotas).get_or_insert(id, ROOM, time::now, make);
+        Some((quota?, identity))
+    }
+
+    fn caller(&self, identity: Identity) -> Caller {
+        let deadline = attempt::call_deadline();
+        let is_first = Attempt::current().is_some_and(|attempt| attempt.number() == 1);
+        Caller {
+            request: identity.request,
+            call_began: step::call_began(),
+            deadline,
+            longest_wait: match self.longest_wait {
+                _ if drain::is_draining() => Duration::ZERO,
+                wait if wait.is_zero() || deadline == Timestamp::NEVER => wait,
+                _ => Duration::MAX,
+            },
+            can_retry: is_first && self.identity.is_none(),
+        }
+    }
 }
 
 impl HostQuota {
-    /// Counts a request as in flight, or refuses it. Where that depends on the
-    /// answer to another, it waits.
-    pub(super) async fn acquire(&self, reserve: f64) -> Result<QuotaPermit<'_>, Error> {
-        // It is the first thing that an attempt does, so the clock has just been read.
-        let mut now = attempt::step::began();
-        loop {
-            let (answered, until) = {
-                let mut quota = lock(&self.quota);
-                match quota.admit(reserve, now) {
-                    Admission::Granted(ticket) => {
-                        return Ok(QuotaPermit {
-                            host_quota: self,
-                            ticket,
-                            reserve,
-                            answer: None,
-                        });
-                    }
-                    Admission::Refused(wait) => {
-                        return Err(Error::refused("the published quota", Some(wait)));
-                    }
-                    Admission::Undecided(until) => {
-                        self.awaited.store(true, Ordering::Relaxed);
-                        (self.answered.notified(), until)
-                    }
-                }
-            };
-            // Boxed, to keep a timer out of the future of every request.
-            Box::pin(time::timeout_at(until, answered)).await;
-            now = time::now();
-        }
+    fn change<T>(&self, change: impl FnOnce(&mut Queue<Arc<Notify>>) -> T) -> T {
+        let mut queue = lock(&self.0);
+        let (result, woken) = (change(&mut queue), queue.woken());
+        drop(queue);
+        woken.iter().for_each(|waiter| waiter.notify_one());
+        result
     }
 }
 
 impl Evict for HostQuota {
     fn worth(&self, now: Timestamp) -> Worth {
-        match lock(&self.quota) {
-            quota if quota.is_used_up(now) => Worth::Keeping,
+        match lock(&self.0).quota() {
+            quota if quota.has_hold(now) => Worth::Keeping,
             quota if quota.is_unknown() => Worth::Nothing,
             _ => Worth::Little,
         }
     }
 }
 
-/// A request that counts against a quota until it is dropped.
-pub(super) struct QuotaPermit<'a> {
-    host_quota: &'a HostQuota,
-    ticket: Ticket,
-    reserve: f64,
-    answer: Option<Answer>,
-}
+/// A place in a quota's queue, until it has its decision or is dropped.
+struct Waiter<'a>(&'a HostQuota, Option<Place>);
 
-impl QuotaPermit<'_> {
-    /// Ends it with a response.
-    pub(super) fn settle(mut self, headers: &HeaderMap, verdict: Verdict) {
-        let readings = dialects::read(headers);
-        let published = !readings.is_empty();
-        self.answer = Some(Answer {
-            retry_after: published.then(|| http_time::retry_after(headers)).flatten(),
-            throttled: verdict.kind() == VerdictKind::Throttled,
-            readings,
-        });
+impl Waiter<'_> {
+    async fn wait(mut self, place: Place, waker: Arc<Notify>) -> Decision {
+        step::quota();
+        loop {
+            let mut next_drain = pin!(drain::next_drain());
+            let (now, is_draining) = (time::now(), drain::is_draining());
+            let polled = self.0.change(|queue| {
+                if is_draining {
+                    queue.hurry(place, now);
+                }
+                queue.poll(place, now)
+            });
+            let until = match polled {
+                Ok(decision) => {
+                    self.1 = None;
+                    step::queue();
+                    return decision;
+                }
+                Err(until) => until,
+            };
+            let mut woken = pin!(waker.notified());
+            let either = poll_fn(|cx| match woken.as_mut().poll(cx) {
+                Poll::Pending => next_drain.as_mut().poll(cx),
+                ready => ready,
+            });
+            time::timeout_at(until, either).await;
+        }
     }
 }
 
-impl Drop for QuotaPermit<'_> {
+impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        let mut quota = lock(&self.host_quota.quota);
-        quota.release(self.ticket);
-        if let Some(answer) = &self.answer
-            && !(answer.readings.is_empty() && quota.is_unknown())
-        {
-            quota.record(self.ticket, answer, self.reserve, time::now());
+        if let Some(place) = self.1 {
+            self.0.change(|queue| queue.leave(place, time::now()));
         }
-        let awaited = self.host_quota.awaited.swap(false, Ordering::Relaxed);
-        drop(quota);
-        if awaited {
-            self.host_quota.answered.notify_waiters();
-        }
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        let (ticket, answer) = (&self.ticket, self.answer.as_ref());
+        (self.quota).change(|queue| queue.finish(ticket, answer, time::now()));
     }
 }

@@ -124,11 +124,18 @@ impl Resilience {
         problems
     }
 
-    /// Says which requests to a host share a quota. Default: those with the same
-    /// credential header.
+    /// Says exactly which requests to a host share a quota, so that one answer can
+    /// hold them all back.
+    ///
+    /// By default those with the same credential header may share one, and it takes
+    /// two different requests to show that they do.
     ///
     /// ```
     /// # use nresilience::http::Resilience;
+    /// #[derive(Clone, Hash)]
+    /// struct Model(&'static str);
+    ///
+    /// let by_model = Resilience::new().quota_key(|request| request.extensions().get::<Model>().cloned());
     /// let by_route = Resilience::new().quota_key(|request| request.path().starts_with("/search"));
     /// ```
     pub fn quota_key<K: Hash>(

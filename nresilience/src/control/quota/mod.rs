@@ -1,0 +1,276 @@
+//! What a server has said of one credential's quota, and which requests may go.
+//!
+//! A reading or a `Retry-After` is a claim about some requests, and nothing says which.
+//! So it has two effects, of different strength:
+//!
+//! - A [`hold`] keeps back, until the reset, the requests that are shown to share it.
+//! - A [`window`] counts the requests in flight against what remains. That makes a
+//!   request wait for their answers, but never for a reset.
+//!
+//! A client uses the [`Queue`], which puts those that wait in order.
+
+mod hold;
+mod queue;
+mod routes;
+mod window;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use hold::{Claim, Holds, Report};
+pub(crate) use queue::{Caller, Decision, Place, Queue};
+use routes::{Route, Routes};
+pub(crate) use window::Reading;
+use window::{Bucket, Room};
+
+use crate::timestamp::Timestamp;
+
+/// How long the first request after a reset may take before others follow it.
+const FIRST_ANSWER: Duration = Duration::from_millis(500);
+
+/// Nobody waits for the answer to a request that is older.
+const RECENT: Duration = Duration::from_secs(5);
+
+const MOST_BUCKETS: usize = 8;
+
+/// A hash of the name that a server gives to one of its quotas, if it gives one.
+type BucketName = Option<u64>;
+
+/// What tells one request from another.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
+    /// A hash of its method and the first segment of its path.
+    pub(crate) route: u64,
+    /// A hash of its method, URL and body. Without one it is like no other request.
+    pub(crate) fingerprint: Option<u64>,
+}
+
+/// What one response says of the quota.
+#[derive(Debug)]
+pub(crate) struct Answer {
+    pub(crate) reply: Reply,
+    pub(crate) bucket: BucketName,
+    pub(crate) readings: Vec<Reading>,
+    pub(crate) retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Reply {
+    Served,
+    /// Served, but not by whoever keeps the count.
+    Cached,
+    Throttled,
+    Failed,
+}
+
+/// A request in flight.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket {
+    number: u64,
+    sent: Timestamp,
+    request: Request,
+    /// What was known of its route when it went.
+    route: Option<Route>,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+enum Admission {
+    Free,
+    /// It may go, to find out whether it would be throttled.
+    Probe,
+    /// A hold covers it. Ask again at `next`, when a probe may be due.
+    Held {
+        reset: Timestamp,
+        next: Timestamp,
+    },
+    /// It depends on an answer: ask again when one comes, or at this moment.
+    Undecided(Timestamp),
+}
+
+#[derive(Debug)]
+pub(crate) struct Quota {
+    /// The share of each limit that is left unused.
+    reserve: f64,
+    holds: Holds,
+    routes: Routes,
+    /// The one that was read last is last.
+    buckets: Vec<Bucket>,
+    /// In the order of their numbers.
+    in_flight: VecDeque<Ticket>,
+    next_ticket: u64,
+    /// The buckets that were found to have no room, and until when, unless an answer comes.
+    full: Vec<(BucketName, Timestamp)>,
+}
+
+impl Answer {
+    /// Whether it can tell anything to a client that knows nothing yet.
+    pub(crate) fn publishes(&self) -> bool {
+        !self.readings.is_empty() || (self.reply == Reply::Throttled && self.retry_after.is_some())
+    }
+}
+
+impl Ticket {
+    /// For a request that went before its host had published anything.
+    pub(crate) fn uncounted(request: Request, sent: Timestamp) -> Self {
+        Self {
+            number: 0,
+            sent,
+            request,
+            route: None,
+        }
+    }
+
+    fn counts_against(&self, bucket: BucketName) -> bool {
+        (self.route).is_none_or(|route| route.is_metered && route.bucket == bucket)
+    }
+}
+
+impl Quota {
+    /// `is_exact` says that all its requests are known to share it.
+    pub(crate) fn new(reserve: f64, is_exact: bool) -> Self {
+        Self {
+            reserve,
+            holds: Holds::new(is_exact),
+            routes: Routes::default(),
+            buckets: Vec::new(),
+            in_flight: VecDeque::new(),
+            next_ticket: 1,
+            full: Vec::new(),
+        }
+    }
+
+    /// Whether there is nothing to forget.
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.buckets.is_empty() && self.holds.is_empty()
+    }
+
+    pub(crate) fn has_hold(&self, now: Timestamp) -> bool {
+        self.holds.any_in_force(now)
+    }
+
+    fn admission(&mut self, request: Request, now: Timestamp) -> Admission {
+        let route = self.routes.get(request.route);
+        match self.holds.admission(request, route, now) {
+            Admission::Free => {}
+            other => return other,
+        }
+        match self.bucket_of(route).map(|name| self.room(name, now)) {
+            None | Some(Room::Some) => Admission::Free,
+            Some(Room::Spent) => Admission::Probe,
+            Some(Room::Taken(until)) => Admission::Undecided(until),
+        }
+    }
+
+    /// The bucket that a route draws on. For a new one that is a guess: the last one read.
+    fn bucket_of(&self, route: Option<Route>) -> Option<BucketName> {
+        match route {
+            Some(route) => route.is_metered.then_some(route.bucket),
+            None => self.buckets.last().map(Bucket::name),
+        }
+    }
+
+    fn room(&mut self, name: BucketName, now: Timestamp) -> Room {
+        self.full.retain(|(_, until)| now < *until);
+        if let Some((_, until)) = self.full.iter().find(|(full, _)| *full == name) {
+            return Room::Taken(*until);
+        }
+        let bucket = self.buckets.iter_mut().find(|bucket| bucket.name() == name);
+        let room = bucket.map_or(Room::Some, |bucket| {
+            bucket.turn_over(&self.in_flight, self.next_ticket, now);
+            bucket.room(&self.in_flight, self.reserve, now)
+        });
+        if let Room::Taken(until) = room {
+            self.full.push((name, until));
+        }
+        room
+    }
+
+    /// Counts `request` as in flight.
+    fn send(&mut self, request: Request, now: Timestamp) -> Ticket {
+        let latest = self.in_flight.back().map_or(now, |ticket| ticket.sent);
+        let ticket = Ticket {
+            number: self.next_ticket,
+            sent: now.max(latest),
+            request,
+            route: self.routes.get(request.route),
+        };
+        self.holds.pass(request, ticket.route, now);
+        self.next_ticket += 1;
+        self.in_flight.push_back(ticket);
+        ticket
+    }
+
+    /// The request is no longer in flight. Says whether one that was not admitted
+    /// should ask again before `alarm`.
+    fn finish(
+        &mut self,
+        ticket: &Ticket,
+        answer: Option<&Answer>,
+        alarm: Timestamp,
+        now: Timestamp,
+    ) -> bool {
+        let number = |ticket: &Ticket| ticket.number;
+        if let Ok(index) = self.in_flight.binary_search_by_key(&ticket.number, number) {
+            self.in_flight.remove(index);
+        }
+        let mut changed = answer.is_some_and(|answer| self.learn(ticket, answer, now));
+        for (name, _) in std::mem::take(&mut self.full) {
+            changed |= !matches!(self.room(name, now), Room::Taken(until) if until >= alarm);
+        }
+        changed
+    }
+
+    /// Says whether it has changed a hold, or the bucket that some route draws on.
+    fn learn(&mut self, ticket: &Ticket, answer: &Answer, now: Timestamp) -> bool {
+        let known = self.routes.get(ticket.request.route);
+        let before = [self.bucket_of(known), self.bucket_of(None)];
+        let has_readings = !answer.readings.is_empty();
+        let bucket = match answer.bucket {
+            _ if self.holds.is_exact() => None,
+            None if !has_readings => known.and_then(|route| route.bucket),
+            name => name,
+        };
+        let mut report = Report {
+            reply: answer.reply,
+            bucket,
+            has_readings,
+            is_newest: false,
+            claim: None,
+        };
+        if has_readings {
+            (report.is_newest, report.claim) = self.read(bucket, ticket, answer, now);
+        }
+        if let (Reply::Throttled, Some(wait)) = (answer.reply, answer.retry_after) {
+            report.claim = Some(Claim::of_pushback(wait, report.claim, ticket, now));
+        }
+        let changed = (self.holds).learn(ticket, known, &report, self.next_ticket, now);
+
+        // A route that had a reading is not freed by one answer without, while that reading stands.
+        let stands = |it: &Bucket| it.name() == bucket && it.is_open(self.reserve, now);
+        let is_counted = known.is_some_and(|it| it.is_metered) && self.buckets.iter().any(stands);
+        if has_readings || (answer.reply == Reply::Served && !is_counted) {
+            let is_metered = has_readings;
+            (self.routes).insert(ticket.request.route, Route { bucket, is_metered });
+        }
+        let known = self.routes.get(ticket.request.route);
+        changed || before != [self.bucket_of(known), self.bucket_of(None)]
+    }
+
+    fn read(
+        &mut self,
+        name: BucketName,
+        ticket: &Ticket,
+        answer: &Answer,
+        now: Timestamp,
+    ) -> (bool, Option<Claim>) {
+        let index = self.buckets.iter().position(|bucket| bucket.name() == name);
+        let mut bucket = index.map_or(Bucket::new(name), |index| self.buckets.remove(index));
+        bucket.turn_over(&self.in_flight, self.next_ticket, now);
+        let read = bucket.read(ticket, answer, self.next_ticket, self.reserve, now);
+        if self.buckets.len() == MOST_BUCKETS {
+            self.buckets.remove(0);
+        }
+        self.buckets.push(bucket);
+        read
+    }
+}
