@@ -106,10 +106,12 @@ fn added_time(title: &str, suspends: bool) -> Vec<(&'static str, f64)> {
         peers.map(|&(_, time)| time).fold(f64::INFINITY, f64::min)
     };
     let (best, best_guarded) = (best_of(&PEERS), best_of(&PEERS[..3]));
+    let timeout = best_of(&["one tokio timeout"]);
     println!("\nAdded to {title}, which takes {bare:.0} ns alone:");
     for (name, time) in &added {
         println!(
-            "{name:<20}{time:>6.0} ns  {:>5.2} of the best peer  {:>5.2} of the best with a breaker or budget",
+            "{name:<20}{time:>6.0} ns  {:>5.2} of one timeout  {:>5.2} of the best peer  {:>5.2} of the best with a breaker or budget",
+            time / timeout,
             time / best,
             time / best_guarded
         );

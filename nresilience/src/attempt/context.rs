@@ -3,7 +3,7 @@
 //!
 //! They are thread-locals, set for the length of each poll and restored after,
 //! which is how a task-local works. tokio's would need a second copy of its value
-//! in every future, and a `RefCell` check on every call.
+//! in every future.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -62,7 +62,7 @@ pub(super) struct Ambient {
 /// What every call touches. It has no destructor, so it is the cheaper to reach.
 pub(super) struct Context {
     pub(super) ambient: Cell<Ambient>,
-    pub(super) innermost: Cell<Option<Frame>>,
+    innermost: RefCell<Option<Frame>>,
     /// Whether `Nested` may hold anything.
     is_nested: Cell<bool>,
 }
@@ -78,7 +78,7 @@ thread_local! {
     static CONTEXT: Context = const {
         Context {
             ambient: Cell::new(Ambient::NONE),
-            innermost: Cell::new(None),
+            innermost: RefCell::new(None),
             is_nested: Cell::new(false),
         }
     };
@@ -110,7 +110,7 @@ impl Enclosing {
 }
 
 /// Not `CONTEXT.with`, which the compiler often fails to inline.
-#[inline]
+#[inline(always)]
 pub(super) fn with<R>(action: impl FnOnce(&Context) -> R) -> R {
     match CONTEXT.try_with(action) {
         Ok(result) => result,
@@ -119,18 +119,18 @@ pub(super) fn with<R>(action: impl FnOnce(&Context) -> R) -> R {
 }
 
 /// No code of the user's runs in `action`. While a thread exits, attempts see none around them.
+#[inline]
 pub(super) fn with_nested<R>(action: impl FnOnce(&mut Nested) -> R) -> R {
-    let mut nested = NESTED
-        .try_with(|held| held.replace(Nested::EMPTY))
-        .unwrap_or(Nested::EMPTY);
-    let result = action(&mut nested);
-    with(|context| {
-        context
-            .is_nested
-            .set(!nested.enclosing.is_empty() || nested.shared.is_some())
-    });
-    let _ = NESTED.try_with(|held| held.replace(nested));
-    result
+    let run = |nested: &mut Nested| {
+        let result = action(nested);
+        let is_nested = !nested.enclosing.is_empty() || nested.shared.is_some();
+        with(|context| context.is_nested.set(is_nested));
+        result
+    };
+    match NESTED.try_with(|_| ()) {
+        Ok(()) => NESTED.with_borrow_mut(run),
+        Err(_) => run(&mut { Nested::EMPTY }),
+    }
 }
 
 #[inline]
@@ -138,19 +138,20 @@ pub(super) fn is_nested() -> bool {
     with(|context| context.is_nested.get())
 }
 
-#[inline]
-pub(super) fn innermost() -> Option<Frame> {
-    with(|context| context.innermost.get())
+/// Reads or changes the innermost attempt in place: a copy costs as much as reading the clock.
+#[inline(always)]
+pub(super) fn with_innermost<R>(action: impl FnOnce(&mut Option<Frame>) -> R) -> R {
+    with(|context| action(&mut context.innermost.borrow_mut()))
 }
 
-#[inline(always)]
-pub(super) fn set_innermost(frame: Option<Frame>) {
-    with(|context| context.innermost.set(frame));
+#[inline]
+pub(super) fn innermost() -> Option<Frame> {
+    with_innermost(|innermost| *innermost)
 }
 
 #[inline]
 pub(super) fn is_in_attempt() -> bool {
-    innermost().is_some()
+    with_innermost(|innermost| innermost.is_some())
 }
 
 /// When a wait for permits must end. A body that waits by itself has until its own end.
@@ -188,11 +189,11 @@ pub(crate) struct Entered {
 impl Entered {
     #[inline(always)]
     pub(crate) fn new(frame: Frame) -> Self {
-        let has_outer = is_in_attempt();
-        if has_outer {
-            push_innermost();
-        }
-        set_innermost(Some(frame));
+        let has_outer = with_innermost(|innermost| {
+            let has_outer = innermost.as_ref().inspect(|outer| push(outer)).is_some();
+            *innermost = Some(frame);
+            has_outer
+        });
         Self { has_outer }
     }
 
@@ -210,19 +211,25 @@ impl Entered {
     #[inline(always)]
     pub(crate) fn forget(self) {
         let _ = ManuallyDrop::new(self);
-        set_innermost(None);
+        with_innermost(|innermost| *innermost = None);
     }
 
-    /// Gives the attempt as it now stands, and the footprint that it shares with other tasks.
+    /// Reads the attempt as it now stands.
     #[inline(always)]
-    pub(crate) fn leave(self) -> (Option<Frame>, Option<Arc<SharedFootprint>>) {
-        (innermost(), ManuallyDrop::new(self).restore())
+    pub(crate) fn read<R>(&self, read: impl FnOnce(&Frame) -> R) -> Option<R> {
+        with_innermost(|innermost| innermost.as_ref().map(read))
+    }
+
+    /// Gives the footprint that the attempt shares with other tasks.
+    #[inline(always)]
+    pub(crate) fn leave(self) -> Option<Arc<SharedFootprint>> {
+        ManuallyDrop::new(self).restore()
     }
 
     #[inline(always)]
     fn restore(&self) -> Option<Arc<SharedFootprint>> {
-        set_innermost(None);
-        is_nested().then(|| pop_innermost(self.has_outer)).flatten()
+        with_innermost(|innermost| *innermost = None);
+        is_nested().then(|| pop(self.has_outer)).flatten()
     }
 }
 
@@ -235,19 +242,20 @@ impl Drop for Entered {
 }
 
 #[inline(never)]
-fn push_innermost() {
+fn push(outer: &Frame) {
     with_nested(|nested| {
-        let shared = nested.shared.take();
-        let outer = innermost().map(|frame| Enclosing::Here(Entry { frame, shared }));
-        nested.enclosing.extend(outer);
+        let (frame, shared) = (*outer, nested.shared.take());
+        nested
+            .enclosing
+            .push(Enclosing::Here(Entry { frame, shared }));
     });
 }
 
 #[inline(never)]
-fn pop_innermost(has_outer: bool) -> Option<Arc<SharedFootprint>> {
+fn pop(has_outer: bool) -> Option<Arc<SharedFootprint>> {
     with_nested(|nested| match nested.enclosing.pop_if(|_| has_outer) {
         Some(Enclosing::Here(outer)) => {
-            set_innermost(Some(outer.frame));
+            with_innermost(|innermost| *innermost = Some(outer.frame));
             std::mem::replace(&mut nested.shared, outer.shared)
         }
         _ => nested.shared.take(),

@@ -37,11 +37,11 @@ impl Attempt {
     /// The innermost attempt that this code runs in. `None` outside one, and in
     /// a task spawned from one.
     pub fn current() -> Option<Self> {
-        context::innermost().map(|frame| Self::of(Some(frame)))
+        context::with_innermost(|frame| frame.is_some().then(|| Self::of(frame.as_ref())))
     }
 
     #[inline]
-    pub(super) fn of(frame: Option<Frame>) -> Self {
+    pub(super) fn of(frame: Option<&Frame>) -> Self {
         Self {
             number: frame.map_or(0, |frame| frame.attempt.number),
             previous: frame.and_then(|frame| frame.previous),

@@ -5,69 +5,85 @@
 //! by contract. And spent retries go no further than a call with a `fallback`, which
 //! passes them on only if that fails too.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::SharedFootprint;
 use super::context::{self, Enclosing, Entry, Frame};
-use crate::control::breaker::{Caller, Ticket};
+use crate::control::breaker::Caller;
 use crate::control::timeout::Step;
 use crate::elapsed::Elapsed;
 use crate::machine::{Activity, Footprint, Retries};
 use crate::policy::keyed;
 use crate::timestamp::Timestamp;
 
-/// Runs `action` on the attempts that the code runs in, from the outermost.
-fn with_attempts<R>(action: impl FnOnce(&mut [Enclosing]) -> R) -> R {
-    let innermost = context::innermost();
-    if !context::is_nested() && innermost.is_none() {
-        return action(&mut []);
-    }
-    context::with_nested(|nested| {
-        let shared = nested.shared.take();
-        let entry = innermost.map(|frame| Enclosing::Here(Entry { frame, shared }));
-        nested.enclosing.extend(entry);
-        let result = action(&mut nested.enclosing);
-        if let Some(Enclosing::Here(entry)) = nested.enclosing.pop_if(|_| innermost.is_some()) {
-            context::set_innermost(Some(entry.frame));
-            nested.shared = entry.shared;
-        }
-        result
-    })
+/// An attempt that the code runs in.
+enum Visited<'a> {
+    Here(&'a mut Frame, &'a mut Option<Arc<SharedFootprint>>),
+    Inherited(&'a Arc<Entry>),
 }
 
-/// Those of `attempts` that a footprint reaches.
-fn up_to_a_hook(attempts: &mut [Enclosing]) -> &mut [Enclosing] {
-    let in_hook = |attempt: &Enclosing| attempt.entry().frame.attempt.time.step != Step::Body;
-    let outermost = attempts.iter().rposition(in_hook).unwrap_or(0);
-    &mut attempts[outermost..]
+/// Visits the attempts that the code runs in, from the innermost, until `visit` breaks.
+#[inline]
+fn each<B>(mut visit: impl FnMut(Visited<'_>) -> ControlFlow<B>) -> Option<B> {
+    if !context::is_nested() && !context::is_in_attempt() {
+        return None;
+    }
+    let all = |nested: &mut context::Nested| {
+        context::with_innermost(|innermost| match innermost {
+            Some(frame) => visit(Visited::Here(frame, &mut nested.shared)),
+            None => Continue(()),
+        })?;
+        (nested.enclosing.iter_mut().rev()).try_for_each(|enclosing| match enclosing {
+            Enclosing::Here(Entry { frame, shared }) => visit(Visited::Here(frame, shared)),
+            Enclosing::Inherited(entry) => visit(Visited::Inherited(entry)),
+        })
+    };
+    context::with_nested(all).break_value()
+}
+
+/// Visits those that a footprint reaches, and says whether `visit` agreed to all of them.
+#[inline]
+fn up_to_a_hook(mut visit: impl FnMut(&mut Visited<'_>) -> bool) -> bool {
+    let ended = each(|mut attempt| match visit(&mut attempt) {
+        true if attempt.frame().attempt.time.step == Step::Body => Continue(()),
+        agreed => Break(agreed),
+    });
+    ended.unwrap_or(true)
 }
 
 /// The first thing that `find` gives for an attempt, from the innermost.
 fn find<T>(find: impl Fn(&Frame) -> Option<T>) -> Option<T> {
-    with_attempts(|attempts| attempts.iter().rev().find_map(|it| find(&it.entry().frame)))
+    each(|attempt| find(attempt.frame()).map_or(Continue(()), Break))
 }
 
-impl Enclosing {
-    fn change(&mut self, change: impl FnOnce(&mut Footprint)) {
+impl Visited<'_> {
+    fn frame(&self) -> &Frame {
         match self {
-            Self::Here(Entry {
-                frame,
-                shared: None,
-            }) => change(&mut frame.attempt.inner),
-            _ => {
-                let Entry { frame, shared } = self.entry();
-                if let Some(shared) = shared {
-                    shared.change(frame.attempt.number, change);
-                }
-            }
+            Self::Here(frame, _) => frame,
+            Self::Inherited(entry) => &entry.frame,
+        }
+    }
+
+    fn shared(&self) -> Option<&SharedFootprint> {
+        match self {
+            Self::Here(_, shared) => shared.as_deref(),
+            Self::Inherited(entry) => entry.shared.as_deref(),
+        }
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Footprint)) {
+        if let Some(shared) = self.shared() {
+            shared.change(self.frame().attempt.number, change);
+        } else if let Self::Here(frame, _) = self {
+            change(&mut frame.attempt.inner);
         }
     }
 
     fn claim(&mut self, activity: Activity) -> bool {
-        let Entry { frame, shared } = self.entry();
-        match shared {
-            Some(shared) => return shared.claim(frame.attempt.number, activity),
+        match self.shared() {
+            Some(shared) => return shared.claim(self.frame().attempt.number, activity),
             None => self.change(|footprint| footprint.begin(activity)),
         }
         true
@@ -76,16 +92,20 @@ impl Enclosing {
 
 /// Begins `activity` in every enclosing attempt, or in none if a rival of one excludes it.
 pub(crate) fn claim(activity: Activity) -> bool {
-    with_attempts(|attempts| {
-        let attempts = up_to_a_hook(attempts);
-        let denied = attempts
-            .iter_mut()
-            .position(|attempt| !attempt.claim(activity));
-        for claimed in &mut attempts[..denied.unwrap_or(0)] {
-            claimed.change(|footprint| footprint.end(activity));
-        }
-        denied.is_none()
-    })
+    let mut claimed = 0;
+    let granted = up_to_a_hook(|attempt| {
+        let granted = attempt.claim(activity);
+        claimed += usize::from(granted);
+        granted
+    });
+    if !granted && claimed > 0 {
+        up_to_a_hook(|attempt| {
+            attempt.change(|footprint| footprint.end(activity));
+            claimed -= 1;
+            claimed > 0
+        });
+    }
+    granted
 }
 
 /// Ends an activity that was claimed, and adds `footprint` to the enclosing attempts.
@@ -93,16 +113,15 @@ pub(crate) fn report(ended: Option<Activity>, mut footprint: Footprint) {
     if ended.is_none() && footprint == Footprint::NONE {
         return;
     }
-    with_attempts(|attempts| {
-        for attempt in up_to_a_hook(attempts).iter_mut().rev() {
-            attempt.change(|held| {
-                ended.inspect(|activity| held.end(*activity));
-                *held = held.merge(footprint);
-            });
-            if attempt.entry().frame.has_fallback {
-                footprint.retries = Retries::Left;
-            }
+    up_to_a_hook(|attempt| {
+        attempt.change(|held| {
+            ended.inspect(|activity| held.end(*activity));
+            *held = held.merge(footprint);
+        });
+        if attempt.frame().has_fallback {
+            footprint.retries = Retries::Left;
         }
+        true
     });
 }
 
@@ -114,19 +133,23 @@ pub(crate) fn add_wait(waited: Duration) {
 /// Forgets what the innermost attempt did in the step that it has `left`. To the attempts
 /// around it, each step but the body is a wait.
 pub(super) fn change_step(left: Step, took: Duration, next: Step) {
-    with_attempts(|attempts| {
-        if let Some((innermost, outer)) = attempts.split_last_mut() {
-            innermost.change(|footprint| *footprint = Footprint::NONE);
-            for attempt in up_to_a_hook(outer) {
-                attempt.change(|held| {
-                    *held = held.merge(Footprint::of_wait(took));
-                    match (left == Step::Body, next == Step::Body) {
-                        (true, false) => held.begin(Activity::Waiting),
-                        (false, true) => held.end(Activity::Waiting),
-                        _ => {}
-                    }
-                });
+    let mut is_innermost = true;
+    each(|mut attempt| {
+        if std::mem::take(&mut is_innermost) {
+            attempt.change(|footprint| *footprint = Footprint::NONE);
+            return Continue(());
+        }
+        attempt.change(|held| {
+            *held = held.merge(Footprint::of_wait(took));
+            match (left == Step::Body, next == Step::Body) {
+                (true, false) => held.begin(Activity::Waiting),
+                (false, true) => held.end(Activity::Waiting),
+                _ => {}
             }
+        });
+        match attempt.frame().attempt.time.step {
+            Step::Body => Continue(()),
+            _ => Break(()),
         }
     });
 }
@@ -143,9 +166,7 @@ pub(crate) fn is_timed_out() -> bool {
 
 /// The code, as the breaker with this id sees it.
 pub(crate) fn caller(breaker: usize) -> Caller {
-    let probe = |frame: &Frame| -> Option<Ticket> {
-        (frame.probe_of == breaker).then_some(frame.attempt.ticket)
-    };
+    let probe = |frame: &Frame| (frame.probe_of == breaker).then_some(frame.attempt.ticket);
     let task = match tokio::task::try_id() {
         Some(task) => keyed::hash(&task),
         None => keyed::hash(&std::thread::current().id()),
@@ -159,30 +180,31 @@ pub(crate) fn caller(breaker: usize) -> Caller {
 /// The nearest deadline of a scope, and the nearest end of an attempt with its call's allowance.
 pub(crate) fn deadlines() -> (Timestamp, (Timestamp, Elapsed)) {
     let ambient = context::with(|context| context.ambient.get());
-    let nearest = with_attempts(|attempts| {
-        let frames = attempts.iter().map(|attempt| &attempt.entry().frame);
-        frames.fold(ambient.attempt, |nearest, frame| {
-            nearest.min((frame.end(), frame.time.allowance))
-        })
+    let mut nearest = ambient.attempt;
+    each::<()>(|attempt| {
+        nearest = nearest.min((attempt.frame().end(), attempt.frame().time.allowance));
+        Continue(())
     });
     (ambient.deadline, nearest)
 }
 
-/// The attempts that the code runs in, as a task that it spawns will reach them.
+/// The attempts that the code runs in, from the outermost, as a task that it spawns will reach them.
 pub(super) fn share_attempts() -> Vec<Arc<Entry>> {
-    let share = |attempt: &mut Enclosing| match attempt {
-        Enclosing::Here(Entry { frame, shared }) => {
-            let shared =
+    let mut entries = Vec::new();
+    each::<()>(|attempt| {
+        entries.extend(match attempt {
+            Visited::Here(&mut frame, shared) => {
                 shared.get_or_insert_with(|| SharedFootprint::starting_with(&frame.attempt));
-            Some(Arc::new(Entry {
-                frame: *frame,
-                shared: Some(shared.clone()),
-            }))
-        }
-        // One that has no call or rival left is let go, so that tasks can spawn tasks for ever.
-        Enclosing::Inherited(entry) => (entry.shared.as_ref())
-            .filter(|it| Arc::strong_count(it) > 1 || it.has_rival(entry.frame.attempt.number))
-            .map(|_| entry.clone()),
-    };
-    with_attempts(|attempts| attempts.iter_mut().filter_map(share).collect())
+                let shared = shared.clone();
+                Some(Arc::new(Entry { frame, shared }))
+            }
+            // One that has no call or rival left is let go, so that tasks can spawn tasks for ever.
+            Visited::Inherited(entry) => (entry.shared.as_ref())
+                .filter(|it| Arc::strong_count(it) > 1 || it.has_rival(entry.frame.attempt.number))
+                .map(|_| entry.clone()),
+        });
+        Continue(())
+    });
+    entries.reverse();
+    entries
 }

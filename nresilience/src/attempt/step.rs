@@ -72,46 +72,48 @@ pub use __steps as steps;
 /// A result to be classified, or an outcome that needs no classifying.
 pub type Unwrapped<T, E> = Result<Result<T, E>, Outcome<T, E>>;
 
-/// Goes on to `next`, unless the attempt is out of time. Gives the attempt as it then stands.
+/// Goes on to `next`, unless the attempt is out of time. The clock is read only if
+/// a step may have taken time.
 #[inline]
-fn advance(next: Step) -> Option<Frame> {
-    let mut frame = context::innermost()?;
-    let attempt = &mut frame.attempt;
-    if attempt.time.timed || attempt.inner != Footprint::NONE || context::is_nested() {
-        return advance_after_a_hook(next);
+fn advance(next: Step) {
+    let is_simple = |frame: &&mut Frame| {
+        !frame.attempt.time.timed && frame.attempt.inner == Footprint::NONE && !context::is_nested()
+    };
+    let simply = |frame: &mut Frame| frame.attempt.time.step = next;
+    if context::with_innermost(|frame| frame.as_mut().filter(is_simple).map(simply)).is_none() {
+        advance_and_report(next);
     }
-    attempt.time.step = next;
-    context::set_innermost(Some(frame));
-    Some(frame)
 }
 
 #[inline(never)]
-fn advance_after_a_hook(next: Step) -> Option<Frame> {
-    let mut frame = context::innermost()?;
-    let time = &mut frame.attempt.time;
-    let now = if time.timed {
-        frame.watch.now()
-    } else {
-        time.began
-    };
-    let left = time.step;
-    if let Some(took) = time.advance(next, frame.time, now) {
-        context::set_innermost(Some(frame));
+fn advance_and_report(next: Step) {
+    let left = context::with_innermost(|frame| {
+        let frame = frame.as_mut()?;
+        let time = &mut frame.attempt.time;
+        let now = if time.timed {
+            frame.watch.now()
+        } else {
+            time.began
+        };
+        Some((time.step, time.advance(next, frame.time, now)?))
+    });
+    if let Some((left, took)) = left {
         nesting::change_step(left, took, next);
     }
-    Some(frame)
 }
 
 /// Begins `before_attempt`, and gives its argument.
 #[inline]
 pub fn before_attempt() -> Attempt {
-    Attempt::of(advance(Step::BeforeAttempt))
+    advance(Step::BeforeAttempt);
+    context::with_innermost(|frame| Attempt::of(frame.as_ref()))
 }
 
 /// Begins `admit`, and gives its argument.
 #[inline]
 pub fn admit() -> Attempt {
-    Attempt::of(advance(Step::Admit))
+    advance(Step::Admit);
+    context::with_innermost(|frame| Attempt::of(frame.as_ref()))
 }
 
 /// What stands for the result of the body, unless `admit` said Ok.
@@ -158,20 +160,23 @@ pub fn acquire<const N: usize>(claims: [Weighted<'_>; N]) -> Acquire<'_, [Weight
 /// Begins the body, which may start when the future is ready.
 #[inline]
 pub fn body() -> BodyStart {
-    let waited = |frame: Frame| frame.attempt.time.timed && frame.attempt.time.step == Step::Queue;
-    if context::innermost().is_some_and(waited) && drain::grace_ends() <= crate::time::now() {
+    let read = |frame: &Frame| (frame.attempt.time.step, frame.attempt.time.timed);
+    let step = || context::with_innermost(|frame| frame.as_ref().map(read));
+    if step() == Some((Step::Queue, true)) && drain::grace_ends() <= crate::time::now() {
         return BodyStart::AfterGrace;
     }
-    match advance(Step::Body) {
-        Some(frame) if frame.attempt.time.step != Step::Body => BodyStart::OutOfTime,
-        frame => BodyStart::Now(frame.map_or(FaultRule::NONE, |frame| frame.faults).draw()),
+    advance(Step::Body);
+    match step() {
+        Some((Step::Body, _)) | None => BodyStart::Now(injection()),
+        Some(_) => BodyStart::OutOfTime,
     }
 }
 
-/// Draws the faults that a test injects before a body that has no other step.
+/// Draws the faults that a test injects before the body.
 #[inline]
 pub fn injection() -> Injection {
-    (context::innermost().map_or(FaultRule::NONE, |frame| frame.faults)).draw()
+    let faults = context::with_innermost(|frame| frame.as_ref().map(|frame| frame.faults));
+    faults.unwrap_or(FaultRule::NONE).draw()
 }
 
 /// The future of [`body`]. Once it has given `Ok`, it stays ready.

@@ -128,10 +128,18 @@ impl AttemptTime {
     pub(crate) fn end(&self, call: CallTime) -> Elapsed {
         match self.step {
             Step::Body if self.whole_deadline => call.deadline,
-            Step::BeforeAttempt | Step::Quota => call.deadline,
-            // One that comes later may not wait its turn, but may still need a round trip to ask.
+            Step::Body | Step::Admit => call.deadline.min(self.timeout_at),
+            Step::BeforeAttempt | Step::Quota | Step::Queue => self.end_outside_timeout(call),
+        }
+    }
+
+    #[cold]
+    fn end_outside_timeout(self, call: CallTime) -> Elapsed {
+        match self.step {
             Step::Queue if self.began < self.queue_end(call) => self.queue_end(call),
-            Step::Admit | Step::Queue | Step::Body => call.deadline.min(self.timeout_at),
+            // One that comes later may not wait its turn, but may still need a round trip to ask.
+            Step::Queue => call.deadline.min(self.timeout_at),
+            _ => call.deadline,
         }
     }
 

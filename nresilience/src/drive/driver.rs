@@ -1,7 +1,6 @@
 //! The loop of a call whose first attempt did not simply succeed.
 
 use std::fmt::Display;
-use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -14,7 +13,7 @@ use super::setup::{Around, Setup};
 use crate::attempt::{Entered, SharedFootprint, nesting};
 use crate::elapsed::Elapsed;
 use crate::failure::Summary;
-use crate::machine::{Action, AttemptResult, Call, Input};
+use crate::machine::{Action, AttemptResult, BodyKind, Call, Input};
 use crate::time::{self, Timer};
 use crate::{Error, drain};
 
@@ -50,6 +49,8 @@ pub(super) struct DriverState {
     /// Whether the runtime has had a turn since the call began or last failed.
     yielded: bool,
     late_turns: u8,
+    /// What a blocking call has in place of a timer, and the time that it is set for.
+    thread_sleep: Option<(Elapsed, time::Sleep)>,
 }
 
 impl DriverState {
@@ -61,6 +62,7 @@ impl DriverState {
             next_drain: None,
             yielded,
             late_turns: 0,
+            thread_sleep: None,
         }
     }
 
@@ -96,8 +98,8 @@ impl DriverState {
         let entered = Entered::new(frame);
         shared.iter().for_each(|shared| entered.share(shared));
         let result = action();
-        let (left, now_shared) = entered.leave();
-        (*call.slot(slot), *shared) = (Some(left.unwrap_or(frame).attempt), now_shared);
+        *call.slot(slot) = Some(entered.read(|frame| frame.attempt).unwrap_or(frame.attempt));
+        *shared = entered.leave();
         Some(result)
     }
 }
@@ -132,7 +134,7 @@ impl Progress<'_> {
         let polled = driver.poll(timer, cx);
         state.yielded = true;
         match polled {
-            Poll::Ready(_) => self.stage = Stage::Done,
+            Poll::Ready(_) => drop(self.stage.finish()),
             Poll::Pending => setup.suspend(),
         }
         polled
@@ -143,10 +145,7 @@ impl Progress<'_> {
     #[inline(never)]
     pub(super) fn abandon(&mut self, mut futures: Pin<&mut dyn Cancel>) {
         let alone = self.call();
-        let state = match mem::replace(&mut self.stage, Stage::Done) {
-            Stage::Driven(state) => *state,
-            _ => DriverState::new(alone, None),
-        };
+        let state = (self.stage.finish()).map_or_else(|| DriverState::new(alone, None), |it| *it);
         let Abandoned(setup, state) = &mut Abandoned(&self.setup, state);
         for slot in state.call.slots() {
             state.inside(setup, slot, None, || futures.as_mut().cancel(slot));
@@ -195,7 +194,7 @@ impl Driver<'_, '_> {
                     continue;
                 }
                 Action::Run(until) => {
-                    ready!(timer.as_mut().poll_until(self.setup.watch, until, cx));
+                    ready!(self.poll_until(until, timer.as_mut(), cx));
                     ready!(self.poll_fair_turn(had_turn, cx));
                     until
                 }
@@ -204,7 +203,6 @@ impl Driver<'_, '_> {
                     ready!(self.poll_delay(until, timer.as_mut(), cx))
                 }
             };
-            timer.set(Timer::Unset);
             self.tell(until, Call::handle_timeout);
         }
     }
@@ -257,6 +255,24 @@ impl Driver<'_, '_> {
         self.slots.keep_latest(keep);
     }
 
+    fn poll_until(
+        &mut self,
+        until: Elapsed,
+        timer: Pin<&mut Timer>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        let (watch, asleep) = (self.setup.watch, &mut self.state.thread_sleep);
+        if self.setup.body != BodyKind::Blocking {
+            return timer.poll_until(watch, until, cx);
+        }
+        asleep.take_if(|(set_for, _)| *set_for != until);
+        let (_, sleep) =
+            asleep.get_or_insert_with(|| (until, time::sleep_until(watch.timestamp(until))));
+        ready!(Pin::new(sleep).poll(cx));
+        *asleep = None;
+        Poll::Ready(())
+    }
+
     /// Pending if the attempts may have an answer that the runtime did not let them read.
     fn poll_fair_turn(&mut self, had_turn: bool, cx: &mut Context<'_>) -> Poll<()> {
         if time::has_turn_left() || self.state.late_turns == LATE_TURNS {
@@ -287,7 +303,7 @@ impl Driver<'_, '_> {
     ) -> Poll<Elapsed> {
         let serves = !self.setup.plan.sandbox.skips_delays();
         if serves && until > self.setup.watch.now() {
-            ready!(timer.poll_until(self.setup.watch, until, cx));
+            ready!(self.poll_until(until, timer, cx));
         }
         if !self.state.yielded {
             cx.waker().wake_by_ref();

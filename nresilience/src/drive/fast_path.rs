@@ -1,18 +1,18 @@
 //! A first attempt that runs alone. It needs no allocation, and reaches the driver
 //! only if it fails, spawns a task, or is still running when its timer fires.
 
+use std::mem::{self, ManuallyDrop};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Context;
 
 use super::driver::DriverState;
 use super::setup::Setup;
-use crate::attempt::{Entered, SharedFootprint};
-use crate::control::breaker::Ticket;
-use crate::control::timeout::{AttemptTime, CallTime, Source};
+use crate::attempt::{Entered, SharedFootprint, nesting};
+use crate::control::timeout::{CallTime, Source};
 use crate::elapsed::Elapsed;
 use crate::failure::Summary;
-use crate::machine::{Action, AttemptResult, BodyKind, Call, Footprint, RunningAttempt};
+use crate::machine::{Action, AttemptResult, BodyKind, Call, RunningAttempt};
 use crate::policy::Plan;
 use crate::time::{self, Stopwatch, Timer};
 use crate::{Verdict, drain, telemetry};
@@ -27,40 +27,28 @@ pub(super) enum Stage {
     New,
     Done,
     Alone(FirstAttempt),
-    Driven(Box<DriverState>),
+    /// It is dropped by hand, so that dropping any other stage takes no code.
+    Driven(ManuallyDrop<Box<DriverState>>),
+}
+
+impl Stage {
+    fn driven(call: Call, shared: Option<Arc<SharedFootprint>>) -> Self {
+        Self::Driven(ManuallyDrop::new(Box::new(DriverState::new(call, shared))))
+    }
+
+    /// Ends the call, and gives what the driver held of it.
+    pub(super) fn finish(&mut self) -> Option<Box<DriverState>> {
+        match mem::replace(self, Self::Done) {
+            Self::Driven(state) => Some(ManuallyDrop::into_inner(state)),
+            _ => None,
+        }
+    }
 }
 
 /// As little as the call must keep of it, since this is in every future.
-#[derive(Clone, Copy)]
 pub(super) struct FirstAttempt {
-    time: AttemptTime,
-    inner: Footprint,
-    ticket: Ticket,
+    attempt: RunningAttempt,
     deadline: Elapsed,
-    source: Source,
-}
-
-impl FirstAttempt {
-    #[inline(always)]
-    fn pack(time: CallTime, attempt: &RunningAttempt) -> Self {
-        Self {
-            time: attempt.time,
-            inner: attempt.inner,
-            ticket: attempt.ticket,
-            deadline: time.deadline,
-            source: time.source,
-        }
-    }
-
-    #[inline(always)]
-    fn unpack(&self, plan: &Plan<'_>) -> (CallTime, RunningAttempt) {
-        let mut attempt = RunningAttempt::new(1, self.ticket, self.time);
-        attempt.inner = self.inner;
-        (
-            CallTime::new(plan.bounds(), (self.deadline, self.source)),
-            attempt,
-        )
-    }
 }
 
 impl<'p> Progress<'p> {
@@ -71,6 +59,7 @@ impl<'p> Progress<'p> {
             setup: Setup {
                 plan,
                 watch,
+                source: Source::Policy,
                 body,
                 has_fallback,
             },
@@ -89,11 +78,13 @@ impl<'p> Progress<'p> {
         if let Stage::New = self.stage {
             self.setup.watch = Stopwatch::start();
             let setup = &self.setup;
-            if let Some((time, attempt)) = Call::begin_plainly(&setup.plan, setup.body)
+            if let Some((time, ticket)) = Call::begin_plainly(&setup.plan, setup.body)
                 && !drain::is_draining()
             {
-                // From the locals: reading back what was just written would stall.
-                self.replace_stage(Stage::Alone(FirstAttempt::pack(time, &attempt)));
+                // Made twice: to copy what was just written would stall the processor.
+                let (attempt, deadline) = (RunningAttempt::first(time, ticket), time.deadline);
+                self.stage = Stage::Alone(FirstAttempt { attempt, deadline });
+                let attempt = RunningAttempt::first(time, ticket);
                 return Some(Entered::new(self.setup.frame(attempt, time, None)));
             }
             self.begin();
@@ -106,27 +97,23 @@ impl<'p> Progress<'p> {
         let Stage::Alone(first) = &self.stage else {
             return None;
         };
-        let (time, attempt) = first.unpack(&self.setup.plan);
-        Some(Entered::new(self.setup.frame(attempt, time, None)))
-    }
-
-    /// For a stage that holds no box, which spares the test for one.
-    #[inline(always)]
-    fn replace_stage(&mut self, stage: Stage) {
-        std::mem::forget(std::mem::replace(&mut self.stage, stage));
+        let time = self.setup.time(first.deadline);
+        Some(Entered::new(self.setup.frame(first.attempt, time, None)))
     }
 
     #[inline(never)]
     fn begin(&mut self) {
         let call = Call::begin(&self.setup.around(None, None).at(Elapsed::START));
-        self.stage = match &call.first {
-            Some(attempt) => Stage::Alone(FirstAttempt::pack(call.time, attempt)),
-            None => Stage::Driven(Box::new(DriverState::new(call, None))),
+        let deadline = call.time.deadline;
+        self.setup.source = call.time.source;
+        self.stage = match call.first {
+            Some(attempt) => Stage::Alone(FirstAttempt { attempt, deadline }),
+            None => Stage::driven(call, None),
         };
     }
 
     /// The attempt succeeded. `report` receives the summary of the call.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn succeed(
         &mut self,
         entered: Entered,
@@ -134,20 +121,32 @@ impl<'p> Progress<'p> {
         report: Option<&mut Summary>,
     ) {
         let plan = &self.setup.plan;
-        if report.is_none()
-            && entered.is_alone()
-            && plan.answer_changes_nothing()
-            && !telemetry::may_hear_success(plan.policy)
+        if report.is_some()
+            || !plan.answer_changes_nothing()
+            || telemetry::may_hear_success(plan.policy)
         {
-            entered.forget();
-            plan.fund_budget(time::now);
-            self.replace_stage(Stage::Done);
-        } else {
-            self.succeed_observed(entered, verdict, report);
+            return self.succeed_observed(entered, verdict, report);
         }
+        match entered.is_alone() {
+            true => entered.forget(),
+            false => self.report_success(entered),
+        }
+        plan.fund_budget(time::now);
+        self.stage = Stage::Done;
     }
 
-    /// A control, a listener or an enclosing attempt may care.
+    #[inline(never)]
+    fn report_success(&self, entered: Entered) {
+        let inner = entered
+            .read(|frame| frame.attempt.inner)
+            .unwrap_or_default();
+        let inner = entered.leave().map_or(inner, |shared| shared.of_all());
+        let (ended, footprint) =
+            Call::footprint_of_success(&self.setup.plan, self.setup.body, inner);
+        nesting::report(ended, footprint);
+    }
+
+    /// A control or a listener may care.
     #[inline(never)]
     fn succeed_observed(
         &mut self,
@@ -183,23 +182,33 @@ impl<'p> Progress<'p> {
         timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
     ) -> bool {
-        let (frame, shared) = entered.leave();
-        let (Some(mut frame), Stage::Alone(first)) = (frame, &mut self.stage) else {
+        let Stage::Alone(first) = &mut self.stage else {
             return false;
         };
-        frame.attempt.time.timed = true;
-        (first.time, first.inner) = (frame.attempt.time, frame.attempt.inner);
-        let setup = &self.setup;
-        let alarm = match setup.plan.settings().measures_latency {
-            true => self.measured_alarm(),
-            false => frame.attempt.time.end(frame.time),
+        let end = entered.read(|frame| {
+            first.attempt = frame.attempt;
+            frame.attempt.time.end(frame.time)
+        });
+        first.attempt.time.timed = true;
+        let (setup, shared) = (&self.setup, entered.leave());
+        let alarm = match end {
+            Some(end) if !setup.plan.settings().measures_latency => end,
+            _ => self.measured_alarm(),
         };
-        if shared.is_none() && timer.poll_until(setup.watch, alarm, cx).is_pending() {
-            setup.suspend();
-            return true;
+        let is_pending = shared.is_none()
+            && setup.body != BodyKind::Blocking
+            && timer.poll_until(setup.watch, alarm, cx).is_pending();
+        match is_pending {
+            true => setup.suspend(),
+            false => self.hand_over_pending(shared),
         }
-        self.stage = Stage::Driven(Box::new(DriverState::new(self.call(), shared)));
-        false
+        is_pending
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn hand_over_pending(&mut self, shared: Option<Arc<SharedFootprint>>) {
+        self.stage = Stage::driven(self.call(), shared);
     }
 
     #[inline(never)]
@@ -212,13 +221,12 @@ impl<'p> Progress<'p> {
     #[cold]
     pub(super) fn hand_over(&mut self, entered: Entered) {
         let (call, shared) = self.leave(entered);
-        self.stage = Stage::Driven(Box::new(DriverState::new(call, shared)));
+        self.stage = Stage::driven(call, shared);
     }
 
     fn leave(&self, entered: Entered) -> (Call, Option<Arc<SharedFootprint>>) {
-        let (frame, shared) = entered.leave();
-        let call = |frame: crate::attempt::Frame| Call::new(frame.time, Some(frame.attempt));
-        (frame.map_or_else(|| self.call(), call), shared)
+        let call = entered.read(|frame| Call::new(frame.time, Some(frame.attempt)));
+        (call.unwrap_or_else(|| self.call()), entered.leave())
     }
 
     /// The machine, with the first attempt as it stood at the end of its last poll.
@@ -226,7 +234,6 @@ impl<'p> Progress<'p> {
         let Stage::Alone(first) = &self.stage else {
             return Call::new(CallTime::UNBOUNDED, None);
         };
-        let (time, attempt) = first.unpack(&self.setup.plan);
-        Call::new(time, Some(attempt))
+        Call::new(self.setup.time(first.deadline), Some(first.attempt))
     }
 }

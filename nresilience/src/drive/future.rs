@@ -93,7 +93,7 @@ impl<'p, O, Fut, T, E> Execution<'p, O, Fut, T, E> {
                 operation,
             },
             call: TypedCall::new(Progress::new(plan, body, has_fallback)),
-            timer: Timer::Unset,
+            timer: Timer::UNSET,
         }
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::driver::Slots;
 use crate::attempt::{Frame, SharedFootprint, nesting};
 use crate::control::breaker::Caller;
-use crate::control::timeout::CallTime;
+use crate::control::timeout::{CallTime, Source};
 use crate::elapsed::Elapsed;
 use crate::machine::{
     About, Activity, BodyKind, Footprint, Inherited, Input, RunningAttempt, Surroundings,
@@ -17,11 +17,18 @@ use crate::{Criticality, EventKind, Verdict, drain, sandbox, telemetry};
 pub(super) struct Setup<'p> {
     pub(super) plan: Plan<'p>,
     pub(super) watch: Stopwatch,
+    /// Where the deadline came from. It fits here at no cost in size.
+    pub(super) source: Source,
     pub(super) body: BodyKind,
     pub(super) has_fallback: bool,
 }
 
 impl Setup<'_> {
+    #[inline(always)]
+    pub(super) fn time(&self, deadline: Elapsed) -> CallTime {
+        CallTime::new(self.plan.bounds(), (deadline, self.source))
+    }
+
     #[inline(always)]
     pub(super) fn frame(
         &self,

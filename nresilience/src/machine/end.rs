@@ -3,17 +3,29 @@
 use std::time::Duration;
 
 use super::evidence::Ending;
-use super::{About, Action, Activity, AttemptResult, Call, Cut, Footprint, Input};
+use super::{About, Action, Activity, AttemptResult, BodyKind, Call, Cut, Footprint, Input};
 use super::{Retries, RunningAttempt, State};
 use crate::control::breaker::Evidence;
 use crate::control::timeout::{Source, Step};
 use crate::elapsed::Elapsed;
 use crate::error::Cause;
 use crate::failure::Summary;
+use crate::policy::Plan;
 use crate::repeatable::Repeatable;
 use crate::{AttemptRecord, Classify, Error, EventKind, StopReason, Verdict, VerdictKind};
 
 impl Call {
+    /// What a first attempt's success reports, for a driver that has nobody else to tell.
+    pub(crate) fn footprint_of_success(
+        plan: &Plan<'_>,
+        body: BodyKind,
+        inner: Footprint,
+    ) -> (Option<Activity>, Footprint) {
+        let effect = body.effect(plan);
+        let own = Footprint::of(effect, Retries::Left);
+        (effect.activity(), inner.at_worst().merge(own))
+    }
+
     /// The attempt in `slot` gave a result. Says whether to keep it, in place of any other.
     pub(crate) fn handle_result(
         &mut self,
@@ -142,7 +154,8 @@ impl Call {
             history.started = true;
             history.reached |= !verdict.is_self_imposed();
             if !(trusts_proof && attempt.inner.is_undone_by(verdict)) {
-                (self.summary.may_have_run, footprint.effect) = (true, input.effect());
+                (self.summary.may_have_run, footprint.effect) =
+                    (true, input.body.effect(input.plan));
             }
         } else {
             footprint = Footprint::of_wait(input.now.since(attempt.time.began));

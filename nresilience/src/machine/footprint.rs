@@ -16,6 +16,12 @@ pub(crate) enum Effect {
     Committed,
 }
 
+impl Effect {
+    pub(super) fn activity(self) -> Option<Activity> {
+        (self == Self::Once).then_some(Activity::Writing)
+    }
+}
+
 /// How calls have failed.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) enum Retries {
@@ -46,6 +52,7 @@ pub(crate) enum Activity {
 
 /// What the calls inside an attempt have done. Merging does not depend on order.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[repr(Rust, packed(2))] // It is in every future, where padding would cost a word.
 pub(crate) struct Footprint {
     pub(crate) effect: Effect,
     pub(crate) retries: Retries,
@@ -64,12 +71,13 @@ impl Default for Footprint {
 impl Footprint {
     pub(crate) const NONE: Self = Self::of(Effect::None, Retries::Left);
 
+    #[inline(always)]
     pub(crate) const fn of(effect: Effect, retries: Retries) -> Self {
         Self {
             effect,
             retries,
             waited: 0,
-            active: [0; 4],
+            active: [0, 0, 0, 0],
         }
     }
 

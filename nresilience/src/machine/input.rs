@@ -74,6 +74,16 @@ pub(crate) enum About<'a> {
     Kept,
 }
 
+impl BodyKind {
+    /// What such a body, once it has run, means to the calls around its own.
+    pub(super) fn effect(self, plan: &Plan<'_>) -> Effect {
+        match plan.repeatable() {
+            Repeatable::Always if self != Self::Keyed => Effect::Repeatable,
+            _ => Effect::Once,
+        }
+    }
+}
+
 impl Input<'_> {
     pub(super) fn emit(&self, kind: EventKind) {
         self.around.emit(kind, About::Nothing);
@@ -83,17 +93,9 @@ impl Input<'_> {
         self.grace != Timestamp::NEVER
     }
 
-    /// What a body that has run means to the calls around this one.
-    pub(super) fn effect(&self) -> Effect {
-        match self.plan.repeatable() {
-            Repeatable::Always if self.body != BodyKind::Keyed => Effect::Repeatable,
-            _ => Effect::Once,
-        }
-    }
-
-    /// What each attempt claims from them.
+    /// What each attempt claims from the calls around this one.
     pub(super) fn activity(&self) -> Option<Activity> {
-        (self.effect() == Effect::Once).then_some(Activity::Writing)
+        self.body.effect(self.plan).activity()
     }
 
     /// How many attempts there may be, once a body has started.

@@ -14,12 +14,13 @@ use crate::repeatable::Repeatable;
 use crate::{Safeguard, StopReason};
 
 impl RunningAttempt {
-    #[inline]
-    pub(crate) const fn new(number: u32, ticket: Ticket, time: AttemptTime) -> Self {
+    #[inline(always)]
+    pub(crate) const fn first(time: CallTime, ticket: Ticket) -> Self {
         Self {
-            number,
-            time,
-            inner: Footprint::NONE,
+            number: 1,
+            time: AttemptTime::new(time, Elapsed::START),
+            // Not the constant, which would be copied in a way that stalls the processor.
+            inner: Footprint::of(super::Effect::None, super::Retries::Left),
             ticket,
             cut: None,
         }
@@ -27,24 +28,14 @@ impl RunningAttempt {
 }
 
 impl Call {
-    /// The first attempt as [`begin`](Self::begin) would start it, in the common case: a
-    /// repeatable call, under its policy's own bounds and closed breaker, with no drain.
+    /// What [`begin`](Self::begin) would give the [first](RunningAttempt::first) attempt in the
+    /// common case: a repeatable call, under its policy's own bounds and closed breaker, and no drain.
     #[inline(always)]
-    pub(crate) fn begin_plainly(
-        plan: &Plan<'_>,
-        body: BodyKind,
-    ) -> Option<(CallTime, RunningAttempt)> {
+    pub(crate) fn begin_plainly(plan: &Plan<'_>, body: BodyKind) -> Option<(CallTime, Ticket)> {
         let (bounds, ticket) = plan.plain_start()?;
-        let plain = body == BodyKind::Plain
-            && plan.repeatable() == Repeatable::Always
-            && plan.attempts() > 1;
+        let repeats = plan.repeatable() == Repeatable::Always && plan.attempts() > 1;
         let time = CallTime::new(bounds, (Elapsed::NEVER, Source::Policy));
-        plain.then(|| {
-            (
-                time,
-                RunningAttempt::new(1, ticket, AttemptTime::new(time, Elapsed::START)),
-            )
-        })
+        (repeats && body == BodyKind::Plain).then_some((time, ticket))
     }
 
     /// Fixes the deadline and starts the first attempt, or decides to stop.
@@ -113,16 +104,14 @@ impl Call {
             input.emit(transition.into());
         }
         self.summary.attempt_count += 1;
-        let mut time = AttemptTime::new(self.time, input.now);
-        time.timed = input.body == BodyKind::Blocking;
+        let mut attempt = RunningAttempt::first(self.time, ticket);
+        attempt.number = self.summary.attempt_count;
+        attempt.time = AttemptTime::new(self.time, input.now);
+        attempt.time.timed = input.body == BodyKind::Blocking;
         if !self.may_retry_a_timeout(input) {
-            time.make_final(self.time);
+            attempt.time.make_final(self.time);
         }
-        Ok(RunningAttempt::new(
-            self.summary.attempt_count,
-            ticket,
-            time,
-        ))
+        Ok(attempt)
     }
 
     /// The caller's own last error comes back, and `cause` only if there is none to come.

@@ -209,6 +209,7 @@ fn the_plain_start_is_the_one_that_begin_makes() {
     ] {
         let bench = Bench::new(builder);
         let plain = Call::begin_plainly(&Plan::new(&bench.policy), BodyKind::Plain);
+        let plain = plain.map(|(time, ticket)| (time, RunningAttempt::first(time, ticket)));
         let begun = bench.begin();
         let begun = is_plain.then(|| (begun.time, begun.first.unwrap()));
         assert_eq!(format!("{plain:?}"), format!("{begun:?}"));

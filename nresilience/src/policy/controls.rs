@@ -83,16 +83,18 @@ impl Plan<'_> {
     }
 
     /// Funds the budget with one success. It seldom asks for the time.
-    #[inline]
-    pub(crate) fn fund_budget(&self, now: impl FnOnce() -> Timestamp) {
-        if sampling::count(self.budget_state().deposit_interval()) && self.budget().is_some() {
-            self.deposit(now());
+    #[inline(always)]
+    pub(crate) fn fund_budget(&self, now: impl Fn() -> Timestamp) {
+        if sampling::count(self.budget_state().deposit_interval()) {
+            self.deposit(&now);
         }
     }
 
     /// Deposits for the success that this thread has just counted, and those that it stands for.
-    fn deposit(&self, now: Timestamp) {
+    #[cold]
+    fn deposit(&self, now: &dyn Fn() -> Timestamp) {
         if let Some((budget, state)) = self.budget() {
+            let now = now();
             state.bucket(|bucket| {
                 let successes = sampling::weight(bucket.deposit_interval());
                 bucket.deposit(&budget, successes, now);

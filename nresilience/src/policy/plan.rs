@@ -135,6 +135,7 @@ impl<'p> Plan<'p> {
         Some((budget, self.budget_state()))
     }
 
+    #[inline]
     pub(crate) fn bounds(&self) -> Bounds {
         // Most overrides, and all of the HTTP client's, leave the bounds as they are.
         match self.overrides {
@@ -168,6 +169,7 @@ impl<'p> Plan<'p> {
         }
     }
 
+    #[inline]
     pub(crate) fn attempts(&self) -> u32 {
         if self.sandbox.allows_one_attempt() {
             return 1;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::task::coop::unconstrained;
 
@@ -71,7 +71,21 @@ pub(super) fn is_blocking(cx: &Context<'_>) -> bool {
     polling != 0 && polling == cx.waker().data().addr()
 }
 
-/// Has [`block_on`] poll again at `instant`, if nothing wakes it sooner.
-pub(super) fn wake_at(instant: Instant) {
-    ALARM.set(Some(ALARM.get().map_or(instant, |set| set.min(instant))));
+/// A time by the system's clock, which a thread sleeps by even if tokio's is paused.
+#[derive(Clone, Copy)]
+pub(super) struct Alarm(Option<Instant>);
+
+impl Alarm {
+    pub(super) fn after(duration: Duration) -> Self {
+        Self(Instant::now().checked_add(duration))
+    }
+
+    /// Until it is ready, [`block_on`] polls again at its time.
+    pub(super) fn poll(self) -> Poll<()> {
+        if self.0.is_some_and(|end| end <= Instant::now()) {
+            return Poll::Ready(());
+        }
+        ALARM.set(ALARM.get().into_iter().chain(self.0).min());
+        Poll::Pending
+    }
 }

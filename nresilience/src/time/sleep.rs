@@ -2,7 +2,6 @@
 
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 use tokio::task::coop::unconstrained;
 
@@ -14,8 +13,7 @@ use crate::timestamp::Timestamp;
 pub(crate) struct Sleep {
     until: Timestamp,
     timer: Option<Pin<Box<tokio::time::Sleep>>>,
-    /// The end by the system's clock, which a thread sleeps by even if tokio's is paused.
-    on_thread: Option<Instant>,
+    on_thread: Option<blocking::Alarm>,
 }
 
 /// Completes at `until`, which may be never.
@@ -39,12 +37,8 @@ impl Future for Sleep {
             let start = || Box::pin(tokio::time::sleep_until(instant(until)));
             return pin!(unconstrained(self.timer.get_or_insert_with(start))).poll(cx);
         }
-        let end = *(self.on_thread).get_or_insert_with(|| Instant::now() + until.since(now()));
-        if end <= Instant::now() {
-            return Poll::Ready(());
-        }
-        blocking::wake_at(end);
-        Poll::Pending
+        let start = || blocking::Alarm::after(until.since(now()));
+        self.on_thread.get_or_insert_with(start).poll()
     }
 }
 
