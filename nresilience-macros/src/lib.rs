@@ -10,11 +10,14 @@ mod syntax;
 use proc_macro::TokenStream;
 use syn::parse_macro_input;
 
-/// Runs the body of an `async fn` as the attempts of one call, with retries,
+/// Runs the body of a function as the attempts of one call, with retries,
 /// time bounds, a retry budget and, if asked, a breaker, hedging and limiters.
 ///
 /// **The whole body is repeated, side effects included.** For work that must not
-/// happen twice, write `repeatable = false`.
+/// happen twice, write `repeatable = false`, or `"if_unsent"` if it is one request.
+///
+/// A function that is not `async` needs no runtime. Its thread sleeps between attempts,
+/// its body is never interrupted, and it can have no hedge, ceiling or async hook.
 ///
 /// ```
 /// use nresilience::{Attempt, resilient};

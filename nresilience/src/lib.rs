@@ -1,4 +1,4 @@
-//! One attribute makes an async call survive its dependency's failures without
+//! One attribute makes a call survive its dependency's failures without
 //! making them worse.
 //!
 //! You get retries, deadlines, a retry budget, a circuit breaker, hedging and rate
@@ -29,7 +29,8 @@
 //! ```
 //!
 //! **The whole body is repeated**, unless `repeatable = false`. By default a call
-//! has 3 attempts, 10 s for each and 30 s in all. It needs a tokio runtime.
+//! has 3 attempts and 30 s in all, and an attempt that a retry can follow has 10 s.
+//! An `async fn` needs a tokio runtime, and a blocking function needs none.
 //!
 //! A refusal by this process (a limiter, a lock, a load shedder) is
 //! *self-imposed*. It backs off like throttling, but it is no evidence against
@@ -38,10 +39,10 @@
 //! | To | See |
 //! |---|---|
 //! | say which errors are worth a retry | [`Classify`](trait@Classify) |
-//! | share a breaker and a budget, or do without the attribute | [`Policy`], [`Policy::run`] |
+//! | share a breaker and a budget, or do without the attribute | [`Policy`], [`Policy::run`], [`Policy::run_blocking`] |
 //! | tune a control | [`Backoff`], [`Budget`], [`Breaker`], [`Hedge`], [`Ceiling`] |
 //! | limit rate or concurrency | [`Limiter`] |
-//! | see why a call stopped | [`Failure`], [`Event`], [`health`] |
+//! | see why a call stopped | [`Failure`], [`Safeguard`], [`Event`], [`health`] |
 //! | pass on importance or a deadline | [`Criticality`], [`Deadline`] |
 //! | shut down | [`drain`] |
 //!
