@@ -61,6 +61,8 @@ pub(crate) struct Marker {
     is_evidence: bool,
     /// Whether it is a refusal that a retry would come too late to mend.
     out_of_time: bool,
+    /// What the caller can do about it.
+    remedy: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -149,6 +151,7 @@ impl Error {
             retry_after: None,
             is_evidence: false,
             out_of_time: false,
+            remedy: None,
         }))
     }
 
@@ -164,6 +167,16 @@ impl Error {
             self.0.retry_after = self.0.retry_after.filter(|it| !it.is_zero()).or(Some(wait));
         }
         self
+    }
+
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) fn cause(&self) -> &Cause {
+        &self.0.cause
+    }
+
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) fn set_remedy(&mut self, remedy: &'static str) {
+        self.0.remedy = Some(remedy);
     }
 
     pub(crate) fn set_evidence(&mut self, is_evidence: bool) {
@@ -185,6 +198,9 @@ impl fmt::Display for Error {
             write!(f, "{policy}: ")?;
         }
         self.0.cause.fmt(f)?;
+        if let Some(remedy) = self.0.remedy {
+            write!(f, "; {remedy}")?;
+        }
         match self.0.retry_after {
             Some(wait) => write!(f, "; retry after {:?}", Rounded(wait)),
             None => Ok(()),

@@ -178,6 +178,11 @@ impl<E> Failure<E> {
         Self(Box::new((fault, summary)))
     }
 
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) fn fault_mut(&mut self) -> &mut Fault<E> {
+        &mut self.0.0
+    }
+
     pub(crate) fn into_fault(self) -> Fault<E> {
         self.0.0
     }

@@ -8,6 +8,7 @@ pub(super) const OVERRIDES: &[Key] = &[
     key("attempts", Value::Count),
     key("deadline", Value::Duration),
     key("attempt_timeout", Value::Duration),
+    key("idle_timeout", Value::Duration),
     key("backoff", Value::Group("Backoff", BACKOFF)),
     key("repeatable", Value::Repeatable),
     key("retry_nested", Value::Flag),

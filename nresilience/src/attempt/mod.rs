@@ -10,6 +10,8 @@ pub(crate) mod nesting;
 pub(crate) mod notice;
 mod outcome;
 pub(crate) mod permit;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) mod progress;
 mod scope;
 mod shared_footprint;
 pub mod step;

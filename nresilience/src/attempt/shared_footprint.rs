@@ -1,10 +1,12 @@
-//! The footprints of a call whose attempts overlap, as hedges or through the tasks they spawn.
+//! The footprints and the progress of a call whose attempts overlap, as hedges or
+//! through other tasks.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use crate::machine::{Activity, Footprint, RunningAttempt};
 use crate::sync::lock;
+use crate::timestamp::Timestamp;
 
 #[derive(Debug)]
 pub(crate) struct SharedFootprint(Mutex<Attempts>);
@@ -12,6 +14,7 @@ pub(crate) struct SharedFootprint(Mutex<Attempts>);
 #[derive(Debug)]
 struct Attempts {
     by_number: BTreeMap<u32, Footprint>,
+    progress: BTreeMap<u32, Timestamp>,
     retry_nested: bool,
 }
 
@@ -21,6 +24,7 @@ impl SharedFootprint {
         let by_number = BTreeMap::from([(attempt.number, attempt.inner)]);
         Arc::new(Self(Mutex::new(Attempts {
             by_number,
+            progress: BTreeMap::new(),
             retry_nested: false,
         })))
     }
@@ -33,10 +37,23 @@ impl SharedFootprint {
         (lock(&self.0).by_number.values().copied()).fold(Footprint::NONE, Footprint::merge)
     }
 
+    /// The latest time until which `attempt` is known to be getting on with its work.
+    pub(crate) fn progress_of(&self, attempt: u32) -> Option<Timestamp> {
+        lock(&self.0).progress.get(&attempt).copied()
+    }
+
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(super) fn add_progress(&self, attempt: u32, until: Timestamp) {
+        let mut attempts = lock(&self.0);
+        let latest = attempts.progress.entry(attempt).or_insert(until);
+        *latest = until.max(*latest);
+    }
+
     /// The call is about to retry. Only what can still hold that back is kept.
     pub(crate) fn forget_settled(&self, retry_nested: bool) {
         let mut attempts = lock(&self.0);
         attempts.retry_nested = retry_nested;
+        attempts.progress.clear();
         (attempts.by_number).retain(|_, held| held.is_active() || held.excludes_any(retry_nested));
     }
 

@@ -12,6 +12,31 @@ const LONGEST_RESERVE: Duration = Duration::from_secs(1);
 /// What a request is refused by, when it has waited for its quota in vain or cannot wait.
 pub(crate) const QUOTA: &str = "the published quota";
 
+/// Only a preset's bounds give way to what is learnt of the work. A written one always holds.
+impl Bounds {
+    /// The preset's bounds, each longer by `extra`.
+    pub(crate) fn extended(mut self, extra: Elapsed) -> Self {
+        if self.deadline_is_preset {
+            self.deadline = self.deadline.then(extra);
+        }
+        if self.timeout_is_preset {
+            self.attempt_timeout = self.attempt_timeout.then(extra);
+        }
+        self
+    }
+
+    /// `deadline`, which the caller wrote for this one call, in place of the preset's bounds.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) fn replaced_by(self, deadline: Elapsed) -> Self {
+        let written = self.extended(Elapsed::NEVER);
+        Self {
+            deadline: written.deadline.min(deadline),
+            deadline_is_preset: false,
+            ..written
+        }
+    }
+}
+
 /// The time that a call has.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CallTime {
@@ -59,6 +84,19 @@ impl CallTime {
             allowance,
             source,
             timeout_gives_way,
+        }
+    }
+
+    /// A preset's deadline counts afresh from `progress`. It never comes nearer.
+    pub(crate) fn postpone(
+        &mut self,
+        bounds: Bounds,
+        progress: Elapsed,
+        imposed: (Elapsed, Source),
+    ) {
+        let later = Self::new(bounds.extended(progress), imposed);
+        if later.deadline > self.deadline {
+            (self.deadline, self.source) = (later.deadline, later.source);
         }
     }
 
@@ -123,6 +161,13 @@ impl AttemptTime {
         self.whole_deadline = call.timeout_gives_way;
     }
 
+    /// A preset's attempt timeout counts afresh from `progress`. It never comes nearer.
+    pub(crate) fn postpone(&mut self, bounds: Bounds, progress: Elapsed) {
+        if bounds.timeout_is_preset || bounds.attempt_timeout == Elapsed::NEVER {
+            self.timeout_at = self.timeout_at.max(progress.then(bounds.attempt_timeout));
+        }
+    }
+
     /// When the attempt is cut.
     #[inline]
     pub(crate) fn end(&self, call: CallTime) -> Elapsed {
@@ -181,5 +226,57 @@ impl AttemptTime {
             (self.step, self.began, self.timeout_at) = (next, now, timeout_at);
             took
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FREE: (Elapsed, Source) = (Elapsed::NEVER, Source::Policy);
+
+    const fn at(seconds: u64) -> Elapsed {
+        Elapsed::at(Duration::from_secs(seconds))
+    }
+
+    const fn bounds(deadline_is_preset: bool, timeout_is_preset: bool) -> Bounds {
+        Bounds {
+            deadline: at(30),
+            attempt_timeout: at(10),
+            timeout_is_preset,
+            deadline_is_preset,
+        }
+    }
+
+    /// The call's deadline and the end of its first attempt, after each time of progress.
+    fn ends(bounds: Bounds, imposed: (Elapsed, Source), progress: &[u64]) -> [Elapsed; 2] {
+        let mut call = CallTime::new(bounds, imposed);
+        let mut attempt = AttemptTime::new(call, Elapsed::START);
+        for &seconds in progress {
+            call.postpone(bounds, at(seconds), imposed);
+            attempt.postpone(bounds, at(seconds));
+        }
+        [call.deadline, attempt.end(call)]
+    }
+
+    #[test]
+    fn progress_postpones_only_a_presets_bounds_and_never_brings_them_nearer() {
+        assert_eq!(ends(bounds(true, true), FREE, &[25, 5]), [55, 35].map(at));
+        assert_eq!(ends(bounds(false, true), FREE, &[25]), [30, 30].map(at));
+        assert_eq!(ends(bounds(true, false), FREE, &[5]), [35, 10].map(at));
+        assert_eq!(ends(bounds(false, false), FREE, &[5]), [30, 10].map(at));
+    }
+
+    #[test]
+    fn progress_stops_at_an_imposed_deadline() {
+        let scope = (at(40), Source::Scope);
+        assert_eq!(ends(bounds(true, true), scope, &[25]), [40, 35].map(at));
+    }
+
+    #[test]
+    fn without_an_attempt_timeout_the_attempt_follows_the_deadline() {
+        let mut bounds = bounds(true, false);
+        bounds.attempt_timeout = Elapsed::NEVER;
+        assert_eq!(ends(bounds, FREE, &[25]), [55, 55].map(at));
     }
 }

@@ -14,6 +14,7 @@ use crate::attempt::{Entered, SharedFootprint, nesting};
 use crate::elapsed::Elapsed;
 use crate::failure::Summary;
 use crate::machine::{Action, AttemptResult, BodyKind, Call, Input};
+use crate::settings::Bounds;
 use crate::time::{self, Timer};
 use crate::{Error, drain};
 
@@ -44,6 +45,8 @@ pub(super) trait Cancel {
 
 pub(super) struct DriverState {
     call: Call,
+    /// Those of this one call, if they are not its plan's.
+    bounds: Option<Bounds>,
     shared: Option<Arc<SharedFootprint>>,
     next_drain: Option<Pin<Box<Notified<'static>>>>,
     /// Whether the runtime has had a turn since the call began or last failed.
@@ -58,6 +61,7 @@ impl DriverState {
         let yielded = call.first.is_some_and(|first| first.time.timed);
         Self {
             call,
+            bounds: None,
             shared,
             next_drain: None,
             yielded,
@@ -111,6 +115,16 @@ struct Driver<'a, 'p> {
 }
 
 impl Progress<'_> {
+    /// Starts a new call now, with `bounds` in place of its plan's. The fast path has no room for them.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(super) fn begin_within(&mut self, bounds: Bounds) {
+        self.setup.watch = time::Stopwatch::start();
+        let call = Call::begin_within(bounds, &self.setup.around(None, None).at(Elapsed::START));
+        let mut state = Box::new(DriverState::new(call, None));
+        state.bounds = Some(bounds);
+        self.stage = Stage::Driven(std::mem::ManuallyDrop::new(state));
+    }
+
     /// Ready with the summary, and the library's error if that is the result.
     /// `first` is what the first attempt has just given.
     pub(super) fn drive(
@@ -129,6 +143,7 @@ impl Progress<'_> {
             slots,
         };
         if let Some(result) = first {
+            driver.tell_progress(0);
             driver.receive(0, result);
         }
         let polled = driver.poll(timer, cx);
@@ -213,6 +228,17 @@ impl Driver<'_, '_> {
         action(call, &around.at(self.setup.watch.now().max(earliest)))
     }
 
+    fn tell_progress(&mut self, slot: usize) {
+        if let (Some(shared), Some(attempt)) = (&self.state.shared, self.state.call.slot(slot))
+            && let Some(progress) = shared.progress_of(attempt.number)
+        {
+            let bounds = (self.state.bounds).unwrap_or_else(|| self.setup.plan.bounds());
+            self.tell(Elapsed::START, |call, input| {
+                call.handle_progress(slot, progress, bounds, input)
+            });
+        }
+    }
+
     fn prepare(&mut self, slot: usize) {
         let state = &mut *self.state;
         if slot == 0 {
@@ -241,7 +267,11 @@ impl Driver<'_, '_> {
             {
                 continue;
             }
-            match (self.state).inside(self.setup, slot, None, || self.slots.poll(slot, cx)) {
+            // Before the poll too, for the calls inside it that follow its end.
+            self.tell_progress(slot);
+            let polled = (self.state).inside(self.setup, slot, None, || self.slots.poll(slot, cx));
+            self.tell_progress(slot);
+            match polled {
                 Some(Poll::Ready(result)) => self.receive(slot, result),
                 _ => (self.state.call.slot(slot).iter_mut()).for_each(|it| it.time.timed = true),
             }

@@ -114,6 +114,12 @@ impl<'p, O, Fut, T, E> Execution<'p, O, Fut, T, E> {
         )
     }
 
+    /// Starts the call now, with `bounds` in place of its plan's.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) fn begin_within(self: Pin<&mut Self>, bounds: crate::settings::Bounds) {
+        self.project().call.progress.begin_within(bounds);
+    }
+
     pub(super) fn plan(&mut self) -> &mut Plan<'p> {
         &mut self.call.progress.setup.plan
     }

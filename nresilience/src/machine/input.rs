@@ -2,6 +2,7 @@
 
 use super::{Activity, Effect, Footprint};
 use crate::control::breaker::Caller;
+use crate::control::timeout::Source;
 use crate::elapsed::Elapsed;
 use crate::policy::Plan;
 use crate::repeatable::Repeatable;
@@ -91,6 +92,25 @@ impl Input<'_> {
 
     pub(super) fn is_draining(&self) -> bool {
         self.grace != Timestamp::NEVER
+    }
+
+    /// `timestamp`, as the call counts time.
+    pub(super) fn elapsed(&self, timestamp: Timestamp) -> Elapsed {
+        let (ahead, behind) = (
+            timestamp.since(self.timestamp),
+            self.timestamp.since(timestamp),
+        );
+        Elapsed::at(self.now.plus(ahead).since(Elapsed::at(behind)))
+    }
+
+    /// The nearest deadline from outside the policy that the call obeys.
+    pub(super) fn imposed_deadline(&self) -> (Elapsed, Source) {
+        let mut nearest = (self.grace, Source::Drain);
+        if self.plan.settings().ambient_deadline {
+            let Inherited { scope, attempt, .. } = self.around.inherited();
+            nearest = nearest.min((scope, Source::Scope).min((attempt, Source::EnclosingAttempt)));
+        }
+        (self.elapsed(nearest.0), nearest.1)
     }
 
     /// What each attempt claims from the calls around this one.

@@ -2,8 +2,7 @@
 
 use super::decide::Stop;
 use super::{
-    Action, AttemptResult, BodyKind, Call, Footprint, Inherited, Input, Round, RunningAttempt,
-    State,
+    Action, AttemptResult, BodyKind, Call, Footprint, Input, Round, RunningAttempt, State,
 };
 use crate::control::breaker::Ticket;
 use crate::control::timeout::{AttemptTime, CallTime, Source};
@@ -11,6 +10,8 @@ use crate::elapsed::Elapsed;
 use crate::error::Cause;
 use crate::policy::Plan;
 use crate::repeatable::Repeatable;
+use crate::settings::Bounds;
+use crate::timestamp::Timestamp;
 use crate::{Safeguard, StopReason};
 
 impl RunningAttempt {
@@ -40,18 +41,33 @@ impl Call {
 
     /// Fixes the deadline and starts the first attempt, or decides to stop.
     pub(crate) fn begin(input: &Input<'_>) -> Self {
-        let mut nearest = (input.grace, Source::Drain);
-        if input.plan.settings().ambient_deadline {
-            let Inherited { scope, attempt, .. } = input.around.inherited();
-            nearest = nearest.min((scope, Source::Scope).min((attempt, Source::EnclosingAttempt)));
-        }
-        let imposed = (Elapsed::at(nearest.0.since(input.timestamp)), nearest.1);
-        let mut call = Self::new(CallTime::new(input.plan.bounds(), imposed), None);
+        Self::begin_within(input.plan.bounds(), input)
+    }
+
+    /// As [`begin`](Self::begin), with `bounds` in place of the plan's.
+    pub(crate) fn begin_within(bounds: Bounds, input: &Input<'_>) -> Self {
+        let mut call = Self::new(CallTime::new(bounds, input.imposed_deadline()), None);
         match call.start_attempt(input) {
             Ok(attempt) => call.first = Some(attempt),
             Err(stop) => call.stop(stop, input),
         }
         call
+    }
+
+    /// The attempt in `slot` is known to be getting on with its work until `progress`.
+    pub(crate) fn handle_progress(
+        &mut self,
+        slot: usize,
+        progress: Timestamp,
+        bounds: Bounds,
+        input: &Input<'_>,
+    ) {
+        let progress = input.elapsed(progress);
+        self.time
+            .postpone(bounds, progress, input.imposed_deadline());
+        if let Some(attempt) = self.slot(slot) {
+            attempt.time.postpone(bounds, progress);
+        }
     }
 
     pub(super) fn start_retry(&mut self, input: &Input<'_>) {

@@ -93,6 +93,11 @@ impl Overrides {
             r#"a zero `attempt_timeout` fails every attempt; for no timeout write "none", or `Duration::MAX`"#,
         );
         problems.add_if(
+            is_zero(self.idle_timeout),
+            "idle_timeout",
+            r#"a zero `idle_timeout` fails every body; for no timeout write "none", or `Duration::MAX`"#,
+        );
+        problems.add_if(
             exceeds(finite(self.attempt_timeout), self.deadline) && !is_zero(self.deadline),
             "attempt_timeout",
             "`attempt_timeout` is longer than `deadline`, so it never applies: shorten it, remove it, or lengthen `deadline`",

@@ -183,6 +183,11 @@ impl<'p> Plan<'p> {
         self.layers().repeatable()
     }
 
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) fn idle_timeout(&self) -> Option<std::time::Duration> {
+        self.layers().topmost(|call| call.idle_timeout)
+    }
+
     pub(crate) fn retries_nested(&self) -> bool {
         (self.layers().topmost(|call| call.retry_nested))
             .unwrap_or(Overrides::new().or_defaults().retry_nested)

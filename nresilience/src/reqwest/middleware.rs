@@ -1,15 +1,22 @@
 //! The client as a `reqwest-middleware` middleware.
 
-use std::mem;
+use std::io;
+use std::pin::Pin;
 use std::sync::Mutex;
+use std::task::{Context, Poll, Waker};
 
-use http::{Extensions, HeaderMap, Method};
-use reqwest::{Request, Response, ResponseBuilderExt, Url};
+use bytes::Bytes;
+use http::Extensions;
+use http_body::{Body, Frame};
+use reqwest::{Request, Response};
 use reqwest_middleware::{Error, Middleware, Next};
 
-use super::redirect::Lookout;
+use super::held_body::HeldBody;
+use super::messages::host;
+use super::redirect;
+use crate::Classify;
 use crate::failure::Fault;
-use crate::http::client::{Host, Outgoing, Sent, Transport};
+use crate::http::client::{Host, Sent, Transport};
 use crate::http::{RequestOptions, Resilience};
 use crate::sync::lock;
 
@@ -22,17 +29,15 @@ impl Middleware for Resilience {
         next: Next<'_>,
     ) -> Result<Response, Error> {
         let options: RequestOptions = extensions.get().cloned().unwrap_or_default();
-        let extensions = &Mutex::new(extensions);
-        match self
-            .call(Rest { next, extensions }, request, &options)
-            .await
-        {
-            Ok(response) => Ok(response.map(reqwest::Body::wrap).into()),
-            Err(failure) => Err(match failure.into_fault() {
-                Fault::Own(error) => error,
-                Fault::Library(error) => Error::middleware(error),
-            }),
-        }
+        let rest = Rest {
+            next,
+            extensions: &Mutex::new(extensions),
+            client: self,
+        };
+        (self.call(rest, request, &options).await).map_err(|failure| match failure.into_fault() {
+            Fault::Own(error) => error,
+            Fault::Library(error) => Error::middleware(error),
+        })
     }
 }
 
@@ -42,11 +47,15 @@ struct Rest<'a, 'e> {
     next: Next<'a>,
     /// Attempts may overlap, so each works on a copy and puts it back.
     extensions: &'a Mutex<&'e mut Extensions>,
+    client: &'a Resilience,
 }
 
 impl Transport<Request> for Rest<'_, '_> {
-    type Body = reqwest::Body;
+    type Response = Response;
     type Error = Error;
+
+    const REMEDY: &'static str =
+        "to allow longer, call `.timeout(..)` on the request, or give the policy a `deadline`";
 
     fn read_extensions<T>(&self, _: &Request, read: impl FnOnce(&Extensions) -> T) -> T {
         read(&lock(self.extensions))
@@ -58,90 +67,74 @@ impl Transport<Request> for Rest<'_, '_> {
 
     async fn send(
         self,
-        mut request: Request,
-        repeatable: bool,
+        request: Request,
+        is_write: bool,
         is_ours: impl Fn(Host<'_>) -> bool + Send,
-    ) -> Sent<reqwest::Body, Error> {
+    ) -> Sent<Response, Error> {
         let mut extensions = lock(self.extensions).clone();
-        let lookout = (!repeatable).then(|| Lookout::post(&mut request));
-        let sending = self.next.run(request, &mut extensions);
-        let (result, redirected) = match lookout {
-            Some(lookout) => lookout.watch(sending).await,
-            None => (sending.await, false),
+        let (result, redirected) = match is_write {
+            // Boxed, to keep it out of the future of every read.
+            true => Box::pin(write(self.client, self.next, request, &mut extensions)).await,
+            false => (self.next.run(request, &mut extensions).await, false),
         };
         **lock(self.extensions) = extensions;
-        let host = result
-            .as_ref()
-            .ok()
-            .and_then(|response| host(response.url()));
+        let host = (result.as_ref().ok()).and_then(|response| host(response.url()));
         Sent {
             foreign: !host.is_some_and(is_ours),
-            result: result.map(open),
+            never_connected: is_write
+                && !redirected
+                && result.as_ref().is_err_and(Error::is_connect),
+            result,
             redirected,
         }
     }
 
-    fn body_error(error: reqwest::Error) -> Error {
-        error.into()
+    /// reqwest makes an error of ours its own only as that of a body.
+    fn timed_out(request: Option<&Request>, error: crate::Error) -> Fault<Error> {
+        let mut body = reqwest::Body::wrap(Failing(error.clone()));
+        match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Some(Err(own))) => Fault::Own(Error::Reqwest(match request {
+                Some(request) => own.with_url(request.url().clone()),
+                None => own,
+            })),
+            _ => Fault::Library(error),
+        }
     }
 }
 
-/// The parts of `response`, with its URL where reqwest will look for it.
-fn open(mut response: Response) -> http::Response<reqwest::Body> {
-    // Only a builder can be given the URL, so it borrows the extensions.
-    let mut builder = http::Response::builder();
-    swap_extensions(&mut builder, &mut response);
-    swap_extensions(&mut builder.url(response.url().clone()), &mut response);
-    response.into()
+/// The result of a write, and whether it may have come after a redirect.
+async fn write(
+    client: &Resilience,
+    next: Next<'_>,
+    request: Request,
+    extensions: &mut Extensions,
+) -> (Result<Response, Error>, bool) {
+    if client.redirects_are_reported {
+        return redirect::watch(next.run(request, extensions)).await;
+    }
+    if client.ends_the_chain && HeldBody::can_watch(&request) {
+        return match HeldBody::install(request) {
+            Ok((request, body)) => body.watch(next.run(request, extensions)).await,
+            Err(error) => (Err(error.into()), false),
+        };
+    }
+    let result = next.run(request, extensions).await;
+    // Only a later middleware's refusal shows that the request never left.
+    let refused = |error: &Error| error.is_middleware() && error.__refusal().is_some();
+    let redirected = !result.as_ref().is_err_and(refused);
+    (result, redirected)
 }
 
-fn swap_extensions(builder: &mut http::response::Builder, response: &mut Response) {
-    if let Some(extensions) = builder.extensions_mut() {
-        mem::swap(extensions, response.extensions_mut());
-    }
-}
+struct Failing(crate::Error);
 
-fn host(url: &Url) -> Option<Host<'_>> {
-    Some(Host {
-        name: url.host_str()?,
-        port: url.port_or_known_default()?,
-    })
-}
+impl Body for Failing {
+    type Data = Bytes;
+    type Error = io::Error;
 
-impl Outgoing for Request {
-    fn method(&self) -> &Method {
-        self.method()
-    }
-
-    fn host(&self) -> Option<Host<'_>> {
-        host(self.url())
-    }
-
-    fn path(&self) -> &str {
-        self.url().path()
-    }
-
-    fn query(&self) -> Option<&str> {
-        self.url().query()
-    }
-
-    fn headers(&self) -> &HeaderMap {
-        self.headers()
-    }
-
-    fn headers_mut(&mut self) -> &mut HeaderMap {
-        self.headers_mut()
-    }
-
-    fn body_in_memory(&self) -> Option<&[u8]> {
-        self.body().map_or(Some(&[]), reqwest::Body::as_bytes)
-    }
-
-    fn can_replay(&self) -> bool {
-        self.body().is_none_or(|body| body.as_bytes().is_some())
-    }
-
-    fn replay(&self) -> Option<Self> {
-        self.try_clone()
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        Poll::Ready(Some(Err(self.0.clone().into())))
     }
 }

@@ -1,85 +1,78 @@
-//! Noticing that reqwest followed a redirect.
+//! Knowing that reqwest followed no redirect.
 //!
 //! A POST that is served and redirected to a page that then refuses the connect,
 //! or answers 429, looks like one that was never carried out: reqwest gives the
 //! error the first URL, and a redirect may lead back to the same one.
-//!
-//! What does show is the body. reqwest holds it until the request ends, unless
-//! the server has taken it and a redirect has turned the request into a GET.
 
+use std::cell::Cell;
 use std::future;
 use std::pin::Pin;
-use std::sync::{Arc, Weak};
-use std::task::{Context, Poll, Waker};
 
-use bytes::Bytes;
-use http_body::Body as _;
-use reqwest::{Request, Response, Url};
-use reqwest_middleware::Error;
+use reqwest::redirect::Policy;
 
-pub(super) struct Lookout {
-    url: Url,
-    /// Alive for as long as reqwest holds the body. `None` for a stream.
-    body: Option<Weak<Bytes>>,
-    is_empty: bool,
+use crate::attempt::nesting;
+use crate::machine::{Effect, Footprint, Retries};
+
+thread_local! {
+    /// While [`watch`] polls a request: whether it has been redirected.
+    static REDIRECTED: Cell<Option<bool>> = const { Cell::new(None) };
 }
 
-struct Owner(Arc<Bytes>);
-
-impl AsRef<[u8]> for Owner {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl Lookout {
-    /// Gives `request` the same body under an owner that can be watched.
-    pub(super) fn post(request: &mut Request) -> Self {
-        let bytes = take_bytes(request).map(Arc::new);
-        let lookout = Self {
-            url: request.url().clone(),
-            body: bytes.as_ref().map(Arc::downgrade),
-            is_empty: bytes.as_ref().is_some_and(|bytes| bytes.is_empty()),
-        };
-        if let Some(bytes) = bytes {
-            *request.body_mut() = Some(Bytes::from_owner(Owner(bytes)).into());
+/// `policy`, which also tells this library of each redirect.
+///
+/// A 429 or a failed connect then proves nothing once a request has been redirected.
+/// [`build_client`](super::build_client) installs it for you. Use it yourself in a chain
+/// of middleware that you build, with
+/// [`Resilience::redirects_are_reported`](crate::http::Resilience::redirects_are_reported),
+/// or in a plain client that is called under `repeatable = "if_unsent"`.
+///
+/// ```
+/// use nresilience::http::Resilience;
+/// use nresilience::reqwest::{report_redirects, reqwest_middleware};
+/// use reqwest::redirect::Policy;
+///
+/// let client = reqwest::Client::builder().redirect(report_redirects(Policy::default())).build()?;
+/// let client = reqwest_middleware::ClientBuilder::new(client)
+///     .with(Resilience::new().redirects_are_reported())
+///     .build();
+/// # Ok::<(), reqwest::Error>(())
+/// ```
+pub fn report_redirects(policy: Policy) -> Policy {
+    // reqwest asks the policy while it polls the request, so this runs inside the attempt.
+    Policy::custom(move |redirect| {
+        match REDIRECTED.get() {
+            Some(_) => REDIRECTED.set(Some(true)),
+            // To any other call, the request that was answered is an earlier step of its body.
+            None => nesting::report(None, Footprint::of(Effect::Repeatable, Retries::Left)),
         }
-        lookout
-    }
+        policy.redirect(redirect)
+    })
+}
 
-    /// The result of `sending`, and whether it may have come after a redirect.
-    pub(super) async fn watch(
-        self,
-        mut sending: impl Future<Output = Result<Response, Error>> + Unpin,
-    ) -> (Result<Response, Error>, bool) {
-        // reqwest yields after each redirect, and lets go of everything in its last poll.
-        let mut let_go = false;
-        let result = future::poll_fn(|cx| {
-            let_go = self.body.as_ref().is_some_and(|b| b.strong_count() == 0);
-            Pin::new(&mut sending).poll(cx)
-        })
-        .await;
-        let redirected = match &result {
-            // An empty body is let go as soon as it is sent.
-            Ok(response) => (let_go && !self.is_empty) || !same_target(response.url(), &self.url),
-            Err(_) => let_go || self.body.is_none(),
+/// The output of `sending`, and whether [`report_redirects`] met a redirect in it.
+pub(super) async fn watch<F: Future + Unpin>(mut sending: F) -> (F::Output, bool) {
+    let mut redirected = false;
+    let output = future::poll_fn(|cx| {
+        let _watching = Watching {
+            outer: REDIRECTED.replace(Some(false)),
+            redirected: &mut redirected,
         };
-        (result, redirected)
-    }
+        Pin::new(&mut sending).poll(cx)
+    })
+    .await;
+    (output, redirected)
 }
 
-/// Takes out a body that is in memory, without copying it.
-fn take_bytes(request: &mut Request) -> Option<Bytes> {
-    let Some(body) = request.body_mut() else {
-        return Some(Bytes::new());
-    };
-    body.as_bytes()?;
-    match Pin::new(body).poll_frame(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(Some(Ok(frame))) => frame.into_data().ok(),
-        _ => Some(Bytes::new()),
-    }
+/// Ends one poll, even if it panics.
+struct Watching<'a> {
+    outer: Option<bool>,
+    redirected: &'a mut bool,
 }
 
-fn same_target(a: &Url, b: &Url) -> bool {
-    a.authority() == b.authority() && a.path() == b.path() && a.query() == b.query()
+impl Drop for Watching<'_> {
+    fn drop(&mut self) {
+        let seen = REDIRECTED.get() == Some(true);
+        *self.redirected |= seen;
+        REDIRECTED.set(self.outer.map(|outer| outer || seen));
+    }
 }

@@ -19,6 +19,8 @@ pub(crate) struct Bounds {
     pub(crate) attempt_timeout: Elapsed,
     /// Whether nobody wrote the attempt timeout, which then only makes room for a retry.
     pub(crate) timeout_is_preset: bool,
+    /// Whether nobody wrote the deadline.
+    pub(crate) deadline_is_preset: bool,
 }
 
 /// The per-call settings of each layer. A call merges only the keys that it reads.
@@ -49,10 +51,12 @@ impl CallLayers<'_> {
             _ => code,
         };
         let merged = inherited.under(self.configured);
+        let written = code.under(self.configured);
         Bounds {
             deadline: bound(merged.deadline),
             attempt_timeout: bound(merged.attempt_timeout),
-            timeout_is_preset: code.under(self.configured).attempt_timeout.is_none(),
+            timeout_is_preset: written.attempt_timeout.is_none(),
+            deadline_is_preset: written.deadline.is_none(),
         }
     }
 

@@ -28,6 +28,12 @@ macro_rules! settings_table {
                 /// after a timeout gets the whole deadline instead. Setting `deadline`
                 /// alone removes the default. A timeout that you set always holds.
                 attempt_timeout: Duration = "10s",
+                /// How long the body of an HTTP response may send nothing. [`Duration::MAX`]
+                /// is no bound.
+                ///
+                /// Without it, a body of known length may be silent for as long as an attempt
+                /// may take, and any other, such as an event stream, for ever.
+                idle_timeout: Duration,
                 /// The delay between attempts. With it off a retry starts at once, and a
                 /// pushback is still honoured.
                 backoff: Group(Backoff, no_backoff),

@@ -1,25 +1,29 @@
 //! The client as a layer over a service of `http` requests.
 
+use std::any::type_name;
 use std::future;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Extensions, HeaderMap, Method, Request, Response};
+use http::{Extensions, HeaderMap, Method, Request, Response, StatusCode};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{Body, ResponseFuture, TransportError};
-use crate::Failure;
-use crate::http::client::{Host, Outgoing, Sent, Transport};
+use crate::http::client::{Host, Incoming, Outgoing, Sent, Transport, Upload};
 use crate::http::transport::BoxError;
 use crate::http::{RequestOptions, Resilience};
+use crate::{Classify, Failure};
 
 /// Gives an HTTP client, such as hyper's, what [`Resilience`] describes.
 ///
 /// A request can be retried if its body is empty, or has a known length and is
-/// all in memory, as `Full` and `String` are. Any other is sent once. Put a layer
-/// that follows redirects outside this one, so that each hop is a call of its own.
+/// all in memory, as `Full` and `String` are. Any other is sent once.
+///
+/// Put a layer that follows redirects outside this one, so that each hop is a call of its
+/// own. Over reqwest or tower-http's `FollowRedirect`, no write that has left is sent again.
 ///
 /// ```
 /// use http::{Request, Response};
@@ -113,8 +117,10 @@ where
     Out: http_body::Body<Data = Bytes> + Send + Unpin,
     Out::Error: Into<BoxError>,
 {
-    type Body = Out;
+    type Response = Response<Body<Out>>;
     type Error = TransportError;
+
+    const REMEDY: &'static str = "to allow longer, give the policy a `deadline`";
 
     fn read_extensions<T>(&self, request: &Request<In>, read: impl FnOnce(&Extensions) -> T) -> T {
         read(request.extensions())
@@ -127,18 +133,64 @@ where
     async fn send(
         mut self,
         request: Request<In>,
-        _: bool,
+        is_write: bool,
         _: impl Fn(Host<'_>) -> bool + Send,
-    ) -> Sent<Out, TransportError> {
+    ) -> Sent<Self::Response, TransportError> {
+        let result = self.0.call(request).await;
+        let result = (result.map(|response| response.map(Body::new))).map_err(TransportError::new);
+        let verdict = || (result.as_ref()).map_or_else(Classify::verdict, Classify::verdict);
         Sent {
-            result: self.0.call(request).await.map_err(TransportError::new),
-            redirected: false,
+            redirected: is_write
+                && verdict().proves_unsent()
+                && follows_redirects::<(S, S::Error, Out)>(),
+            never_connected: false,
             foreign: false,
+            result,
         }
     }
+}
 
-    fn body_error(error: Out::Error) -> TransportError {
-        TransportError::new(error)
+/// Whether the types of a service show a client that follows redirects out of our sight.
+/// A bound cannot say that, since any other service may wrap it.
+fn follows_redirects<T>() -> bool {
+    let mut names = type_name::<T>().split(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
+    names.any(|name| {
+        name.starts_with("reqwest::")
+            || name.starts_with("reqwest_middleware::")
+            || name.contains("::follow_redirect::")
+    })
+}
+
+impl<B> Incoming for Response<Body<B>>
+where
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin,
+{
+    type Error = TransportError;
+
+    fn status(&self) -> StatusCode {
+        self.status()
+    }
+
+    fn headers(&self) -> &HeaderMap {
+        self.headers()
+    }
+
+    fn extensions_mut(&mut self) -> &mut Extensions {
+        self.extensions_mut()
+    }
+
+    fn length(&self) -> Option<u64> {
+        http_body::Body::size_hint(self.body()).exact()
+    }
+
+    async fn buffer(mut self, most: usize) -> Result<Self, TransportError> {
+        (self.body_mut().fill(most).await).map_err(TransportError::new)?;
+        Ok(self)
+    }
+
+    fn with_idle_timeout(mut self, idle_timeout: Duration) -> Self {
+        self.body_mut().set_idle_timeout(idle_timeout);
+        self
     }
 }
 
@@ -182,8 +234,8 @@ where
         self.body().in_memory()
     }
 
-    fn can_replay(&self) -> bool {
-        self.body().can_replay()
+    fn track(&mut self, upload: Upload) {
+        self.body_mut().track(upload);
     }
 
     fn replay(&self) -> Option<Self> {

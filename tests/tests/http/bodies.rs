@@ -129,14 +129,14 @@ async fn trickle(
 #[tokio::test(start_paused = true)]
 async fn a_body_may_be_slow_but_not_stall() {
     let began = Instant::now();
-    let response = trickle(Resilience::new(), &[9, 9, 9, 9, 11]).await.unwrap();
+    let idle = under(quick().idle_timeout(secs(10)));
+    let response = trickle(idle, &[9, 9, 9, 9, 11]).await.unwrap();
     let error = response.collect().await.err().unwrap();
     assert_eq!(began.elapsed(), secs(46));
     assert_eq!(error.verdict(), Verdict::TRANSIENT);
     assert!(error.to_string().contains("stalled for 10s"));
 
-    let unbounded = under(quick().attempt_timeout(std::time::Duration::MAX));
-    let response = trickle(unbounded, &[86_400]).await.unwrap();
+    let response = trickle(Resilience::new(), &[86_400]).await.unwrap();
     assert_eq!(response.collect().await.ok().unwrap().to_bytes(), "x");
 }
 

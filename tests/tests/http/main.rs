@@ -12,7 +12,9 @@ mod nested;
 mod nginx;
 mod quota;
 mod quota_windows;
+mod redirects;
 mod repeating;
 mod support;
+mod timing;
 #[cfg(feature = "tls")]
 mod tls;

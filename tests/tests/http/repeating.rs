@@ -20,11 +20,35 @@ fn post() -> http::request::Builder {
 
 #[tokio::test(start_paused = true)]
 async fn only_idempotent_methods_are_retried_after_a_503() {
-    for method in ["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"] {
+    for method in [
+        "GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PROPFIND", "PUT", "DELETE",
+    ] {
         assert_eq!(copies(post().method(method), 503, &[]).await, 3, "{method}");
     }
     for method in ["POST", "PATCH", "CONNECT", "PURGE"] {
         assert_eq!(copies(post().method(method), 503, &[]).await, 1, "{method}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_conditional_write_is_retried_only_if_it_was_not_carried_out() {
+    for condition in ["if-match", "if-none-match", "if-unmodified-since"] {
+        let request = |method| post().method(method).header(condition, "*");
+        for method in ["PUT", "DELETE"] {
+            assert_eq!(
+                copies(request(method), 503, &[]).await,
+                1,
+                "{method} {condition}"
+            );
+            assert_eq!(
+                copies(request(method), 429, &[]).await,
+                3,
+                "{method} {condition}"
+            );
+            let keyed = request(method).header("idempotency-key", "k");
+            assert_eq!(copies(keyed, 503, &[]).await, 3, "{method} {condition}");
+        }
+        assert_eq!(copies(request("GET"), 503, &[]).await, 3, "{condition}");
     }
 }
 
@@ -225,20 +249,6 @@ async fn a_post_is_not_retried_when_the_connect_after_its_redirect_fails() {
         assert!(result.unwrap_err().is_connect());
         let last = events.lock().unwrap().pop().unwrap();
         assert!(last.contains("attempt_count: 1"), "{last}");
-    }
-}
-
-#[tokio::test]
-async fn a_post_is_not_retried_for_a_429_after_its_redirect() {
-    for (body, location) in [("", "/done"), ("3 bolts", "/done"), ("3 bolts", "/")] {
-        let server = Server::start(move |_, request| match *request.method() {
-            Method::POST => Reply::with(303, &[("location", location)], ""),
-            _ => Reply::status(429),
-        })
-        .await;
-        let post = client(under(quick())).post(&server.url).body(body);
-        assert_eq!(post.send().await.unwrap().status(), 429);
-        assert_eq!(server.count(), 2, "{body:?} to {location}");
     }
 }
 

@@ -11,13 +11,14 @@ use http_body::{Frame, SizeHint};
 use tokio::runtime::Handle;
 use tokio::time::{Sleep, sleep};
 
+use super::upload::{LARGEST_CHUNK, Upload};
 use crate::http::transport::{BoxError, TransportError};
 
 /// The body of a request or a response that has passed through an
 /// [`HttpService`](crate::tower::HttpService). It yields what `B` would have.
 ///
-/// As the body of a response, it fails once the server has sent nothing for as
-/// long as an attempt may take.
+/// As the body of a response, it fails once the server has been silent for longer than
+/// the policy's [`idle_timeout`](crate::PolicyBuilder::idle_timeout) allows.
 pub struct Body<B> {
     /// What has been read from `rest` ahead of the caller, in this order.
     data: Bytes,
@@ -25,6 +26,7 @@ pub struct Body<B> {
     error: Option<TransportError>,
     rest: Option<B>,
     watch: Watch,
+    upload: Option<Box<Upload>>,
 }
 
 #[derive(Default)]
@@ -45,16 +47,31 @@ where
             error: None,
             rest: Some(body),
             watch: Watch::default(),
+            upload: None,
         }
     }
 
     /// Makes it fail after `idle_timeout` without progress.
-    pub(super) fn set_idle_timeout(&mut self, idle_timeout: Option<Duration>) {
-        self.watch.idle_timeout = idle_timeout;
+    pub(crate) fn set_idle_timeout(&mut self, idle_timeout: Duration) {
+        self.watch.idle_timeout = Some(idle_timeout);
+    }
+
+    /// Makes it tell `upload` of all that it yields.
+    pub(crate) fn track(&mut self, upload: Upload) {
+        self.upload = Some(Box::new(upload));
+    }
+
+    /// The frame for `data`. Of an upload that is only a part, and the rest is held back.
+    fn yield_data(&mut self, mut data: Bytes) -> Frame<Bytes> {
+        if let Some(upload) = &mut self.upload {
+            self.data = data.split_off(data.len().min(LARGEST_CHUNK));
+            upload.advance(data.len());
+        }
+        Frame::data(data)
     }
 
     /// Reads ahead to the end, or to just past `most` bytes.
-    pub(super) async fn fill(&mut self, most: usize) -> Result<(), B::Error> {
+    pub(crate) async fn fill(&mut self, most: usize) -> Result<(), B::Error> {
         future::poll_fn(|cx| self.poll_fill(most, cx)).await
     }
 
@@ -109,21 +126,18 @@ where
         this
     }
 
-    pub(crate) fn can_replay(&self) -> bool {
-        self.rest.is_none()
-    }
-
     pub(crate) fn in_memory(&self) -> Option<&[u8]> {
-        self.can_replay().then_some(&self.data)
+        self.rest.is_none().then_some(&self.data)
     }
 
     pub(crate) fn replay(&self) -> Option<Self> {
-        self.can_replay().then(|| Self {
+        self.rest.is_none().then(|| Self {
             data: self.data.clone(),
             trailers: self.trailers.clone(),
             error: None,
             rest: None,
             watch: Watch::default(),
+            upload: None,
         })
     }
 }
@@ -141,7 +155,8 @@ where
     ) -> Poll<Option<Result<Frame<Bytes>, TransportError>>> {
         let this = self.get_mut();
         if !this.data.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(mem::take(&mut this.data)))));
+            let data = mem::take(&mut this.data);
+            return Poll::Ready(Some(Ok(this.yield_data(data))));
         }
         if let Some(trailers) = this.trailers.take() {
             return Poll::Ready(Some(Ok(Frame::trailers(*trailers))));
@@ -150,7 +165,12 @@ where
             (Some(error), _) => Some(Err(error)),
             (None, None) => None,
             (None, Some(rest)) => match Pin::new(rest).poll_frame(cx) {
-                Poll::Ready(frame) => frame.map(|frame| frame.map_err(TransportError::new)),
+                Poll::Ready(Some(Ok(frame))) => Some(Ok(match frame.into_data() {
+                    Ok(data) => this.yield_data(data),
+                    Err(trailers) => trailers,
+                })),
+                Poll::Ready(Some(Err(error))) => Some(Err(TransportError::new(error))),
+                Poll::Ready(None) => None,
                 Poll::Pending => Some(Err(ready!(this.watch.poll_stall(cx)))),
             },
         };
@@ -190,7 +210,7 @@ impl Watch {
         };
         ready!(timer.as_mut().poll(cx));
         let message = format!(
-            "the response's body stalled for {idle_timeout:?}, as long as an attempt may take"
+            "the response's body stalled for {idle_timeout:?}; to allow longer, set the policy's `idle_timeout`"
         );
         let error = io::Error::new(io::ErrorKind::TimedOut, message);
         Poll::Ready(TransportError::new(error))

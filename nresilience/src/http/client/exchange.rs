@@ -1,22 +1,30 @@
 //! One request as a call of the executor.
 
+use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
-use http::{HeaderValue, Response, StatusCode};
+use http::header::CONTENT_LENGTH;
+use http::{HeaderValue, StatusCode};
 
-use super::options::has_idempotency_key;
+use super::options::{has_idempotency_key, only_reads};
 use super::quota::{CallQuota, QuotaPermit};
-use super::{Body, Host, Outgoing, RequestOptions, Resilience, Transport};
-use crate::attempt::{Outcome, step};
+use super::timing::Timing;
+use super::{Host, Incoming, Outgoing, RequestOptions, Resilience, Transport, Upload};
+use crate::attempt::{Outcome, call_deadline, step};
 use crate::drive::Execution;
+use crate::elapsed::Elapsed;
+use crate::failure::Fault;
 use crate::http::response::AttemptCount;
 use crate::http::{status, time};
 use crate::machine::BodyKind;
 use crate::policy::{Overrides, Plan, keyed};
 use crate::repeatable::Repeatable;
 use crate::sync::lock;
-use crate::{Attempt, Classify, Criticality, Error, Failure, Verdict};
+use crate::{Attempt, Classify, Criticality, Error, Failure, Verdict, VerdictKind};
+
+const MILLISECOND: Duration = Duration::from_millis(1);
 
 /// What the attempts of one request share.
 struct Exchange<'a, R> {
@@ -24,8 +32,10 @@ struct Exchange<'a, R> {
     request: Mutex<Option<R>>,
     host: u64,
     quota: CallQuota<'a>,
-    /// Whether the server may carry it out twice, whoever sends it again.
-    repeatable: bool,
+    timing: Timing,
+    /// Whether it matters to anyone that it may have been carried out.
+    is_write: bool,
+    is_stream: bool,
     replayable: bool,
     has_key: bool,
     attempts: AtomicU32,
@@ -40,7 +50,7 @@ impl Resilience {
         transport: T,
         mut request: R,
         options: &RequestOptions,
-    ) -> Result<Response<Body<T::Body>>, Failure<T::Error>> {
+    ) -> Result<T::Response, Failure<T::Error>> {
         let minted = options.prepare(&mut request);
         if let Some(name) = &self.criticality {
             let level = HeaderValue::from_static(Criticality::current().as_str());
@@ -54,9 +64,10 @@ impl Resilience {
             plan.set_key(key, &|| Some(host.label()));
             key
         });
-        let body = match (options.one_attempt, request.can_replay(), minted) {
+        let is_stream = request.body_in_memory().is_none();
+        let body = match (options.one_attempt, is_stream, minted) {
             (true, ..) => BodyKind::OneAttempt,
-            (_, false, _) => BodyKind::Consuming,
+            (_, true, _) => BodyKind::Consuming,
             (_, _, true) => BodyKind::Keyed,
             _ => BodyKind::Plain,
         };
@@ -72,14 +83,14 @@ impl Resilience {
         if repeatable != plan.repeatable() {
             plan = plan.overrides(Overrides::only_repeatable(repeatable));
         }
-        let bounds = plan.bounds();
-        let idle_timeout = bounds.attempt_timeout.min(bounds.deadline).duration();
 
         let exchange = &Exchange {
             client: self,
             host,
             quota: (self.quotas).for_call(host, &request, &transport, &plan, body),
-            repeatable: plan.repeatable() == Repeatable::Always && !minted,
+            timing: Timing::start(&plan, &request),
+            is_write: repeatable != Repeatable::Always || !only_reads(request.method()),
+            is_stream,
             replayable: matches!(body, BodyKind::Plain | BodyKind::Keyed),
             has_key: has_idempotency_key(request.headers()),
             attempts: AtomicU32::new(0),
@@ -90,21 +101,48 @@ impl Resilience {
             exchange.attempts.fetch_add(1, Ordering::Relaxed);
             exchange.attempt(transport.clone())
         };
-        let mut response = Execution::new(plan, body, false, attempt).await?;
-        response.body_mut().set_idle_timeout(idle_timeout);
-        let attempts = exchange.attempts.load(Ordering::Relaxed);
-        if attempts > 1 {
-            response.extensions_mut().insert(AttemptCount(attempts));
+        let mut call = pin!(Execution::new(plan, body, false, attempt));
+        if exchange.timing.is_changed {
+            call.as_mut().begin_within(exchange.timing.bounds);
         }
-        Ok(response)
+        match call.await {
+            Ok(response) => Ok(exchange.finish(response)),
+            Err(failure) => Err(exchange.explain::<T>(failure)),
+        }
     }
 }
 
 impl<R: Outgoing> Exchange<'_, R> {
-    async fn attempt<T: Transport<R>>(
-        &self,
-        mut transport: T,
-    ) -> Outcome<Response<Body<T::Body>>, T::Error> {
+    fn finish<I: Incoming>(&self, mut response: I) -> I {
+        let attempts = self.attempts.load(Ordering::Relaxed);
+        if attempts > 1 {
+            response.extensions_mut().insert(AttemptCount(attempts));
+        }
+        let length = response.length();
+        let has_length = length.is_some() || response.headers().contains_key(CONTENT_LENGTH);
+        match self.timing.idle_timeout(has_length) {
+            Some(idle_timeout) if length != Some(0) => response.with_idle_timeout(idle_timeout),
+            _ => response,
+        }
+    }
+
+    /// Puts a timeout in the caller's terms.
+    #[cold]
+    fn explain<T: Transport<R>>(&self, mut failure: Failure<T::Error>) -> Failure<T::Error> {
+        let fault = failure.fault_mut();
+        match fault {
+            Fault::Library(error) if self.timing.is_expiry(error) => {
+                *fault = T::timed_out(lock(&self.request).as_ref(), error.clone());
+            }
+            Fault::Library(error) if self.timing.is_from_preset(error) => {
+                error.set_remedy(T::REMEDY)
+            }
+            _ => {}
+        }
+        failure
+    }
+
+    async fn attempt<T: Transport<R>>(&self, mut transport: T) -> Outcome<T::Response, T::Error> {
         let (quota_permit, ready);
         step::steps! {
             queue(permits) {
@@ -129,19 +167,19 @@ impl<R: Outgoing> Exchange<'_, R> {
         &self,
         transport: T,
         quota_permit: QuotaPermit,
-    ) -> Outcome<Response<Body<T::Body>>, T::Error> {
+    ) -> Outcome<T::Response, T::Error> {
         self.sent.fetch_add(1, Ordering::Relaxed);
         let sending = match self.request() {
-            Some(request) => transport.send(request, self.repeatable, |host| self.is_ours(host)),
+            Some(request) => transport.send(request, self.is_write, |host| self.is_ours(host)),
             None => return Outcome::library(Error::refused("a body that was sent already", None)),
         };
         let sent = sending.await;
 
         let mut verdict = Verdict::OK;
-        let mut result = sent.result.map(|response| {
+        if let Ok(response) = &sent.result {
             verdict = response.verdict();
             if !sent.foreign {
-                self.quota.settle(quota_permit, &self.request, &response);
+                self.quota.settle(quota_permit, &self.request, response);
             }
             // With a hedge, even the first copy may be the second to arrive.
             let is_copy = self.sent.load(Ordering::Relaxed) > 1;
@@ -150,20 +188,31 @@ impl<R: Outgoing> Exchange<'_, R> {
                 // The server is still at work on another copy.
                 verdict = Verdict::throttled().after_any(time::retry_after(response.headers()));
             }
-            response.map(Body::new)
-        });
-        if let (Some(most), Ok(response)) = (self.client.buffer, &mut result)
-            && verdict.is_ok()
-            && let Err(error) = response.body_mut().fill(most).await
-        {
-            result = Err(T::body_error(error));
+        }
+        let result = match (sent.result, self.client.buffer) {
+            // Both are boxed, to keep them out of the future of every request.
+            (Ok(response), Some(most)) if verdict.is_ok() => Box::pin(response.buffer(most)).await,
+            (result, _) => result,
+        };
+        if result.is_err() && self.timing.expiry.is_some() {
+            Box::pin(self.outwait_expiry()).await;
         }
 
         let mut outcome = Outcome::classified(result, |_| verdict);
         if sent.redirected {
             outcome.verdict = outcome.verdict.without_proof();
+        } else if sent.never_connected && outcome.verdict.kind() == VerdictKind::Transient {
+            outcome.verdict = outcome.verdict.not_carried_out();
         }
         outcome
+    }
+
+    /// The transport's timer may be up to a millisecond early, and no retry should start in that.
+    async fn outwait_expiry(&self) {
+        let (deadline, now) = (call_deadline(), crate::time::now());
+        if now < deadline && deadline.since(now) <= 2 * MILLISECOND {
+            crate::time::sleep_until(deadline).await;
+        }
     }
 
     fn is_ours(&self, host: Host<'_>) -> bool {
@@ -180,11 +229,23 @@ impl<R: Outgoing> Exchange<'_, R> {
         } else {
             lock(&self.request).take()?
         };
+        if let Some(expiry) = self.timing.expiry {
+            // Rounded down, so that the transport's timer fires first and the error is its own.
+            let left = expiry.since(crate::time::now());
+            request.set_timeout(Duration::new(
+                left.as_secs(),
+                left.subsec_millis() * 1_000_000,
+            ));
+        } else if self.is_stream {
+            request.track(Upload::new(
+                self.timing.bounds.deadline.since(Elapsed::START),
+            ));
+        }
         if let Some(name) = &self.client.deadline
             && let Some(attempt) = Attempt::current()
             && let Ok(millis) = u64::try_from(attempt.time_left().as_millis())
         {
-            drop(request.headers_mut().try_insert(name, millis.into()));
+            drop(request.headers_mut().try_insert(name, millis.max(1).into()));
         }
         Some(request)
     }

@@ -10,11 +10,13 @@ mod head;
 mod options;
 mod quota;
 mod settings;
+mod timing;
+mod upload;
 
 use std::hash::{Hash, Hasher};
+use std::time::Duration;
 
-use bytes::Bytes;
-use http::{Extensions, HeaderMap, Method, Response};
+use http::{Extensions, HeaderMap, Method, StatusCode};
 
 #[cfg(not(feature = "tower"))]
 pub(crate) use body::Body;
@@ -23,9 +25,10 @@ pub use body::Body;
 pub use head::RequestHead;
 pub use options::RequestOptions;
 pub use settings::Resilience;
+pub(crate) use upload::Upload;
 
-use super::transport::BoxError;
-use crate::Classify;
+use crate::failure::Fault;
+use crate::{Classify, Error};
 
 /// The request type of a client.
 pub(crate) trait Outgoing: Send + Sized {
@@ -35,18 +38,44 @@ pub(crate) trait Outgoing: Send + Sized {
     fn query(&self) -> Option<&str>;
     fn headers(&self) -> &HeaderMap;
     fn headers_mut(&mut self) -> &mut HeaderMap;
-    /// Its body, if that is all in memory.
+    /// Its body, unless that is a stream.
     fn body_in_memory(&self) -> Option<&[u8]>;
-    /// Whether its body is all in memory.
-    fn can_replay(&self) -> bool;
-    /// A copy, if it [can replay](Self::can_replay).
+    /// A copy, unless its body is a stream.
     fn replay(&self) -> Option<Self>;
+    /// Makes its streaming body tell `upload` of its progress.
+    fn track(&mut self, upload: Upload);
+
+    /// The timeout that its caller gave it.
+    fn timeout(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Replaces that timeout.
+    fn set_timeout(&mut self, _: Duration) {}
+}
+
+/// The response type of a client.
+pub(crate) trait Incoming: Classify + Send + Sized {
+    type Error;
+
+    fn status(&self) -> StatusCode;
+    fn headers(&self) -> &HeaderMap;
+    fn extensions_mut(&mut self) -> &mut Extensions;
+    /// The length of its body, if the body knows it.
+    fn length(&self) -> Option<u64>;
+    /// Reads its body ahead to the end, or to just past `most` bytes.
+    fn buffer(self, most: usize) -> impl Future<Output = Result<Self, Self::Error>> + Send;
+    /// Makes its body fail after `idle_timeout` without progress.
+    fn with_idle_timeout(self, idle_timeout: Duration) -> Self;
 }
 
 /// The way to the server. Each attempt has a clone.
 pub(crate) trait Transport<R>: Clone + Send {
-    type Body: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin;
+    type Response: Incoming<Error = Self::Error>;
     type Error: Classify + Send;
+
+    /// How a caller raises a preset's time bounds.
+    const REMEDY: &'static str;
 
     /// Shows `read` the extensions that go with `request`.
     fn read_extensions<T>(&self, request: &R, read: impl FnOnce(&Extensions) -> T) -> T;
@@ -54,23 +83,28 @@ pub(crate) trait Transport<R>: Clone + Send {
     /// Waits until this clone can take a request.
     fn ready(&mut self) -> impl Future<Output = Result<(), Self::Error>> + Send;
 
-    /// Sends `request`. Unless it is `repeatable`, watches for a redirect.
+    /// Sends `request`, and watches a write for a redirect.
     /// `is_ours` says whether a host is the request's.
     fn send(
         self,
         request: R,
-        repeatable: bool,
+        is_write: bool,
         is_ours: impl Fn(Host<'_>) -> bool + Send,
-    ) -> impl Future<Output = Sent<Self::Body, Self::Error>> + Send;
+    ) -> impl Future<Output = Sent<Self::Response, Self::Error>> + Send;
 
-    fn body_error(error: <Self::Body as http_body::Body>::Error) -> Self::Error;
+    /// `error`, which is the expiry of the request's own timeout, as its caller expects it.
+    fn timed_out(_request: Option<&R>, error: Error) -> Fault<Self::Error> {
+        Fault::Library(error)
+    }
 }
 
 /// What came of sending a request.
-pub(crate) struct Sent<B, E> {
-    pub(crate) result: Result<Response<B>, E>,
+pub(crate) struct Sent<T, E> {
+    pub(crate) result: Result<T, E>,
     /// Whether the result may be that of a later request, after ours was served.
     pub(crate) redirected: bool,
+    /// Whether it is certain that the first connect failed, to the server or to a proxy.
+    pub(crate) never_connected: bool,
     /// Whether it came from another host than the one that was asked.
     pub(crate) foreign: bool,
 }

@@ -3,13 +3,13 @@
 use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use http::header::{IF_MATCH, IF_NONE_MATCH, IF_UNMODIFIED_SINCE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use uuid::Uuid;
 
 use super::Outgoing;
 use crate::Policy;
-use crate::policy::keyed;
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -85,7 +85,7 @@ impl RequestOptions {
             return false;
         }
         let unrepeatable = self.repeatability(request) == Some(false);
-        if let Ok(key) = HeaderValue::try_from(random_uuid()) {
+        if let Ok(key) = HeaderValue::try_from(Uuid::new_v4().to_string()) {
             // A map that is full leaves the request without a key, and so unrepeatable.
             drop(request.headers_mut().try_insert(IDEMPOTENCY_KEY, key));
         }
@@ -94,18 +94,26 @@ impl RequestOptions {
 
     /// Whether `request` may be carried out twice. `None` leaves it to the policy.
     pub(super) fn repeatability(&self, request: &impl Outgoing) -> Option<bool> {
-        let idempotent = matches!(
-            *request.method(),
-            Method::GET
-                | Method::HEAD
-                | Method::OPTIONS
-                | Method::TRACE
-                | Method::PUT
-                | Method::DELETE
-        );
-        let safe = idempotent || has_idempotency_key(request.headers());
-        self.repeatable.or((!safe).then_some(false))
+        let (method, headers) = (request.method(), request.headers());
+        // The retry of a conditional write would tell the winner that it lost.
+        let is_conditional = || {
+            [IF_MATCH, IF_NONE_MATCH, IF_UNMODIFIED_SINCE]
+                .iter()
+                .any(|name| headers.contains_key(name))
+        };
+        let repeatable = only_reads(method)
+            || (matches!(*method, Method::PUT | Method::DELETE) && !is_conditional())
+            || has_idempotency_key(headers);
+        self.repeatable.or((!repeatable).then_some(false))
     }
+}
+
+/// Whether `method` is safe, in HTTP's word.
+pub(super) fn only_reads(method: &Method) -> bool {
+    matches!(
+        *method,
+        Method::GET | Method::HEAD | Method::OPTIONS | Method::TRACE
+    ) || matches!(method.as_str(), "QUERY" | "PROPFIND")
 }
 
 pub(super) fn has_idempotency_key(headers: &HeaderMap) -> bool {
@@ -113,22 +121,6 @@ pub(super) fn has_idempotency_key(headers: &HeaderMap) -> bool {
     headers
         .get(IDEMPOTENCY_KEY)
         .is_some_and(|key| !is_blank(key))
-}
-
-/// A version 4 UUID, from a counter under the process's random hash key. The
-/// generator for jitter will not do: it can be seeded, and has only 64 bits.
-fn random_uuid() -> String {
-    static MINTED: AtomicU64 = AtomicU64::new(0);
-    let count = MINTED.fetch_add(1, Ordering::Relaxed);
-    let [high, low] = [0_u8, 1].map(|half| keyed::hash(&("idempotency-key", count, half)));
-    format!(
-        "{:08x}-{:04x}-4{:03x}-{:04x}-{:012x}",
-        high >> 32,
-        (high >> 16) & 0xffff,
-        high & 0xfff,
-        (low >> 50) | 0x8000,
-        low & 0xffff_ffff_ffff,
-    )
 }
 
 impl fmt::Debug for RequestOptions {

@@ -10,11 +10,10 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
-use http::Response;
 use tokio::sync::Notify;
 
 use super::head::Identity;
-use super::{Outgoing, RequestHead, Transport};
+use super::{Incoming, Outgoing, RequestHead, Transport};
 use crate::attempt::{self, step};
 use crate::control::quota::{Answer, Caller, Decision, Place, Queue, Quota, Ticket};
 use crate::control::timeout::QUOTA;
@@ -162,11 +161,11 @@ impl CallQuota<'_> {
 
     /// Ends the request with a response from its host.
     #[inline]
-    pub(super) fn settle<R: Outgoing, B>(
+    pub(super) fn settle<R: Outgoing>(
         &self,
         permit: QuotaPermit,
         request: &Mutex<Option<R>>,
-        response: &Response<B>,
+        response: &impl Incoming,
     ) {
         let (status, headers) = (response.status(), response.headers());
         if let Some(mut in_flight) = permit.0 {

@@ -35,10 +35,10 @@ use crate::{InvalidPolicy, Limiter, Policy, registry};
 ///     .buffer_body(1 << 20);
 /// ```
 ///
-/// GET, HEAD, OPTIONS, TRACE, PUT, DELETE and a request with an `Idempotency-Key`
-/// are retried after any transient failure. Any other is retried only if it was
-/// not carried out: after a local refusal, a failed connect, a 429 or 529, or
-/// `x-should-retry: true`. A streaming body is sent once.
+/// GET, HEAD, OPTIONS, TRACE, QUERY, PROPFIND, an unconditional PUT or DELETE, and a request
+/// with an `Idempotency-Key` are retried after any transient failure. Any other is retried
+/// only if it was not carried out: after a local refusal, or after a failed connect, a 429, a
+/// 529 or a 403 with a pushback that certainly followed no redirect. A streaming body is sent once.
 /// [`RequestOptions`](super::RequestOptions) changes this for one request.
 #[derive(Clone)]
 #[must_use]
@@ -49,6 +49,11 @@ pub struct Resilience {
     pub(super) buffer: Option<usize>,
     pub(super) criticality: Option<HeaderName>,
     pub(super) deadline: Option<HeaderName>,
+    #[cfg(feature = "reqwest")]
+    pub(crate) redirects_are_reported: bool,
+    /// Whether it was put directly in front of reqwest.
+    #[cfg(feature = "reqwest")]
+    pub(crate) ends_the_chain: bool,
 }
 
 impl Resilience {
@@ -61,6 +66,10 @@ impl Resilience {
             buffer: None,
             criticality: None,
             deadline: None,
+            #[cfg(feature = "reqwest")]
+            redirects_are_reported: false,
+            #[cfg(feature = "reqwest")]
+            ends_the_chain: false,
         }
     }
 
@@ -85,8 +94,8 @@ impl Resilience {
     /// Reads up to `bytes` of a response's body inside the attempt, so that a body
     /// that is cut or stalls is retried. The rest of a longer one is streamed.
     ///
-    /// Without it a response comes back as soon as its head has. Either way, a
-    /// body that sends nothing for as long as an attempt may take fails.
+    /// Without it a response comes back as soon as its head has, and only the policy's
+    /// [`idle_timeout`](crate::PolicyBuilder::idle_timeout) bounds its body.
     pub fn buffer_body(mut self, bytes: usize) -> Self {
         self.buffer = Some(bytes);
         self
@@ -152,6 +161,17 @@ impl Resilience {
         self
     }
 
+    /// Says that the reqwest client under this middleware has
+    /// [`report_redirects`](crate::reqwest::report_redirects) as its redirect policy, and
+    /// that nothing between the two moves a request to another task.
+    ///
+    /// Without it, a chain that you build yourself resends no write that has left.
+    #[cfg(feature = "reqwest")]
+    pub fn redirects_are_reported(mut self) -> Self {
+        self.redirects_are_reported = true;
+        self
+    }
+
     /// Sends the caller's [`Criticality`](crate::Criticality) as `X-Criticality`.
     /// Only for servers that you trust with it.
     pub fn send_criticality(self) -> Self {
@@ -165,7 +185,7 @@ impl Resilience {
     }
 
     /// Sends the time that each attempt has left as `X-Deadline-Ms`, in whole
-    /// milliseconds. Only for servers that you trust with it.
+    /// milliseconds and at least 1. Only for servers that you trust with it.
     pub fn send_deadline(self) -> Self {
         self.send_deadline_as(names::DEADLINE)
     }

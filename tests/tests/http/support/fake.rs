@@ -60,7 +60,13 @@ impl Fake {
         &self,
         request: http::request::Builder,
     ) -> impl Future<Output = Outcome> + use<> {
-        let request = request.body(String::new()).unwrap();
+        self.send_whole(request.body(String::new()).unwrap())
+    }
+
+    pub(crate) fn send_whole(
+        &self,
+        request: Request<String>,
+    ) -> impl Future<Output = Outcome> + use<> {
         self.service.clone().oneshot(request)
     }
 

@@ -1,12 +1,14 @@
 //! Servers, and the clients that call them.
 
 mod fake;
+mod in_memory;
 mod wire;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub(crate) use fake::{Fake, get};
+pub(crate) use in_memory::{in_memory, paced};
 use nresilience::http::Resilience;
 use nresilience::reqwest::ClientWithMiddleware;
 use nresilience::{Policy, PolicyBuilder};
@@ -30,12 +32,16 @@ pub(crate) fn response(status: u16, headers: Headers<'_>) -> http::Response<Stri
     response.body(String::new()).unwrap()
 }
 
-pub(crate) fn bare() -> reqwest::Client {
+pub(crate) fn builder() -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder().no_proxy();
     // Loading the system's roots is slow, and fails where it has none.
     #[cfg(feature = "tls")]
     let builder = builder.tls_certs_only([]);
-    builder.build().unwrap()
+    builder
+}
+
+pub(crate) fn bare() -> reqwest::Client {
+    builder().build().unwrap()
 }
 
 /// The `"http"` preset without its delays.
@@ -48,7 +54,7 @@ pub(crate) fn under(policy: PolicyBuilder) -> Resilience {
 }
 
 pub(crate) fn client(resilience: Resilience) -> ClientWithMiddleware {
-    nresilience::reqwest::client_with(bare(), resilience)
+    nresilience::reqwest::build_client_with(builder(), Default::default(), resilience).unwrap()
 }
 
 /// A policy, and the `Debug` of each of its events.
