@@ -264,7 +264,7 @@ impl Classify for Marker {
                 Verdict::refused().after_any(self.retry_after)
             }
             Cause::NotAdmitted(verdict) => verdict,
-            Cause::Injected(verdict) => verdict,
+            Cause::Injected(verdict) => verdict.in_error(),
             Cause::Overweight { .. } | Cause::AlreadyStarted => Verdict::PERMANENT,
         };
         match self.policy.is_some() && !self.is_evidence {

@@ -329,7 +329,7 @@ impl<E: std::error::Error + 'static> std::error::Error for Failure<E> {
 impl<E: Classify> Classify for Failure<E> {
     fn verdict(&self) -> Verdict {
         match &self.0.0 {
-            Fault::Own(error) => error.verdict(),
+            Fault::Own(error) => error.verdict().in_error(),
             Fault::Library(error) => error.verdict(),
         }
     }

@@ -127,6 +127,13 @@ impl Verdict {
         matches!(self.kind(), VerdictKind::Ok)
     }
 
+    /// The verdict of an error that has this one, or holds a value that has. An error
+    /// is never a success, though a 404 is one as a response.
+    #[inline]
+    pub(crate) const fn in_error(self) -> Self {
+        if self.is_ok() { Self::PERMANENT } else { self }
+    }
+
     /// As [`after`](Self::after), if there is a pushback.
     pub const fn after_any(self, pushback: Option<Duration>) -> Self {
         match pushback {

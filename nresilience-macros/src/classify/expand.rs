@@ -13,7 +13,7 @@ pub(super) fn classify(input: &Input<'_>) -> TokenStream {
     let (name, support) = (&item.ident, runtime.support());
     let generics = bounded_generics(input);
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
-    let verdicts = input.variants.iter().map(|v| verdict_arm(v, runtime));
+    let verdicts = input.variants.iter().map(|v| verdict_arm(v, input));
     let refusals = input.variants.iter().map(|v| refusal_arm(v, runtime));
     let registration = registration(input);
     let formatter = local("formatter");
@@ -87,7 +87,8 @@ fn arm<'a>(
     quote!(Self #(::#name)* { #(#fields)* .. } => #value,)
 }
 
-fn verdict_arm(variant: &Variant<'_>, runtime: &Runtime) -> TokenStream {
+fn verdict_arm(variant: &Variant<'_>, input: &Input<'_>) -> TokenStream {
+    let runtime = &input.runtime;
     let permanent = quote!(#runtime::Verdict::PERMANENT);
     match (&variant.mark, &variant.inner) {
         (Some(Mark::Transient { not_carried_out }), _) => {
@@ -120,7 +121,12 @@ fn verdict_arm(variant: &Variant<'_>, runtime: &Runtime) -> TokenStream {
             let verdict = if inner.is_source {
                 quote!(<#ty as #support::Source>::verdict(#binding))
             } else {
-                quote!(#support::TypeQuery::of(#binding).__verdict(#binding).unwrap_or(#permanent))
+                let held = quote!(#support::TypeQuery::of(#binding).__verdict(#binding).unwrap_or(#permanent));
+                // A wrapper of a response keeps an Ok verdict, and an error does not.
+                match static_type(input) {
+                    Some(own) => quote!(#support::TypeQuery::<#own>::NEW.__holding(#held)),
+                    None => held,
+                }
             };
             let verdict = if_present(&inner.field, verdict, &permanent);
             arm(variant, [&inner.field], &verdict)
@@ -176,23 +182,30 @@ fn if_present(field: &Field<'_>, value: TokenStream, absent: &TokenStream) -> To
     }
 }
 
-/// Lets the type be found in an erased error. Only `'static` types can be erased,
-/// so lifetimes are no obstacle, but other parameters are.
-fn registration(input: &Input<'_>) -> Option<TokenStream> {
+/// The type with each lifetime `'static`, or none if it has other parameters. Only such
+/// a type can be asked whether it is an error with no bounds that it may lack.
+fn static_type(input: &Input<'_>) -> Option<TokenStream> {
     let lifetime = |parameter: &GenericParam| match parameter {
         GenericParam::Lifetime(_) => Some(quote!('static)),
         _ => None,
     };
     let parameters = input.item.generics.params.iter();
     let lifetimes = parameters.map(lifetime).collect::<Option<Vec<_>>>()?;
-    let (name, support) = (&input.item.ident, input.runtime.support());
+    let name = &input.item.ident;
+    Some(quote!(#name<#(#lifetimes),*>))
+}
+
+/// Lets the type be found in an erased error. Only `'static` types can be erased,
+/// so lifetimes are no obstacle, but other parameters are.
+fn registration(input: &Input<'_>) -> Option<TokenStream> {
+    let (own, support) = (static_type(input)?, input.runtime.support());
     Some(quote! {
         #[allow(deprecated)]
         const _: () = {
             #support::inventory::submit! {
                 #support::Registered::new(
-                    |__link| #support::TypeQuery::<#name<#(#lifetimes),*>>::NEW.__downcast(__link),
-                    #support::refusal_in::<#name<#(#lifetimes),*>>,
+                    |__link| #support::TypeQuery::<#own>::NEW.__downcast(__link),
+                    #support::refusal_in::<#own>,
                 )
             }
         };

@@ -41,8 +41,22 @@ impl<T, E> Outcome<T, E> {
     where
         E: Classify,
     {
-        let classify = |result: &Result<T, E>| result.as_ref().map_or_else(E::verdict, ok);
-        Self::new(result, E::__refusal, classify, Some(E::__text))
+        Self::by_type(result, E::__refusal, (ok, E::verdict), E::__text)
+    }
+
+    /// The attempt's own result, with the verdict that the type of its value or error gives.
+    #[inline]
+    pub(crate) fn by_type(
+        result: Result<T, E>,
+        refusal: impl FnOnce(&E) -> Option<Verdict>,
+        (of_value, of_error): (impl FnOnce(&T) -> Verdict, impl FnOnce(&E) -> Verdict),
+        text: Text<E>,
+    ) -> Self {
+        let classify = |result: &Result<T, E>| match result {
+            Ok(value) => of_value(value),
+            Err(error) => of_error(error).in_error(),
+        };
+        Self::new(result, refusal, classify, Some(text))
     }
 
     /// An error that came before any work was handed to the dependency.

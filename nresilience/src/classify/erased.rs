@@ -4,7 +4,6 @@ use std::any::Any;
 use std::error::Error as StdError;
 use std::{io, iter};
 
-use super::foreign::io_verdict;
 use crate::error::Marker;
 use crate::{Classify, Verdict};
 
@@ -85,8 +84,8 @@ fn classified(link: &Erased) -> Option<&dyn Classify> {
 pub(crate) fn verdict(error: &Erased) -> Verdict {
     chain(error)
         .find_map(classified)
-        .map(Classify::verdict)
-        .or_else(|| chain(error).find_map(|link| io_verdict(link.downcast_ref()?)))
+        .map(|link| link.verdict().in_error())
+        .or_else(|| chain(error).find_map(|link| super::io::verdict(link.downcast_ref()?)))
         .unwrap_or(Verdict::UNCLASSIFIED)
 }
 

@@ -8,18 +8,6 @@ use std::{fmt, io};
 use super::erased;
 use crate::{Classify, Verdict};
 
-/// The verdict that the kind of an I/O error implies, if it implies one.
-pub(crate) fn io_verdict(error: &io::Error) -> Option<Verdict> {
-    use io::ErrorKind::*;
-    match error.kind() {
-        ConnectionRefused | TimedOut | Interrupted | WouldBlock | ConnectionReset
-        | ConnectionAborted | NotConnected | BrokenPipe | UnexpectedEof | HostUnreachable
-        | NetworkUnreachable | NetworkDown => Some(Verdict::TRANSIENT),
-        Other => None,
-        _ => Some(Verdict::PERMANENT),
-    }
-}
-
 macro_rules! classify_by_chain {
     ($($(#[$attr:meta])* $ty:ty => |$this:ident| $erase:expr;)*) => {$(
         $(#[$attr])*
@@ -43,7 +31,8 @@ macro_rules! classify_by_chain {
 
 classify_by_chain! {
     /// The verdict of a classified error inside it. Otherwise transient for
-    /// timeouts, interruptions and lost or refused connections.
+    /// timeouts, interruptions, failed name lookups, lost or refused connections, and
+    /// a shortage of ports, buffers or file descriptors.
     io::Error => |error| error;
     /// The verdict of the outermost classified error in the chain, or permanent.
     dyn StdError => |error| error;

@@ -2,6 +2,7 @@
 
 pub(crate) mod erased;
 mod foreign;
+pub(crate) mod io;
 
 use std::error::Error;
 use std::fmt;
@@ -51,6 +52,9 @@ use crate::Verdict;
 )]
 pub trait Classify {
     /// What this value means for the retry loop, the breaker and the budget.
+    ///
+    /// An error is never a success: where this value is an `Err`, or is inside an
+    /// error, [`Verdict::OK`] counts as permanent.
     fn verdict(&self) -> Verdict;
 
     /// This value as an error, for a hand-written impl to give as `Some(self)`.

@@ -35,7 +35,7 @@ pub trait Source {
 impl<T: Classify + ?Sized> Source for T {
     #[inline]
     fn verdict(&self) -> Verdict {
-        Classify::verdict(self)
+        Classify::verdict(self).in_error()
     }
 }
 

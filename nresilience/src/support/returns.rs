@@ -157,12 +157,8 @@ pub fn classified<T, E>(
     (in_sources, text): (super::Refuser<E>, super::Displayer<E>),
     ok: impl Fn(&T) -> Verdict,
 ) -> Outcome<T, E> {
-    let classify = |result: &Result<T, E>| match result {
-        Ok(value) => ok(value),
-        Err(own) => (error.verdict)(own),
-    };
     let refusal = |own: &E| (error.refusal)(own).or_else(|| in_sources(own));
-    Outcome::new(result, refusal, classify, Some(text))
+    Outcome::by_type(result, refusal, (ok, error.verdict), text)
 }
 
 /// An `Ok` type called `Response`, under the `"http"` preset.

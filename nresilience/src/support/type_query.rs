@@ -99,6 +99,12 @@ impl<T: StdError + ?Sized> TypeQuery<T> {
     pub fn __source_refuser(&self) -> Refuser<T> {
         self.0.__refuser()
     }
+
+    /// The verdict of a `T` that holds a value with this verdict.
+    #[inline]
+    pub fn __holding(&self, verdict: Verdict) -> Verdict {
+        verdict.in_error()
+    }
 }
 
 impl<T: Classify + StdError + 'static> TypeQuery<T> {
@@ -115,6 +121,11 @@ impl<T: StdError + ?Sized> Second<T> {
 }
 
 impl<T: ?Sized> Last<T> {
+    #[inline]
+    pub fn __holding(&self, verdict: Verdict) -> Verdict {
+        verdict
+    }
+
     #[inline]
     pub fn __verdict(&self, _: &T) -> Option<Verdict> {
         None

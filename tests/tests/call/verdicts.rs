@@ -148,17 +148,63 @@ async fn std_and_tokio_errors() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_error_classified_ok_stops_the_call_and_stays_an_error() {
+async fn an_error_whose_type_says_ok_is_permanent() {
+    #[nresilience::resilient]
+    async fn annotated() -> Result<(), nresilience::Failure<Said>> {
+        Err(Said(1, Verdict::OK).into())
+    }
+
+    let policy = exact().budget(NO_FLOOR).build();
+    Dependency::new([Verdict::TRANSIENT, Verdict::PERMANENT])
+        .calls(&policy, 1)
+        .await;
+    let fail = || async { Err::<(), _>(Said(1, Verdict::OK)) };
+    for result in [policy.run(fail).await, annotated().await] {
+        let failure = result.unwrap_err();
+        assert_eq!(
+            (failure.reason(), failure.attempt_count(), failure.verdict()),
+            (StopReason::Permanent, 1, Verdict::PERMANENT)
+        );
+        assert_eq!(failure.into_error(), Some(Said(1, Verdict::OK)));
+    }
+    assert_eq!(policy.status().budget_tokens(), Some(9.0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_classify_function_may_call_an_error_ok_and_it_stays_an_error() {
     let policy = exact().build();
-    let failure = policy
-        .run(|| async { Err::<(), _>(Said(1, Verdict::OK)) })
-        .await
-        .unwrap_err();
+    let call = policy.run(|| async { Err::<(), _>(Said(1, Verdict::TRANSIENT)) });
+    let failure = call.classify(|_| Verdict::OK).await.unwrap_err();
     assert_eq!(
         (failure.reason(), failure.attempt_count()),
         (StopReason::Succeeded, 1)
     );
-    assert_eq!(failure.into_error(), Some(Said(1, Verdict::OK)));
+}
+
+#[test]
+fn a_failed_name_lookup_is_transient() {
+    use std::net::ToSocketAddrs;
+    // No query can hold so long a label, so no resolver is asked.
+    let error = ("n".repeat(70), 1).to_socket_addrs().unwrap_err();
+    assert_eq!(error.verdict(), Verdict::TRANSIENT, "{error:?}");
+    let erased = anyhow::Error::new(error).context("dialling");
+    assert_eq!(erased.verdict(), Verdict::TRANSIENT);
+
+    let no_port = "localhost".to_socket_addrs().unwrap_err();
+    assert_eq!(no_port.verdict(), Verdict::PERMANENT);
+    let quoted = io::Error::other("no note 'failed to lookup address information'");
+    assert_eq!(quoted.verdict(), Verdict::PERMANENT);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_shortage_or_a_host_that_is_down_is_transient() {
+    use libc::{EACCES, EADDRNOTAVAIL, EBADF, EHOSTDOWN, EIO, EMFILE, ENFILE, ENOBUFS, ENOENT};
+    let verdict = |code| io::Error::from_raw_os_error(code).verdict();
+    let passing = [EADDRNOTAVAIL, EHOSTDOWN, ENOBUFS, EMFILE, ENFILE];
+    assert_eq!(passing.map(verdict), [Verdict::TRANSIENT; 5]);
+    let lasting = [EACCES, EBADF, EIO, ENOENT];
+    assert_eq!(lasting.map(verdict), [Verdict::PERMANENT; 4]);
 }
 
 #[derive(Debug, thiserror::Error, Classify)]
