@@ -2,11 +2,15 @@
 //!
 //! | Response | Verdict |
 //! |---|---|
-//! | 429, 529; 503 with a pushback; 403 with a pushback or no quota left | throttled |
-//! | 408; any other 5xx but 501 and 505 | transient |
-//! | anything else | Ok as a response, permanent as a [`StatusError`] |
+//! | 429, 529; 503 with a pushback; 413 with `Retry-After`; 403 with a pushback or no quota left | throttled |
+//! | 408, 421, 425; any 5xx that is not named here | transient |
+//! | 508, 511 | permanent |
+//! | 501, 505 and anything else | Ok as a response, permanent as a [`StatusError`] |
 //!
-//! On a 4xx or 5xx, `x-should-retry` and `Stripe-Should-Retry` overrule the status.
+//! A 429, a 529 and a 403 with a pushback prove that the work was not carried out.
+//!
+//! On a 4xx or 5xx, `x-should-retry` and `Stripe-Should-Retry` overrule the status. A
+//! transient or throttled 5xx that says not to retry is still a failure for the breaker.
 //! The pushback is `retry-after-ms`, else `Retry-After`, else the time until a
 //! quota that is used up resets.
 

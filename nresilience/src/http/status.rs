@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 
 use super::{dialects, time};
@@ -18,10 +19,7 @@ pub(crate) fn of_response(status: StatusCode, headers: &HeaderMap) -> Verdict {
 
 /// The verdict of a response that the caller has made an error of.
 pub(crate) fn of_error(status: StatusCode, headers: &HeaderMap) -> Verdict {
-    match of_response(status, headers) {
-        verdict if verdict.is_ok() => Verdict::PERMANENT,
-        verdict => verdict,
-    }
+    of_response(status, headers).in_error()
 }
 
 fn of_failure(status: StatusCode, headers: &HeaderMap) -> Verdict {
@@ -31,20 +29,29 @@ fn of_failure(status: StatusCode, headers: &HeaderMap) -> Verdict {
     let pushback = time::retry_after(headers).or(reset.filter(|reset| !reset.is_zero()));
 
     let by_status = match status.as_u16() {
-        429 | 529 => Verdict::throttled().not_carried_out(),
-        503 if pushback.is_some() => Verdict::throttled(),
-        403 if pushback.is_some() || !used_up.is_empty() => Verdict::throttled().not_carried_out(),
+        429 | 529 => Verdict::throttled(),
+        403 | 503 if pushback.is_some() => Verdict::throttled(),
+        403 if !used_up.is_empty() => Verdict::throttled(),
+        413 if headers.contains_key(RETRY_AFTER) => Verdict::throttled(),
         501 | 505 => Verdict::OK,
+        508 | 511 => Verdict::PERMANENT,
         504 => Verdict::OUT_OF_TIME,
-        408 | 500..600 => Verdict::TRANSIENT,
+        408 | 421 | 425 | 500..600 => Verdict::TRANSIENT,
         _ => Verdict::OK,
     };
-    match advice(headers) {
-        Some(true) if by_status.is_ok() => Verdict::TRANSIENT.after_any(pushback),
-        _ if by_status.is_ok() => Verdict::OK,
-        Some(false) if by_status.kind() == VerdictKind::Transient => Verdict::FINAL_FAILURE,
+    let is_final = matches!(by_status.kind(), VerdictKind::Ok | VerdictKind::Permanent);
+    let verdict = match advice(headers) {
+        Some(true) if is_final => Verdict::TRANSIENT.after_any(pushback),
+        _ if is_final => by_status,
+        Some(false) if status.is_server_error() => Verdict::FINAL_FAILURE,
         Some(false) => Verdict::PERMANENT,
         _ => by_status.after_any(pushback),
+    };
+    // A 503 can come from a proxy whose backend has done the work.
+    match status.as_u16() {
+        429 | 529 => verdict.not_carried_out(),
+        403 if pushback.is_some() => verdict.not_carried_out(),
+        _ => verdict,
     }
 }
 

@@ -8,42 +8,67 @@ use crate::{Classify, Verdict};
 
 pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
 
-/// Why a connection cannot be made, in the words of TLS backends and connectors
-/// whose error types this crate must not depend on.
+/// How the messages begin that say why a connection can never be made. They come from
+/// connectors and TLS backends whose error types this crate must not depend on.
+///
+/// Only the beginning of a message is compared, since a URL or a host may follow it.
 const HOPELESS: &[&str] = &[
-    "certificate",
-    "invalid URL",
+    // hyper-util
+    "invalid URL, ",
+    "tunnel error: proxy authorization required",
+    // rustls
     "invalid dns name",
-    "proxy authentication required",
+    "invalid peer certificate: ",
+    // The TLS of macOS, and of Windows
+    "The certificate was not trusted",
+    "A certificate chain processed, ",
 ];
+
+/// hyper-util's message for a failed lookup, whatever the resolver.
+const FAILED_LOOKUP: &str = "dns error";
 
 /// The verdict of a connect that failed with `cause`. Nothing was sent.
 pub(crate) fn of_connect(cause: &Erased) -> Verdict {
     // rustls reports every failed handshake as invalid data.
     let invalid = |io: &io::Error| io.kind() == io::ErrorKind::InvalidData;
     let hopeless = chain(cause).any(|link| link.downcast_ref().is_some_and(invalid))
-        || says(cause, |text| {
-            HOPELESS.iter().any(|words| text.contains(words))
-        });
-    match hopeless {
+        || says(cause, is_hopeless);
+    match hopeless && !is_failed_lookup(cause) {
         true => Verdict::PERMANENT,
         false => Verdict::TRANSIENT.not_carried_out(),
     }
+}
+
+fn is_hopeless(message: &str) -> bool {
+    // OpenSSL writes `error:code:library:function:reason:file`.
+    let mut fields = message.split(':');
+    (fields.next() == Some("error") && fields.nth(3) == Some("certificate verify failed"))
+        || HOPELESS.iter().any(|start| message.starts_with(start))
+}
+
+/// Whether a connect failed with `cause` before it had an address.
+pub(crate) fn is_failed_lookup(cause: &Erased) -> bool {
+    says(cause, |text| text == FAILED_LOOKUP)
 }
 
 /// The verdict of an exchange that hyper gave up on, if `cause` holds one.
 pub(crate) fn of_exchange(cause: &Erased) -> Option<Verdict> {
     let error = chain(cause).find_map(|link| link.downcast_ref::<hyper::Error>())?;
     // With TLS 1.3 a server turns down a client's certificate after the handshake.
-    let rejected = || says(error, |text| text.contains("Certificate"));
-    Some(match error.is_user() || error.is_parse() || rejected() {
-        true => Verdict::PERMANENT,
-        false => Verdict::TRANSIENT,
-    })
+    let is_rejection = |text: &str| {
+        let alert = text.strip_prefix("received fatal alert: ");
+        alert.is_some_and(|name| name.contains("Certificate") || name == "UnknownCA")
+    };
+    Some(
+        match error.is_user() || error.is_parse() || says(error, is_rejection) {
+            true => Verdict::PERMANENT,
+            false => Verdict::TRANSIENT,
+        },
+    )
 }
 
 /// Whether the message of `error`, or of one of its sources, passes `test`.
-fn says(error: &Erased, test: impl Fn(&str) -> bool) -> bool {
+pub(crate) fn says(error: &Erased, test: impl Fn(&str) -> bool) -> bool {
     chain(error).any(|link| test(&link.to_string()))
 }
 
@@ -95,16 +120,22 @@ impl StdError for TransportError {
 impl Classify for TransportError {
     fn verdict(&self) -> Verdict {
         let cause: &Erased = &*self.0;
-        // hyper-util's client goes by its message: to name its error would cost
-        // every user of the feature its dependencies.
-        let refused = |io: &io::Error| io.kind() == io::ErrorKind::ConnectionRefused;
-        if says(cause, |text| text == "client error (Connect)")
-            || chain(cause).any(|link| link.downcast_ref().is_some_and(refused))
-        {
-            return of_connect(cause);
-        }
-        if says(cause, |text| text.starts_with("client error (User")) {
-            return Verdict::PERMANENT;
+        // The outermost link decides. A connect that failed inside an exchange was that
+        // of the body's source, and proves nothing of this request.
+        for link in chain(cause).take_while(|link| !link.is::<hyper::Error>()) {
+            #[cfg(feature = "reqwest")]
+            if let Some(error) = link.downcast_ref::<reqwest::Error>() {
+                return error.verdict();
+            }
+            // hyper-util's client goes by its message: to name its error would cost
+            // every user of the feature its dependencies.
+            let refused = |io: &io::Error| io.kind() == io::ErrorKind::ConnectionRefused;
+            let text = link.to_string();
+            if text == "client error (Connect)" || link.downcast_ref().is_some_and(refused) {
+                return of_connect(link);
+            } else if text.starts_with("client error (User") {
+                return Verdict::PERMANENT;
+            }
         }
         of_exchange(cause).unwrap_or_else(|| match erased::verdict(cause) {
             verdict if verdict.is_unclassified() => Verdict::TRANSIENT,

@@ -42,7 +42,8 @@ impl Classify for Error {
         let Some(cause) = self.source().filter(|_| !unsendable) else {
             return Verdict::PERMANENT;
         };
-        if self.is_connect() {
+        // `is_connect` also looks inside the error of a request's own body.
+        if self.is_connect() && !erased::chain(cause).any(is_body_error) {
             let verdict = transport::of_connect(cause);
             return match verdict.kind() {
                 VerdictKind::Transient if connected_elsewhere(self) => Verdict::TRANSIENT,
@@ -74,6 +75,10 @@ impl Classify for Error {
     }
 }
 
+fn is_body_error(link: &Erased) -> bool {
+    link.downcast_ref().is_some_and(hyper::Error::is_user)
+}
+
 /// Whether the connect that failed was to another address than the request's, so
 /// that the request itself may have been served, and redirected.
 ///
@@ -85,12 +90,19 @@ fn connected_elsewhere(error: &Error) -> bool {
         let mut fields = text.strip_prefix("ConnectError(")?.split(", ");
         fields.nth(1)?.parse::<SocketAddr>().ok()
     };
-    let (Some(url), Some(tried)) = (error.url(), erased::chain(error).find_map(address)) else {
+    let Some(url) = error.url() else {
         return false;
     };
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    url.port_or_known_default() != Some(tried.port())
-        || host.parse().is_ok_and(|ip: IpAddr| ip != tried.ip())
+    let ip = host.parse::<IpAddr>().ok();
+    match erased::chain(error).find_map(address) {
+        Some(tried) => {
+            url.port_or_known_default() != Some(tried.port())
+                || ip.is_some_and(|ip| ip != tried.ip())
+        }
+        // An address needs no lookup.
+        None => ip.is_some() && transport::is_failed_lookup(error),
+    }
 }
 
 /// The verdict of reqwest's error, or of the outermost classified error in a middleware's.

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::StatusCode;
 use nresilience::http::{ResponseExt, StatusError};
-use nresilience::{Classify, Verdict, VerdictKind, resilient};
+use nresilience::{BreakerState, Classify, StopReason, Verdict, VerdictKind, resilient};
 
 use crate::support::{Closed, Headers, Reply, Server, bare, ms, overheard, quick, response, secs};
 
@@ -25,7 +25,8 @@ fn each_status_has_a_verdict_as_a_response_and_as_an_error() {
     for status in 100..1000 {
         let expected = match status {
             429 | 529 => THROTTLED,
-            408 | 500 | 502..=504 | 506..=599 => Verdict::TRANSIENT,
+            508 | 511 => Verdict::PERMANENT,
+            408 | 421 | 425 | 500 | 502..=504 | 506..=599 => Verdict::TRANSIENT,
             _ => Verdict::OK,
         };
         assert_eq!(verdict(status, &[]), expected, "{status}");
@@ -41,11 +42,12 @@ fn each_status_has_a_verdict_as_a_response_and_as_an_error() {
 }
 
 #[test]
-fn a_pushback_or_a_spent_quota_makes_a_throttle_of_503_and_403() {
+fn a_pushback_or_a_spent_quota_makes_a_throttle_of_some_statuses() {
     let wait = [("retry-after", "3")];
     assert_eq!(verdict(503, &wait), THROTTLED.after(secs(3)));
     assert_eq!(verdict(403, &wait), THROTTLED.after(secs(3)));
     assert_eq!(verdict(500, &wait), Verdict::TRANSIENT.after(secs(3)));
+    assert_eq!(verdict(413, &wait), THROTTLED.after(secs(3)));
     assert_eq!(verdict(404, &wait), Verdict::OK);
     assert_eq!(verdict(503, &[("retry-after", "0")]), Verdict::TRANSIENT);
     assert_eq!(verdict(403, &[("x-ratelimit-remaining", "0")]), THROTTLED);
@@ -63,6 +65,65 @@ fn a_servers_advice_overrules_a_failed_status() {
         assert_eq!(verdict(500, &[(name, "maybe")]), Verdict::TRANSIENT);
         assert_eq!(verdict(200, &[(name, "true")]), Verdict::OK);
     }
+}
+
+#[test]
+fn only_some_throttles_prove_that_nothing_was_done() {
+    let proving = |headers: Headers<'_>| -> Vec<u16> {
+        let proves = |status: &u16| verdict(*status, headers).proves_unsent();
+        (100..1000).filter(proves).collect()
+    };
+    assert_eq!(proving(&[]), [429, 529]);
+    assert_eq!(proving(&[("retry-after", "3")]), [403, 429, 529]);
+    assert_eq!(proving(&[("x-ratelimit-remaining", "0")]), [429, 529]);
+    assert_eq!(proving(&[("x-should-retry", "true")]), [429, 529]);
+    assert_eq!(proving(&[("x-should-retry", "false")]), [429, 529]);
+}
+
+#[tokio::test]
+async fn a_server_failure_that_forbids_a_retry_counts_against_the_breaker() {
+    use BreakerState::{Closed, Open};
+    let headers = [("x-should-retry", "false"), ("retry-after", "1")];
+    for (status, state) in [
+        (500, Open),
+        (503, Open),
+        (504, Open),
+        (529, Open),
+        (408, Closed),
+        (429, Closed),
+        (501, Closed),
+    ] {
+        let policy = quick().breaker(nresilience_tests::opens_after(1)).build();
+        let call = policy.run(|| async { response(status, &headers).ensure_success() });
+        assert_eq!(call.await.unwrap_err().attempt_count(), 1, "{status}");
+        assert_eq!(policy.status().breaker(), Some(state), "{status}");
+    }
+}
+
+#[tokio::test]
+async fn a_response_is_no_success_inside_an_error() {
+    #[derive(Debug, thiserror::Error, Classify)]
+    enum Rejected {
+        #[error("a status")]
+        Status(StatusCode),
+        #[error("a response")]
+        Response(Box<http::Response<String>>),
+    }
+    #[derive(Debug, Classify)]
+    struct Page(http::Response<String>);
+
+    let status = |code| Rejected::Status(StatusCode::from_u16(code).unwrap());
+    assert_eq!(status(400).verdict(), Verdict::PERMANENT);
+    assert_eq!(status(502).verdict(), Verdict::TRANSIENT);
+    let whole = Rejected::Response(Box::new(response(400, &[])));
+    assert_eq!(whole.verdict(), Verdict::PERMANENT);
+    assert_eq!(anyhow::Error::new(whole).verdict(), Verdict::PERMANENT);
+
+    // A type that is no error has its field's verdict, until it is returned as one.
+    let (policy, page) = (quick().build(), || Page(response(400, &[])));
+    assert_eq!(page().verdict(), Verdict::OK);
+    let failure = policy.run(|| async { Err::<(), _>(page()) }).await;
+    assert_eq!(failure.unwrap_err().reason(), StopReason::Permanent);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod bodies;
 mod classify;
+mod connect;
 mod copies;
 mod dialects;
 mod layers;
