@@ -5,25 +5,21 @@ use std::fmt;
 
 use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
-use super::PUSHBACK;
+use super::{PUSHBACK, messages};
 use crate::classify::erased::{self, Erased};
 use crate::http::transport;
 use crate::server::wire;
 use crate::{Classify, Verdict, VerdictKind, register_error};
 
-/// All that a client learns of a timeout in a tonic server, whose code is `Cancelled`.
-const SERVER_TIMEOUT: &str = "Timeout expired";
-
-/// How h2 describes a stream that this side reset. Asking its error type would
-/// add an HTTP/2 stack to every build.
-const RESET_HERE: &str = "stream error sent by user";
-
-/// `Unavailable` and `DeadlineExceeded` are transient, `ResourceExhausted` is
-/// throttled, and the other codes are permanent.
+/// `Unavailable` and `DeadlineExceeded` are transient, `ResourceExhausted` is throttled
+/// unless a message was too large, and the other codes are permanent.
 ///
-/// tonic's own timeout and a lost connection are transient too, though they
-/// arrive as `Cancelled`, `Unknown` or `Internal`. `grpc-retry-pushback-ms` is the
-/// pushback, and makes the status permanent if it is negative or unreadable.
+/// tonic's own timeout, a lost connection and an answer that is cut short are transient
+/// too, though they arrive as `Cancelled`, `Unknown` or `Internal`. Only a failed connect
+/// and `REFUSED_STREAM` prove that the work was not carried out.
+///
+/// `grpc-retry-pushback-ms` is the pushback. If it is negative or unreadable the status is
+/// permanent, and one that would have been transient is still a failure for the breaker.
 impl Classify for Status {
     fn verdict(&self) -> Verdict {
         if let Some(refusal) = self.__refusal() {
@@ -51,19 +47,30 @@ impl Classify for Status {
     }
 }
 
+/// Only a status that was made in this process has a source.
 fn by_code(status: &Status) -> Verdict {
+    let message = status.message();
     match (status.code(), status.source()) {
         (Code::DeadlineExceeded, None) => Verdict::OUT_OF_TIME,
         (Code::DeadlineExceeded, Some(_)) => Verdict::TRANSIENT,
+        (Code::ResourceExhausted, _) if messages::is_too_large(message) => Verdict::PERMANENT,
         // A handler can send it after its work, so it is no proof.
         (Code::ResourceExhausted, _) => Verdict::throttled(),
+        // Without tonic's `server` feature, every reset is `Unknown`.
+        (Code::Unavailable | Code::Unknown, Some(source))
+            if messages::is_refused_stream(source) =>
+        {
+            Verdict::TRANSIENT.not_carried_out()
+        }
         (Code::Unavailable, source) => source
             .and_then(|source| {
                 erased::chain(source).find_map(<Erased>::downcast_ref::<ConnectError>)
             })
             .map_or(Verdict::TRANSIENT, Classify::verdict),
-        (Code::Cancelled, None) if status.message() == SERVER_TIMEOUT => Verdict::OUT_OF_TIME,
-        // Only a status that was made in this process has a source.
+        (Code::Cancelled, None) if messages::is_server_timeout(message) => Verdict::OUT_OF_TIME,
+        (Code::Unknown | Code::Internal, None) if messages::is_cut_short(message) => {
+            Verdict::TRANSIENT
+        }
         (Code::Cancelled | Code::Unknown | Code::Internal, Some(source)) => by_source(source),
         _ => Verdict::PERMANENT,
     }
@@ -71,7 +78,7 @@ fn by_code(status: &Status) -> Verdict {
 
 fn by_source(source: &Erased) -> Verdict {
     // The caller cancelled, or its request could not be encoded.
-    if erased::chain(source).any(|link| link.to_string().starts_with(RESET_HERE)) {
+    if messages::is_reset_here(source) {
         return Verdict::PERMANENT;
     }
     transport::of_exchange(source).unwrap_or_else(|| erased::verdict(source))

@@ -21,6 +21,7 @@
 
 mod classify;
 mod interceptor;
+mod messages;
 mod status;
 
 pub use interceptor::AmbientInterceptor;

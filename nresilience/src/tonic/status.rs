@@ -21,7 +21,7 @@ impl From<Error> for Status {
         let (answer, pushback) = Answer::to(&error);
         let code = match answer {
             Answer::TimedOut => Code::DeadlineExceeded,
-            // A throttled caller repeats even work that must not happen twice.
+            // Some clients take this code for proof that nothing was done.
             Answer::Overloaded if !error.may_have_run() => Code::ResourceExhausted,
             Answer::Overloaded | Answer::Unavailable => Code::Unavailable,
             Answer::Failed => Code::Internal,

@@ -162,3 +162,18 @@ async fn other_failures_under_a_scope_still_count() {
     assert_eq!(at_the_policys_own_timeout.await, BreakerState::Open);
     assert_eq!(not_a_timeout.await, BreakerState::Open);
 }
+
+/// tonic enforces what is sent, so a shorter value would cut a write that has the whole deadline.
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_no_retry_can_follow_sends_the_whole_deadline() {
+    for (builder, expected) in [
+        (Policy::builder(), "10000000u"),
+        (Policy::builder().attempts(1), "30000000u"),
+        (Policy::builder().repeatable(false), "30000000u"),
+        (Policy::builder().repeatable_if_unsent(), "30000000u"),
+    ] {
+        let send = || async { AmbientInterceptor::new().call(Request::new(())) };
+        let request = builder.build().run(send).await.unwrap();
+        assert_eq!(request.metadata().get("grpc-timeout").unwrap(), expected);
+    }
+}

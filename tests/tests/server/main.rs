@@ -3,6 +3,7 @@
 
 mod ambient;
 mod errors;
+mod frames;
 mod hops;
 mod interceptor;
 mod limit;

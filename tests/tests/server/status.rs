@@ -62,6 +62,53 @@ async fn resource_exhausted_may_have_been_served() {
 }
 
 #[test]
+fn a_message_that_is_too_large_is_permanent() {
+    let verdict = |message| Status::resource_exhausted(message).verdict();
+    for message in [
+        "grpc: received message larger than max (4977817 vs. 4194304)",
+        "trying to send message larger than max (9 vs. 8)",
+        "SERVER: Received message larger than max (6291555 vs. 4194304)",
+        "gRPC message exceeds maximum size 4194304: 4194305",
+        "Received message exceeds the maximum configured message size.",
+        "Error decompressing: size limit, of 8 bytes, exceeded while decompressing message",
+    ] {
+        assert_eq!(verdict(message), Verdict::PERMANENT, "{message}");
+    }
+    let quoting = "too many searches for 'received message larger than max'";
+    assert_eq!(verdict(quoting), Verdict::throttled());
+}
+
+#[test]
+fn a_connector_is_judged_by_how_its_message_begins() {
+    let verdict = |message: &str| ConnectError(message.into()).verdict();
+    for message in [
+        "invalid URL, scheme is missing",
+        "invalid dns name",
+        "error:0A000086:SSL routines:tls_post_process_server_certificate:certificate verify failed:x.c:1:",
+        "The certificate was not trusted.",
+    ] {
+        assert_eq!(verdict(message), Verdict::PERMANENT, "{message}");
+    }
+    for message in ["certificate is down", "no socket at /run/invalid dns name"] {
+        assert_eq!(verdict(message), Verdict::TRANSIENT, "{message}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn unavailable_with_a_negative_pushback_is_a_failure_that_is_not_retried() {
+    for (code, state) in [
+        (Code::Unavailable, BreakerState::Open),
+        (Code::ResourceExhausted, BreakerState::Closed),
+    ] {
+        let breaker = Breaker::new().consecutive_failures(1);
+        let policy = Policy::builder().breaker(breaker).build();
+        let call = policy.run(|| ready(Err::<(), _>(pushing_back(code, "-1"))));
+        assert_eq!(call.await.unwrap_err().attempt_count(), 1);
+        assert_eq!(policy.status().breaker(), Some(state));
+    }
+}
+
+#[test]
 fn pushbacks() {
     let verdict = |code, value: &str| pushing_back(code, value).verdict();
     assert_eq!(
