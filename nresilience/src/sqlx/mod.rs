@@ -8,15 +8,16 @@
 //! transaction back or needs it rolled back, so repeating one statement, or a
 //! function that is handed a `Transaction`, is never right.
 //!
-//! | Database | Transient | Throttled |
-//! |---|---|---|
-//! | PostgreSQL | 40001, 40P01, 55P03, 57P01 to 57P03, class 08 except 08007 and 08P01 | 53300, 53400 |
-//! | MySQL, MariaDB | 1020, 1053, 1205, 1213 | 1040, 1203 |
-//! | SQLite | `BUSY`, `LOCKED` and their extended codes | |
-//! | any | I/O errors other than invalid data, `PoolTimedOut` | |
+//! | Database | Transient, with proof | Transient | Throttled, with proof |
+//! |---|---|---|---|
+//! | PostgreSQL | 40001, 40P01, 55P03, 57P03, 57P05, 25P03, 08001, 08004 | 57P01, 57P02, the rest of class 08 except 08007 and 08P01 | 53300 |
+//! | PgBouncer's own 08P01 | a full pool, a server that cannot be reached | a lost server | |
+//! | MySQL, MariaDB | 1020, 1205, 1213 | 1053 | 1040, 1203 |
+//! | SQLite | `BUSY`, `LOCKED` and their extended codes | | |
+//! | any | `PoolTimedOut`, a failed lookup or connect | other I/O errors, except invalid data | |
 //!
-//! Everything else is permanent. A conflict, and a connection that was never obtained,
-//! prove that the work was not carried out, which the `"database"` preset needs for a retry.
+//! Everything else is permanent. The `"database"` preset retries only with proof that the
+//! work was not carried out: a rollback that the database reports, or no connection obtained.
 
 mod codes;
 
@@ -26,6 +27,7 @@ use sqlx::{Database, Transaction};
 
 use crate::attempt::nesting;
 use crate::classify::erased;
+use crate::classify::io::is_failed_lookup;
 use crate::error::Cause;
 use crate::machine::{Activity, Effect, Footprint, Retries};
 use crate::{Classify, Error, Verdict};
@@ -35,13 +37,13 @@ use codes::Meaning;
 ///
 /// When the connection is lost or the attempt times out during `COMMIT`, nobody
 /// knows whether the transaction was applied. After a plain
-/// `transaction.commit()` the call would run it again. After this function:
+/// `transaction.commit()` a repeatable call would run it again. After this function:
 ///
 /// | The commit | The attempt, and every attempt around it |
 /// |---|---|
 /// | succeeded | is not repeated, whatever fails later |
 /// | has an unknown outcome | is not repeated |
-/// | was turned down for a conflict or a constraint | may be repeated |
+/// | was turned down for a conflict, a constraint or an idle timeout | may be repeated |
 ///
 /// Await it in the task of the attempt, or in one that [inherits](crate::inherit), and
 /// use it for the outermost transaction only: releasing a savepoint applies nothing.
@@ -130,7 +132,7 @@ impl Classify for sqlx::Error {
 
 crate::register_error!(sqlx::Error);
 
-/// A failed name lookup or a missing socket file is part of a restart, so more
+/// A missing socket file is part of a restart, so more
 /// kinds are transient here than for a bare `io::Error`.
 fn io_verdict(error: &io::Error) -> Verdict {
     match error
@@ -140,16 +142,18 @@ fn io_verdict(error: &io::Error) -> Verdict {
         Some(ours) => ours.verdict(),
         // How rustls reports a bad certificate.
         None if error.kind() == io::ErrorKind::InvalidData => Verdict::PERMANENT,
-        // Only a connect is refused, or misses its socket file.
-        None if matches!(
-            error.kind(),
-            io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound
-        ) =>
-        {
-            Verdict::TRANSIENT.not_carried_out()
-        }
+        None if is_failed_connect(error) => Verdict::TRANSIENT.not_carried_out(),
         None => Verdict::TRANSIENT,
     }
+}
+
+/// Only a connect is refused, finds no local port, misses its socket file or looks up a name.
+fn is_failed_connect(error: &io::Error) -> bool {
+    use io::ErrorKind::{AddrNotAvailable, ConnectionRefused, NotFound};
+    matches!(
+        error.kind(),
+        ConnectionRefused | AddrNotAvailable | NotFound
+    ) || is_failed_lookup(error)
 }
 
 /// Lets an annotated function return `sqlx::Result`. The error becomes

@@ -10,24 +10,32 @@ use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 
-pub(crate) const POSTGRES: [(Verdict, &[&str]); 3] = [
+pub(crate) const POSTGRES: [(Verdict, &[&str]); 4] = [
     (
-        Verdict::TRANSIENT,
+        Verdict::TRANSIENT.not_carried_out(),
         &[
-            "40001", "40P01", "55P03", "57P01", "57P02", "57P03", "08000", "08001", "08003",
-            "08004", "08006",
+            "40001", "40P01", "55P03", "57P03", "57P05", "25P03", "08001", "08004",
         ],
     ),
-    (Verdict::throttled(), &["53300", "53400"]),
+    (
+        Verdict::TRANSIENT,
+        &["57P01", "57P02", "08000", "08003", "08006"],
+    ),
+    (Verdict::throttled().not_carried_out(), &["53300"]),
     (
         Verdict::PERMANENT,
         // As numbers, 42501 and 22022 end in the bytes of SQLite's BUSY and LOCKED.
         &[
             "08007", "08P01", "40003", "23505", "42601", "57014", "57P04", "53100", "42501",
-            "22022",
+            "22022", "53400",
         ],
     ),
 ];
+
+/// A verdict and its proof, which equality ignores.
+pub(crate) fn with_proof(verdict: Verdict) -> (Verdict, bool) {
+    (verdict, verdict.proves_unsent())
+}
 
 /// The port of a server that sends `reply` to its one client.
 async fn refusing(reply: Vec<u8>) -> u16 {
@@ -67,9 +75,40 @@ async fn postgres_goes_by_sqlstate() {
     for (verdict, codes) in POSTGRES {
         for code in codes {
             let error = postgres_error(code, "no").await;
-            assert_eq!(error.verdict(), verdict, "{code}");
+            assert_eq!(with_proof(error.verdict()), with_proof(verdict), "{code}");
         }
     }
+}
+
+#[tokio::test]
+async fn pgbouncers_errors_go_by_their_whole_message() {
+    let unsent = Verdict::TRANSIENT.not_carried_out();
+    for (message, verdict) in [
+        ("query_wait_timeout", unsent),
+        ("client_login_timeout (server down)", unsent),
+        (
+            "server login has been failing, cached error: connect failed (server_login_retry)",
+            unsent,
+        ),
+        ("server conn crashed?", Verdict::TRANSIENT),
+        ("no such database: query_wait_timeout", Verdict::PERMANENT),
+        ("query timeout", Verdict::PERMANENT),
+    ] {
+        let actual = postgres_error("08P01", message).await.verdict();
+        assert_eq!(with_proof(actual), with_proof(verdict), "{message}");
+    }
+    let raised = postgres_error("P0001", "query_wait_timeout").await;
+    assert_eq!(raised.verdict(), Verdict::PERMANENT);
+}
+
+#[tokio::test]
+async fn a_failed_lookup_is_proof_and_a_lost_connection_is_not() {
+    // No query can hold so long a label, so no resolver is asked.
+    let options = PgConnectOptions::new_without_pgpass().host(&"n".repeat(70));
+    let lookup = options.connect().await.unwrap_err();
+    assert_eq!(with_proof(lookup.verdict()), (Verdict::TRANSIENT, true));
+    let lost = sqlx::Error::Io(io::ErrorKind::ConnectionReset.into());
+    assert_eq!(with_proof(lost.verdict()), (Verdict::TRANSIENT, false));
 }
 
 #[tokio::test]

@@ -9,8 +9,12 @@ mod sqlite;
 #[cfg(unix)]
 mod mariadb;
 #[cfg(unix)]
+mod pgbouncer;
+#[cfg(unix)]
 mod postgres;
 #[cfg(unix)]
 mod server;
 #[cfg(unix)]
 mod transfers;
+#[cfg(unix)]
+mod writes;

@@ -4,31 +4,48 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nresilience::sqlx::commit;
-use nresilience::{Attempt, Classify, Policy, StopReason};
+use nresilience::{Attempt, Classify, Policy, StopReason, Verdict};
 use sqlx::postgres::PgPoolOptions;
 use sqlx::{AssertSqlSafe, PgPool, PgTransaction};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::codes::POSTGRES;
+use crate::codes::{POSTGRES, with_proof};
 use crate::server::Postgres;
 
-async fn run(pool: &PgPool, sql: &'static str) {
+pub(crate) async fn run(pool: &PgPool, sql: &'static str) {
     sqlx::raw_sql(sql).execute(pool).await.unwrap();
 }
 
-async fn rows(pool: &PgPool) -> i64 {
+pub(crate) async fn rows(pool: &PgPool) -> i64 {
     let count = sqlx::query_scalar("SELECT count(*) FROM t");
     count.fetch_one(pool).await.unwrap()
 }
 
-async fn inserted(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
+pub(crate) async fn inserted(pool: &PgPool) -> sqlx::Result<PgTransaction<'static>> {
     let mut transaction = pool
         .begin_with("BEGIN ISOLATION LEVEL SERIALIZABLE")
         .await?;
     let insert = sqlx::query("INSERT INTO t SELECT count(*) FROM t");
     insert.execute(&mut *transaction).await?;
     Ok(transaction)
+}
+
+/// Waits until `query` gives a row, and gives its first column.
+pub(crate) async fn until(pool: &PgPool, query: &'static str) -> i32 {
+    loop {
+        if let Ok(value) = sqlx::query_scalar(query).fetch_one(pool).await {
+            return value;
+        }
+        tokio::time::sleep(nresilience_tests::ms(5)).await;
+    }
+}
+
+/// Waits until no other session is at work, so that what was left running has had its effect.
+pub(crate) async fn settle(pool: &PgPool) {
+    let quiet = "SELECT 1 WHERE NOT EXISTS (SELECT FROM pg_stat_activity
+        WHERE backend_type = 'client backend' AND state <> 'idle' AND pid <> pg_backend_pid())";
+    until(pool, quiet).await;
 }
 
 /// A pool through a proxy that loses the answer to the first `COMMIT`, and its connection.
@@ -85,7 +102,8 @@ async fn each_sqlstate_has_its_verdict() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_lost_answer_to_commit_applies_it_once() {
-    let (server, policy) = (Postgres::start(), Policy::database().build());
+    let (server, preset) = (Postgres::start(), Policy::database().build());
+    let policy = Policy::database().repeatable(true).build();
     let direct = server.pool();
     run(&direct, "CREATE TABLE t (n bigint)").await;
 
@@ -100,7 +118,13 @@ async fn a_lost_answer_to_commit_applies_it_once() {
     let pool = losing_one_answer(&server).await;
     let plain = policy.run(|| async { inserted(&pool).await?.commit().await });
     plain.await.unwrap();
-    assert_eq!(rows(&direct).await, 2, "without the helper");
+    assert_eq!(rows(&direct).await, 2, "repeatable, without the helper");
+
+    run(&direct, "TRUNCATE t").await;
+    let pool = losing_one_answer(&server).await;
+    let plain = preset.run(|| async { inserted(&pool).await?.commit().await });
+    assert!(plain.await.unwrap_err().may_have_run());
+    assert_eq!(rows(&direct).await, 1, "the preset, without the helper");
 }
 
 #[tokio::test]
@@ -126,9 +150,88 @@ async fn at_commit_only_a_conflict_is_retried() {
         CREATE CONSTRAINT TRIGGER quit AFTER INSERT ON t INITIALLY DEFERRED
             FOR EACH ROW EXECUTE FUNCTION quit()";
     run(&pool, end_the_session_at_commit).await;
+    let policy = Policy::database().repeatable(true).build();
     let shut_down = policy.run(|| async { commit(inserted(&pool).await?).await });
     let failure = shut_down.await.unwrap_err();
     let error = failure.error().unwrap().as_database_error().unwrap();
     assert_eq!(error.code().unwrap(), "57P01");
     assert_eq!(failure.attempts().len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_connection_that_was_ended_in_the_pool_costs_no_call() {
+    const GONE: &str = "SELECT 1 WHERE NOT EXISTS
+        (SELECT FROM pg_stat_activity WHERE application_name = 'idler')";
+    let (server, policy) = (Postgres::start(), Policy::database().build());
+    let direct = server.pool();
+    run(&direct, "CREATE TABLE t (n bigint)").await;
+    // By default the pool notices. If it does not look, `BEGIN` meets the server's last words.
+    for (pool_looks, attempts) in [(true, 1), (false, 2)] {
+        let pool = PgPoolOptions::new()
+            .max_connections(1)
+            .test_before_acquire(pool_looks)
+            .connect_lazy_with(server.options().application_name("idler"));
+        run(&pool, "SET idle_session_timeout = 500").await;
+        until(&direct, GONE).await;
+        let call = policy.run(|| async { commit(inserted(&pool).await?).await });
+        assert_eq!(call.report().await.unwrap().attempt_count(), attempts);
+        pool.close().await;
+    }
+    assert_eq!(rows(&direct).await, 2);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_transaction_that_was_ended_as_idle_is_retried_even_from_its_commit() {
+    const GONE: &str = "SELECT 1 WHERE NOT EXISTS
+        (SELECT FROM pg_stat_activity WHERE state = 'idle in transaction')";
+    let (server, policy) = (Postgres::start(), Policy::database().build());
+    let (pool, direct) = (server.pool(), server.pool());
+    run(&pool, "CREATE TABLE t (n bigint)").await;
+    let call = policy.run(|| async {
+        let mut transaction = inserted(&pool).await?;
+        if Attempt::current().unwrap().number() == 1 {
+            let impatient = sqlx::raw_sql("SET idle_in_transaction_session_timeout = 1");
+            impatient.execute(&mut *transaction).await?;
+            until(&direct, GONE).await;
+        }
+        commit(transaction).await
+    });
+    assert_eq!(call.report().await.unwrap().attempt_count(), 2);
+    assert_eq!(rows(&pool).await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_begin_that_gets_no_connection_is_retried() {
+    let server = Postgres::start();
+    let pool = PgPoolOptions::new()
+        .max_connections(1)
+        .acquire_timeout(nresilience_tests::ms(500))
+        .connect_lazy_with(server.options());
+    run(&server.pool(), "CREATE TABLE t (n bigint)").await;
+    let policy = Policy::database().build();
+    let call = policy.run(|| async {
+        let _rival = match Attempt::current().unwrap().number() {
+            1 => Some(pool.acquire().await?),
+            _ => None,
+        };
+        commit(inserted(&pool).await?).await
+    });
+    let first = call.report().await.unwrap().attempts()[0].verdict();
+    assert_eq!(with_proof(first), (Verdict::TRANSIENT, true));
+    assert_eq!(rows(&server.pool()).await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_query_above_a_configured_limit_is_permanent() {
+    let server = Postgres::start();
+    let spill = "SET temp_file_limit = 0; SET work_mem = 64;
+        SELECT count(*) FROM generate_series(1, 100000)";
+    let error = sqlx::raw_sql(spill).execute(&server.pool()).await;
+    let error = error.unwrap_err();
+    assert_eq!(error.as_database_error().unwrap().code().unwrap(), "53400");
+    assert_eq!(error.verdict(), Verdict::PERMANENT);
 }

@@ -1,6 +1,7 @@
 //! Database servers that a test starts and stops.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, chown};
@@ -17,7 +18,7 @@ use tempfile::TempDir;
 
 const NOBODY: u32 = 65534;
 
-/// A server's directory and port. Neither server will run as root.
+/// A server's directory and port. No server will run as root.
 struct Home {
     directory: TempDir,
     port: u16,
@@ -75,6 +76,11 @@ fn find(program: &str) -> PathBuf {
         .unwrap_or_else(|| panic!("this test needs `{program}`, which is not installed"))
 }
 
+fn signal(name: &str, process: impl Display) {
+    let kill = format!("kill -{name} {process}");
+    Command::new("sh").args(["-c", &kill]).status().unwrap();
+}
+
 pub(crate) struct Postgres {
     process: Child,
     home: Home,
@@ -117,16 +123,20 @@ impl Postgres {
         self.home.wait_for(&mut self.process, ready);
     }
 
-    fn stop(&mut self, stop: Stop) {
-        let signal = match stop {
+    pub(crate) fn stop(&mut self, stop: Stop) {
+        let name = match stop {
             Stop::Fast => "INT",
             Stop::Immediate => "QUIT",
         };
         if matches!(self.process.try_wait(), Ok(None)) {
-            let kill = format!("kill -{signal} {}", self.process.id());
-            Command::new("sh").args(["-c", &kill]).status().unwrap();
+            signal(name, self.process.id());
             self.process.wait().unwrap();
         }
+    }
+
+    /// Kills one of its backends, which then tells its client nothing. The server recovers by itself.
+    pub(crate) fn kill_backend(backend: i32) {
+        signal("KILL", backend);
     }
 
     pub(crate) fn restart(&mut self, stop: Stop) {
@@ -154,6 +164,48 @@ impl Postgres {
 impl Drop for Postgres {
     fn drop(&mut self) {
         self.stop(Stop::Immediate);
+    }
+}
+
+pub(crate) struct PgBouncer {
+    process: Child,
+    home: Home,
+    options: PgConnectOptions,
+}
+
+impl PgBouncer {
+    /// Pools sessions of `server`. `settings` are lines of its configuration file.
+    pub(crate) fn start(server: &Postgres, settings: &str) -> Self {
+        let home = Home::new();
+        let (port, upstream) = (home.port, server.home.port);
+        let file = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={upstream} user=test\n\
+             [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
+             auth_type = any\nignore_startup_parameters = extra_float_digits\n{settings}\n"
+        );
+        fs::write(home.directory.path().join("ini"), file).unwrap();
+        let mut bouncer = Self {
+            process: home.command("pgbouncer").arg("ini").spawn().unwrap(),
+            options: server.options().port(port),
+            home,
+        };
+        bouncer.home.wait_for(&mut bouncer.process, "process up");
+        bouncer
+    }
+
+    pub(crate) fn options(&self) -> PgConnectOptions {
+        self.options.clone()
+    }
+
+    pub(crate) fn pool(&self) -> PgPool {
+        PgPoolOptions::new().connect_lazy_with(self.options())
+    }
+}
+
+impl Drop for PgBouncer {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
     }
 }
 

@@ -143,7 +143,8 @@ async fn a_restart_in_the_middle_applies_nothing_twice() {
     for stop in [Stop::Fast, Stop::Immediate] {
         let pool = server.pool();
         open_accounts(&pool, FOUR_ACCOUNTS).await;
-        let policy = Policy::database().build();
+        // A transfer ends in `commit`, so one that lost its connection before that can start again.
+        let policy = Policy::database().repeatable(true).build();
         let transfers = tokio::spawn(make_transfers(pool.clone(), policy, FOUR_ACCOUNTS));
         let count = || sqlx::query_scalar::<_, i64>("SELECT count(*) FROM ledger");
         while count().fetch_one(&pool).await.unwrap() < 100 {
