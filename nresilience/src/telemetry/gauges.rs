@@ -1,5 +1,7 @@
 //! The state of policies and limiters as gauges of the `metrics` facade.
 
+use std::collections::HashMap;
+use std::ops::Deref;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
@@ -60,21 +62,29 @@ pub(super) fn after_call(recorder: &dyn Recorder, policy: &Policy, refreshed: &R
         ROUND_ENDED.claim(now);
     }
     for limiter in limiters {
-        of_limiter(recorder, &limiter);
+        of_limiters(recorder, limiter.title(), &[&limiter]);
     }
 }
 
-/// Writes the gauges of every listed policy and limiter.
+/// Writes the gauges of every listed policy and limiter. Those of one name share a series.
 pub(crate) fn of_everything() {
     with_recorder(|recorder| {
         describe(recorder);
-        for policy in registry::policies() {
-            of_policy(recorder, &policy);
+        for (name, policies) in by_name(&registry::policies(), Policy::name) {
+            of_policies(recorder, name, &policies);
         }
-        for limiter in registry::limiters() {
-            of_limiter(recorder, &limiter);
+        for (name, limiters) in by_name(&registry::limiters(), Limiter::title) {
+            of_limiters(recorder, name, &limiters);
         }
     });
+}
+
+fn by_name<T>(all: &[impl Deref<Target = T>], name: fn(&T) -> &str) -> HashMap<&str, Vec<&T>> {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    for each in all {
+        groups.entry(name(each)).or_default().push(&**each);
+    }
+    groups
 }
 
 pub(super) fn describe(recorder: &dyn Recorder) {
@@ -94,19 +104,25 @@ fn set(recorder: &dyn Recorder, name: &'static str, labels: Vec<Label>, value: f
     recorder.register_gauge(&key, &METADATA).set(value);
 }
 
+pub(super) fn of_policy(recorder: &dyn Recorder, policy: &Policy) {
+    of_policies(recorder, policy.name(), &[policy]);
+}
+
 /// Every series is written, even of a control that is off, since a reload may
 /// have just turned it off and a gauge keeps its last value.
-pub(super) fn of_policy(recorder: &dyn Recorder, policy: &Policy) {
+fn of_policies(recorder: &dyn Recorder, name: &str, policies: &[&Policy]) {
     let mut breakers = BreakerState::BY_SEVERITY.map(|state| (state, 0_u32));
     let mut budget_used = 0.0_f64;
-    policy.each_state(|plan| {
-        let status = PolicyStatus::of(plan);
-        for (state, count) in &mut breakers {
-            *count += u32::from(status.breaker() == Some(*state));
-        }
-        budget_used = budget_used.max(status.budget_used().unwrap_or(0.0));
-    });
-    let name = Label::new("policy", policy.name().to_owned());
+    for policy in policies {
+        policy.each_state(|plan| {
+            let status = PolicyStatus::of(plan);
+            for (state, count) in &mut breakers {
+                *count += u32::from(status.breaker() == Some(*state));
+            }
+            budget_used = budget_used.max(status.budget_used().unwrap_or(0.0));
+        });
+    }
+    let name = Label::new("policy", name.to_owned());
     for (state, count) in breakers {
         let state = Label::from_static_parts("state", state.as_str());
         set(recorder, BREAKERS, vec![name.clone(), state], count.into());
@@ -114,13 +130,14 @@ pub(super) fn of_policy(recorder: &dyn Recorder, policy: &Policy) {
     set(recorder, BUDGET, vec![name], budget_used);
 }
 
-fn of_limiter(recorder: &dyn Recorder, limiter: &Limiter) {
-    for (name, value) in [
-        (IN_USE, limiter.in_use()),
-        (LIMIT, limiter.limit()),
-        (QUEUED, limiter.queued()),
+fn of_limiters(recorder: &dyn Recorder, name: &str, limiters: &[&Limiter]) {
+    let total = |read: fn(&Limiter) -> u32| limiters.iter().map(|it| f64::from(read(it))).sum();
+    for (gauge, value) in [
+        (IN_USE, total(Limiter::in_use)),
+        (LIMIT, total(Limiter::limit)),
+        (QUEUED, total(Limiter::queued)),
     ] {
-        let labels = vec![Label::new("limiter", limiter.title().to_owned())];
-        set(recorder, name, labels, value.into());
+        let labels = vec![Label::new("limiter", name.to_owned())];
+        set(recorder, gauge, labels, value);
     }
 }

@@ -303,3 +303,25 @@ async fn an_installed_recorder_of_no_size_is_heard() {
         .await;
     assert_eq!(COUNTERS.load(Ordering::Relaxed), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn policies_or_limiters_of_one_name_add_up() {
+    let _turn = turn().await;
+    let policy = || Arc::new(exact().breaker(opens_after(1)).name("twin").build());
+    let limiter = |limit| Arc::new(Limiter::concurrency(limit).name("twin"));
+    let (policies, limiters) = ([policy(), policy()], [limiter(2), limiter(3)]);
+    policies.iter().for_each(health::register);
+    limiters.iter().for_each(health::register);
+    policies[0].isolate().unwrap();
+
+    let scraper = Scraper::new();
+    health::record_gauges();
+    assert_eq!(
+        scraper.samples("twin"),
+        [
+            r#"breakers{policy="twin",state="closed"} 1"#,
+            r#"breakers{policy="twin",state="isolated"} 1"#,
+            r#"limiter_limit{limiter="twin"} 5"#,
+        ]
+    );
+}
