@@ -83,9 +83,11 @@ impl Generator {
             })
             .collect();
         for _ in 0..self.pick(&[1, 1, 2, 2, 3]) {
+            // Some always take longer than a rejection, which then wins each race with them.
+            let is_slow = self.one_in(4);
             let dependency = Dependency {
-                latency: ms(self.pick(&[1, 5, 20, 40])),
-                varies: !self.one_in(4),
+                latency: ms(self.pick(if is_slow { &[150] } else { &[1, 5, 20, 40] })),
+                varies: !is_slow && !self.one_in(8),
                 timeline: self.timeline(traffic[WARM_UP], traffic[WARM_UP + INCIDENT]),
             };
             self.dependencies.push(dependency);

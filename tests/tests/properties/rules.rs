@@ -32,6 +32,13 @@ impl Call {
         }
     }
 
+    /// Whether another copy succeeded first, or reached work that must not happen twice.
+    fn has_lost(&self, number: u32) -> bool {
+        (self.kinds()).any(
+            |kind| matches!(kind, EventKind::HedgeDiscarded { attempt, .. } if attempt == number),
+        )
+    }
+
     fn is_hedge(&self, number: u32) -> bool {
         (self.kinds()).any(
             |kind| matches!(kind, EventKind::HedgeStarted { attempt, .. } if attempt == number),
@@ -93,7 +100,7 @@ pub(crate) fn makes_no_more_attempts_than_allowed(call: &Call, site: &Site) {
             assert!(call.unsent.contains(number), "{call:#?}");
         }
     }
-    for (number, result) in &call.results {
+    for (number, result) in (call.results.iter()).filter(|(number, _)| !call.has_lost(*number)) {
         let verdict = result.map_err(|said| said.1.kind());
         let ends_the_call = matches!(verdict, Ok(_) | Err(VerdictKind::Permanent));
         let only_hedges_follow = (number + 1..=call.attempts()).all(|later| call.is_hedge(later));
@@ -138,6 +145,7 @@ pub(crate) fn gives_back_its_own_result(call: &Call) {
     };
     let first = (1..=call.attempts()).rfind(|&number| !call.is_hedge(number));
     let last_round: Vec<_> = (call.results.iter())
+        .filter(|(number, _)| !call.has_lost(*number))
         .filter_map(|&(number, result)| (Some(number) >= first).then_some(result))
         .collect();
     let own = match returned {

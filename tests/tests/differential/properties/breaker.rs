@@ -49,10 +49,14 @@ fn has_failed(runs: &Runs<'_>, body: &Span) -> bool {
         let Part::Body { call, expires } = span.part else {
             return None;
         };
-        // A call may be dropped just as its timeout falls due.
+        // A result elsewhere may make the program drop it just as a timeout falls due.
         let cutter = &trace[span.parent?];
         let went_on = cutter.outcome != Outcome::Dropped || cutter.ended.time > expires;
         let has_cut = expires <= body.ended.time && span.outcome == Outcome::Dropped && went_on;
+        let mut results = trace
+            .within(span)
+            .filter(|it| it.outcome != Outcome::Dropped);
+        let has_cut = has_cut && results.all(|result| result.ended.time != expires);
         let policy = &runs.scenario.policies[call.policy];
         has_cut.then(|| policy.timeout.unwrap_or(secs(10)))
     });
