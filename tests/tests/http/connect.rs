@@ -57,17 +57,21 @@ async fn a_failed_connect_of_the_bodys_source_proves_nothing() {
 }
 
 #[tokio::test]
-async fn a_layer_over_reqwest_takes_its_verdict_whatever_the_url_says() {
+async fn a_layer_over_reqwest_retries_a_read_whatever_its_url_and_no_redirected_write() {
     let closed = Closed::port();
     let server = Server::replying([Reply::with(303, &[("location", &closed.url)], "")]).await;
     let refused = format!("{}/certificate", closed.url);
-    for (url, attempts) in [(&refused, 3), (&server.url, 1)] {
+    for (method, url, attempts) in [("GET", &refused, 3), ("POST", &server.url, 1)] {
         let send = service_fn(|request: http::Request<Body<String>>| async move {
-            let response = bare().post(request.uri().to_string()).send().await;
+            let response = bare()
+                .request(request.method().clone(), request.uri().to_string())
+                .send()
+                .await;
             response.map(http::Response::<reqwest::Body>::from)
         });
         let layer = HttpLayer::new(under(quick()));
-        let request = http::Request::post(url).body(String::new()).unwrap();
+        let request = http::Request::builder().method(method).uri(url);
+        let request = request.body(String::new()).unwrap();
         let failure = layer.layer(send).oneshot(request).await.unwrap_err();
         assert_eq!(failure.attempt_count(), attempts, "{url}");
     }

@@ -198,7 +198,7 @@ async fn the_layer_also_fits_a_whole_tonic_server() {
     let held = ONE.acquire().await.unwrap();
     assert_eq!(
         check(&server.client()).await.unwrap_err().verdict(),
-        Verdict::throttled()
+        Verdict::throttled().after(ms(1000))
     );
     drop(held);
     check(&server.client()).await.unwrap();
