@@ -11,6 +11,8 @@ mod layers;
 mod middleware;
 mod nested;
 mod nginx;
+#[cfg(feature = "tls")]
+mod protocols;
 mod quota;
 mod quota_windows;
 mod redirects;

@@ -1,124 +1,13 @@
 //! The client against nginx, in front of a server that notes what reaches it.
 
-use std::collections::HashSet;
-use std::fs;
-use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use futures_util::future::join_all;
 use nresilience::http::ResponseExt;
 use nresilience::{Backoff, Limiter, Policy};
-use tempfile::TempDir;
-use tokio::net::TcpStream;
 use tokio::time::sleep;
 
 use crate::support::*;
-
-struct Nginx {
-    url: String,
-    directory: TempDir,
-    process: Child,
-}
-
-impl Nginx {
-    /// A proxy for `upstream`, with `rules` in its location.
-    async fn start(upstream: &Server, rules: &str) -> Self {
-        let (directory, url) = (tempfile::tempdir().unwrap(), Closed::port().url);
-        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|kind| format!("{kind}_temp_path {kind};"))
-            .concat();
-        let config = format!(
-            "daemon off; master_process off; pid pid; events {{}}
-             http {{
-                 {temporary}
-                 log_format brief '$request_method $status'; access_log access brief;
-                 limit_req_zone $server_port zone=all:1m rate=20r/s;
-                 server {{ listen {}; location / {{ {rules} proxy_pass {}; }} }}
-             }}",
-            &url["http://".len()..],
-            upstream.url,
-        );
-        fs::write(directory.path().join("conf"), config).unwrap();
-        let process = Self::spawn(&directory);
-        let mut nginx = Self {
-            url,
-            directory,
-            process,
-        };
-        nginx.listening().await;
-        nginx
-    }
-
-    fn spawn(directory: &TempDir) -> Child {
-        let spawn = |program| {
-            let mut command = Command::new(program);
-            command
-                .args(["-c", "conf", "-e", "errors", "-p"])
-                .arg(directory.path());
-            command.stdin(Stdio::null()).spawn()
-        };
-        let process = spawn("nginx").or_else(|_| spawn("/usr/sbin/nginx"));
-        process.expect("nginx is not installed; on Debian it is the package nginx-light")
-    }
-
-    async fn listening(&mut self) {
-        for _ in 0..3000 {
-            assert!(
-                self.process.try_wait().unwrap().is_none(),
-                "{}",
-                self.file("errors")
-            );
-            if TcpStream::connect(&self.url["http://".len()..])
-                .await
-                .is_ok()
-            {
-                return;
-            }
-            sleep(ms(10)).await;
-        }
-        panic!("nginx did not start: {}", self.file("errors"));
-    }
-
-    /// Kills it with its requests in flight, and starts it again.
-    async fn restart(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
-        sleep(ms(200)).await;
-        self.process = Self::spawn(&self.directory);
-        self.listening().await;
-    }
-
-    fn file(&self, name: &str) -> String {
-        fs::read_to_string(self.directory.path().join(name)).unwrap_or_default()
-    }
-
-    fn logged(&self, line: &str) -> usize {
-        self.file("access")
-            .lines()
-            .filter(|logged| *logged == line)
-            .count()
-    }
-}
-
-impl Drop for Nginx {
-    fn drop(&mut self) {
-        drop(self.process.kill());
-        drop(self.process.wait());
-    }
-}
-
-/// The bodies of the POSTs that reached `server`, none of them twice.
-fn orders(server: &Server) -> HashSet<String> {
-    let posts = server
-        .seen()
-        .into_iter()
-        .filter(|seen| seen.method() == "POST");
-    let mut orders = HashSet::new();
-    for order in posts.map(http::Request::into_body) {
-        assert!(orders.insert(order.clone()), "order {order} arrived twice");
-    }
-    orders
-}
 
 /// Enough patience for a crowd: the default budget and breaker would rather shed it.
 fn persistent() -> nresilience::PolicyBuilder {
@@ -146,7 +35,7 @@ async fn limit_req_is_outlasted_and_no_post_arrives_twice() {
         assert!(nginx.logged(&format!("GET {status}")) > 0);
         let posts: Vec<_> = posts.into_iter().map(Result::unwrap).collect();
         let served = posts.iter().filter(|post| post.status() == 200).count();
-        assert_eq!(orders(&upstream).len(), served);
+        assert_eq!(upstream.orders().len(), served);
         assert_eq!(served == 30, retries_posts);
         assert_eq!(
             posts.iter().any(|post| post.attempt_count() > 1),
@@ -226,7 +115,7 @@ async fn across_restarts_every_get_succeeds_and_no_post_arrives_twice() {
     );
     let (retried, posts, ()) = tokio::join!(gets, posts, restarting);
 
-    let (arrived, posts) = (orders(&upstream), posts.concat());
+    let (arrived, posts) = (upstream.orders(), posts.concat());
     assert!(
         posts
             .iter()

@@ -2,6 +2,7 @@
 
 mod fake;
 mod in_memory;
+mod nginx;
 mod wire;
 
 use std::sync::{Arc, Mutex};
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 pub(crate) use fake::{Fake, get};
 pub(crate) use in_memory::{in_memory, paced};
+pub(crate) use nginx::Nginx;
 use nresilience::http::Resilience;
 use nresilience::reqwest::ClientWithMiddleware;
 use nresilience::{Policy, PolicyBuilder};

@@ -1,5 +1,6 @@
 //! An HTTP/1.1 server that can also misbehave.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use http::{HeaderName, Request};
@@ -99,6 +100,19 @@ impl Server {
             tokio::time::sleep(ms(10)).await;
         }
         self.count()
+    }
+
+    /// The bodies of the POSTs that it has seen, none of them twice.
+    pub(crate) fn orders(&self) -> HashSet<String> {
+        let posts = self
+            .seen()
+            .into_iter()
+            .filter(|seen| seen.method() == "POST");
+        let mut orders = HashSet::new();
+        for order in posts.map(Request::into_body) {
+            assert!(orders.insert(order.clone()), "order {order} arrived twice");
+        }
+        orders
     }
 
     /// The value of a header in each request.
