@@ -12,12 +12,15 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use nresilience::http::{RequestOptions, ResponseExt};
+use nresilience::reqwest::build_client;
+use reqwest::redirect;
 use tokio::net::TcpListener;
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let server = serve().await?;
-    let client = nresilience::reqwest::client(reqwest::Client::builder().no_proxy().build()?);
+    let builder = reqwest::Client::builder().no_proxy();
+    let client = build_client(builder, redirect::Policy::default())?;
 
     let stock = client.get(format!("{server}/stock")).send().await?;
     println!(

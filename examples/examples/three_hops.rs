@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Router, routing::get};
 use nresilience::http::Resilience;
-use nresilience::reqwest::client_with;
+use nresilience::reqwest::build_client_with;
 use nresilience::server::AmbientLayer;
 use nresilience::tonic::AmbientInterceptor;
 use nresilience::{
@@ -145,7 +145,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .policy(&SHOP)
         .send_criticality()
         .send_deadline();
-    let client = client_with(reqwest::Client::builder().no_proxy().build()?, resilience);
+    let builder = reqwest::Client::builder().no_proxy();
+    let client = build_client_with(builder, reqwest::redirect::Policy::default(), resilience)?;
     let send = |level: Criticality, job: &'static str| {
         let request = client.get(format!("{url}/{job}"));
         level.scope(Deadline::after(Duration::from_secs(2)).scope(async move {
