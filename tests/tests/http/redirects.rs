@@ -137,11 +137,9 @@ async fn which_writes_each_client_resends_after_a_429_or_a_failed_connect() {
 #[tokio::test]
 async fn no_client_resends_a_write_that_was_served_and_redirected() {
     let closed = Closed::port();
-    // Under another name, the closed port cannot be told from the address of the error.
-    let elsewhere = closed.url.replace("127.0.0.1", "localhost");
     for made in Made::ALL {
         for status in [301, 302, 303] {
-            for location in ["/", "/receipt", &elsewhere] {
+            for location in ["/", "/receipt", &closed.url] {
                 for write in WRITES {
                     let server = redirecting(status, location).await;
                     let attempts = made.attempts(write, &server.url).await;
