@@ -157,7 +157,7 @@ impl Verdict {
     }
 
     /// The same, for a request that came after others which may have been carried out.
-    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    #[cfg(feature = "http")]
     pub(crate) const fn without_proof(self) -> Self {
         match self.is_self_imposed() {
             true => Self::throttled().after_any(self.retry_after()),

@@ -19,7 +19,7 @@ pub(crate) mod client;
 mod dialects;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) mod names;
-mod response;
+pub(crate) mod response;
 pub(crate) mod status;
 mod time;
 #[cfg(any(feature = "reqwest", feature = "tower"))]

@@ -41,13 +41,13 @@ pub trait ResponseExt: Head + Sized {
     ///
     /// For any other status, a redirect that was not followed included.
     fn ensure_success(self) -> Result<Self, StatusError> {
-        let (status, headers, _) = self.__head();
+        let (status, ..) = self.__head();
         if status.is_success() {
             return Ok(self);
         }
         Err(StatusError {
             status,
-            verdict: status::of_error(status, headers),
+            verdict: verdict(&self).in_error(),
         })
     }
 
@@ -62,6 +62,22 @@ pub trait ResponseExt: Head + Sized {
 /// The extension of a response that took more than one attempt.
 #[derive(Clone, Copy)]
 pub(super) struct AttemptCount(pub(super) u32);
+
+/// The extension of a response that may answer a later request than the one that was sent.
+#[derive(Clone, Copy)]
+pub(super) struct Redirected;
+
+/// The verdict of `response`. After a redirect it proves nothing of the first request.
+#[inline]
+pub(crate) fn verdict(response: &impl Head) -> Verdict {
+    let (status, headers, extensions) = response.__head();
+    match status::of_response(status, headers) {
+        verdict if verdict.proves_unsent() && extensions.get::<Redirected>().is_some() => {
+            verdict.without_proof()
+        }
+        verdict => verdict,
+    }
+}
 
 impl<B> ResponseExt for http::Response<B> {}
 

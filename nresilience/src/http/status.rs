@@ -5,7 +5,7 @@ use std::fmt;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 
-use super::{dialects, time};
+use super::{dialects, response, time};
 use crate::{Classify, Verdict, VerdictKind};
 
 /// The verdict of a response.
@@ -82,7 +82,7 @@ impl Classify for StatusCode {
 /// By its status and headers: see [the module](crate::http).
 impl<B> Classify for http::Response<B> {
     fn verdict(&self) -> Verdict {
-        of_response(self.status(), self.headers())
+        response::verdict(self)
     }
 
     fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

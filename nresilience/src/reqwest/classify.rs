@@ -8,7 +8,7 @@ use http::{Extensions, HeaderMap, StatusCode};
 use reqwest::{Error, Response};
 
 use crate::classify::erased::{self, Erased};
-use crate::http::{Head, ResponseExt, status, transport};
+use crate::http::{Head, ResponseExt, response, status, transport};
 use crate::{Classify, Verdict, VerdictKind};
 
 impl Head for Response {
@@ -22,7 +22,7 @@ impl ResponseExt for Response {}
 /// By its status and headers: see [`http`](crate::http).
 impl Classify for Response {
     fn verdict(&self) -> Verdict {
-        status::of_response(self.status(), self.headers())
+        response::verdict(self)
     }
 
     fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -42,8 +42,7 @@ impl Classify for Error {
         let Some(cause) = self.source().filter(|_| !unsendable) else {
             return Verdict::PERMANENT;
         };
-        // `is_connect` also looks inside the error of a request's own body.
-        if self.is_connect() && !erased::chain(cause).any(is_body_error) {
+        if failed_to_connect(self) {
             let verdict = transport::of_connect(cause);
             return match verdict.kind() {
                 VerdictKind::Transient if connected_elsewhere(self) => Verdict::TRANSIENT,
@@ -75,8 +74,10 @@ impl Classify for Error {
     }
 }
 
-fn is_body_error(link: &Erased) -> bool {
-    link.downcast_ref().is_some_and(hyper::Error::is_user)
+/// `is_connect` alone also looks inside the error of a request's own body.
+pub(super) fn failed_to_connect(error: &Error) -> bool {
+    let is_body_error = |link: &Erased| link.downcast_ref().is_some_and(hyper::Error::is_user);
+    error.is_connect() && !erased::chain(error).any(is_body_error)
 }
 
 /// Whether the connect that failed was to another address than the request's, so

@@ -11,6 +11,7 @@ use http_body::{Body, Frame};
 use reqwest::{Request, Response};
 use reqwest_middleware::{Error, Middleware, Next};
 
+use super::classify::failed_to_connect;
 use super::held_body::HeldBody;
 use super::messages::host;
 use super::redirect;
@@ -83,7 +84,7 @@ impl Transport<Request> for Rest<'_, '_> {
             foreign: !host.is_some_and(is_ours),
             never_connected: is_write
                 && !redirected
-                && result.as_ref().is_err_and(Error::is_connect),
+                && matches!(&result, Err(Error::Reqwest(error)) if failed_to_connect(error)),
             result,
             redirected,
         }

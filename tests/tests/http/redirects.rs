@@ -7,7 +7,7 @@ use http::Extensions;
 use nresilience::http::{Resilience, ResponseExt};
 use nresilience::reqwest::{ClientWithMiddleware, client_with, report_redirects};
 use nresilience::tower::{Body, HttpLayer};
-use nresilience::{Error, EventKind};
+use nresilience::{Classify, Error, EventKind};
 use reqwest::redirect::Policy;
 use reqwest_middleware::{ClientBuilder, Middleware, Next};
 use tower::{Layer, ServiceExt, service_fn};
@@ -215,6 +215,24 @@ async fn a_redirect_counts_only_for_its_own_request() {
         [moved, busy].map(|response| response.unwrap().attempt_count()),
         [1, 3]
     );
+}
+
+#[tokio::test]
+async fn the_response_after_a_redirect_proves_nothing_to_its_caller_either() {
+    let (moved, busy) = (
+        redirecting(303, "/").await,
+        Server::replying([Reply::status(429)]).await,
+    );
+    for (server, proves) in [(moved, false), (busy, true)] {
+        let response = client(under(quick()))
+            .post(&server.url)
+            .send()
+            .await
+            .unwrap();
+        assert_eq!(response.verdict().proves_unsent(), proves);
+        let error = response.ensure_success().unwrap_err();
+        assert_eq!(error.verdict().proves_unsent(), proves);
+    }
 }
 
 #[tokio::test]

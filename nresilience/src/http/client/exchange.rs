@@ -16,7 +16,7 @@ use crate::attempt::{Outcome, call_deadline, step};
 use crate::drive::Execution;
 use crate::elapsed::Elapsed;
 use crate::failure::Fault;
-use crate::http::response::AttemptCount;
+use crate::http::response::{AttemptCount, Redirected};
 use crate::http::{status, time};
 use crate::machine::BodyKind;
 use crate::policy::{Overrides, Plan, keyed};
@@ -173,11 +173,14 @@ impl<R: Outgoing> Exchange<'_, R> {
             Some(request) => transport.send(request, self.is_write, |host| self.is_ours(host)),
             None => return Outcome::library(Error::refused("a body that was sent already", None)),
         };
-        let sent = sending.await;
+        let mut sent = sending.await;
 
         let mut verdict = Verdict::OK;
-        if let Ok(response) = &sent.result {
+        if let Ok(response) = &mut sent.result {
             verdict = response.verdict();
+            if sent.redirected && verdict.proves_unsent() {
+                response.extensions_mut().insert(Redirected);
+            }
             if !sent.foreign {
                 self.quota.settle(quota_permit, &self.request, response);
             }
