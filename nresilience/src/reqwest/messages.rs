@@ -9,7 +9,7 @@ use reqwest_middleware::Error;
 
 use crate::http::client::{Body, Host, Incoming, Outgoing, Upload};
 
-pub(super) fn host(url: &Url) -> Option<Host<'_>> {
+fn host(url: &Url) -> Option<Host<'_>> {
     Some(Host {
         name: url.host_str()?,
         port: url.port_or_known_default()?,
@@ -80,6 +80,10 @@ impl Incoming for Response {
 
     fn extensions_mut(&mut self) -> &mut Extensions {
         self.extensions_mut()
+    }
+
+    fn host(&self) -> Option<Host<'_>> {
+        host(self.url())
     }
 
     fn length(&self) -> Option<u64> {

@@ -1,9 +1,9 @@
 //! The client as a `reqwest-middleware` middleware.
 
-use std::io;
 use std::pin::Pin;
 use std::sync::Mutex;
 use std::task::{Context, Poll, Waker};
+use std::{io, mem};
 
 use bytes::Bytes;
 use http::Extensions;
@@ -13,11 +13,10 @@ use reqwest_middleware::{Error, Middleware, Next};
 
 use super::classify::failed_to_connect;
 use super::held_body::HeldBody;
-use super::messages::host;
 use super::redirect;
 use crate::Classify;
 use crate::failure::Fault;
-use crate::http::client::{Host, Sent, Transport};
+use crate::http::client::{Route, Transport};
 use crate::http::{RequestOptions, Resilience};
 use crate::sync::lock;
 
@@ -34,6 +33,8 @@ impl Middleware for Resilience {
             next,
             extensions: &Mutex::new(extensions),
             client: self,
+            copy: Extensions::new(),
+            route: Route::Direct,
         };
         (self.call(rest, request, &options).await).map_err(|failure| match failure.into_fault() {
             Fault::Own(error) => error,
@@ -49,6 +50,9 @@ struct Rest<'a, 'e> {
     /// Attempts may overlap, so each works on a copy and puts it back.
     extensions: &'a Mutex<&'e mut Extensions>,
     client: &'a Resilience,
+    /// The attempt's copy of `extensions`.
+    copy: Extensions,
+    route: Route,
 }
 
 impl Transport<Request> for Rest<'_, '_> {
@@ -66,28 +70,22 @@ impl Transport<Request> for Rest<'_, '_> {
         Ok(())
     }
 
-    async fn send(
-        self,
+    fn send(
+        &mut self,
         request: Request,
         is_write: bool,
-        is_ours: impl Fn(Host<'_>) -> bool + Send,
-    ) -> Sent<Response, Error> {
-        let mut extensions = lock(self.extensions).clone();
-        let (result, redirected) = match is_write {
-            // Boxed, to keep it out of the future of every read.
-            true => Box::pin(write(self.client, self.next, request, &mut extensions)).await,
-            false => (self.next.run(request, &mut extensions).await, false),
-        };
-        **lock(self.extensions) = extensions;
-        let host = (result.as_ref().ok()).and_then(|response| host(response.url()));
-        Sent {
-            foreign: !host.is_some_and(is_ours),
-            never_connected: is_write
-                && !redirected
-                && matches!(&result, Err(Error::Reqwest(error)) if failed_to_connect(error)),
-            result,
-            redirected,
+    ) -> impl Future<Output = Result<Response, Error>> + Send {
+        self.copy = lock(self.extensions).clone();
+        let (client, next) = (self.client, self.next.clone());
+        match is_write {
+            true => write(client, next, request, &mut self.copy, &mut self.route),
+            false => next.run(request, &mut self.copy),
         }
+    }
+
+    fn conclude(&mut self, _: &Result<Response, Error>) -> Route {
+        **lock(self.extensions) = mem::take(&mut self.copy);
+        self.route
     }
 
     /// reqwest makes an error of ours its own only as that of a body.
@@ -103,27 +101,45 @@ impl Transport<Request> for Rest<'_, '_> {
     }
 }
 
-/// The result of a write, and whether it may have come after a redirect.
-async fn write(
+type Sending<'a> = Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'a>>;
+
+/// Sends a write, and sets `route` when it has its result.
+fn write<'a>(
     client: &Resilience,
-    next: Next<'_>,
+    next: Next<'a>,
     request: Request,
-    extensions: &mut Extensions,
-) -> (Result<Response, Error>, bool) {
+    extensions: &'a mut Extensions,
+    route: &'a mut Route,
+) -> Sending<'a> {
     if client.redirects_are_reported {
-        return redirect::watch(next.run(request, extensions)).await;
+        let sending = next.run(request, extensions);
+        return Box::pin(async { note(route, redirect::watch(sending).await) });
     }
     if client.ends_the_chain && HeldBody::can_watch(&request) {
-        return match HeldBody::install(request) {
-            Ok((request, body)) => body.watch(next.run(request, extensions)).await,
-            Err(error) => (Err(error.into()), false),
-        };
+        let watched = HeldBody::install(request)
+            .map(|(request, body)| body.watch(next.run(request, extensions)));
+        return Box::pin(async { note(route, watched?.await) });
     }
-    let result = next.run(request, extensions).await;
-    // Only a later middleware's refusal shows that the request never left.
-    let refused = |error: &Error| error.is_middleware() && error.__refusal().is_some();
-    let redirected = !result.as_ref().is_err_and(refused);
-    (result, redirected)
+    let sending = next.run(request, extensions);
+    Box::pin(async {
+        let result = sending.await;
+        // Only a later middleware's refusal shows that the request never left.
+        let refused = |error: &Error| error.is_middleware() && error.__refusal().is_some();
+        let redirected = !result.as_ref().is_err_and(refused);
+        note(route, (result, redirected))
+    })
+}
+
+fn note(
+    route: &mut Route,
+    (result, maybe_redirected): (Result<Response, Error>, bool),
+) -> Result<Response, Error> {
+    *route = match &result {
+        _ if maybe_redirected => Route::MaybeRedirected,
+        Err(Error::Reqwest(error)) if failed_to_connect(error) => Route::NeverConnected,
+        _ => Route::Direct,
+    };
+    result
 }
 
 struct Failing(crate::Error);

@@ -12,7 +12,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{Body, ResponseFuture, TransportError};
-use crate::http::client::{Host, Incoming, Outgoing, Sent, Transport, Upload};
+use crate::http::client::{Host, Incoming, Outgoing, Route, Transport, Upload};
 use crate::http::transport::BoxError;
 use crate::http::{RequestOptions, Resilience};
 use crate::{Classify, Failure};
@@ -96,7 +96,11 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let (inner, resilience) = (Inner(self.inner.clone()), self.resilience.clone());
+        let (service, resilience) = (self.inner.clone(), self.resilience.clone());
+        let inner = Inner {
+            service,
+            is_write: false,
+        };
         ResponseFuture(Box::pin(async move {
             let options: RequestOptions = request.extensions().get().cloned().unwrap_or_default();
             let request = request.map(Body::of_request);
@@ -106,7 +110,10 @@ where
 }
 
 #[derive(Clone)]
-struct Inner<S>(S);
+struct Inner<S> {
+    service: S,
+    is_write: bool,
+}
 
 impl<S, In, Out> Transport<Request<In>> for Inner<S>
 where
@@ -127,25 +134,27 @@ where
     }
 
     fn ready(&mut self) -> impl Future<Output = Result<(), TransportError>> + Send {
-        future::poll_fn(|cx| self.0.poll_ready(cx).map_err(TransportError::new))
+        future::poll_fn(|cx| self.service.poll_ready(cx).map_err(TransportError::new))
     }
 
-    async fn send(
-        mut self,
+    fn send(
+        &mut self,
         request: Request<In>,
         is_write: bool,
-        _: impl Fn(Host<'_>) -> bool + Send,
-    ) -> Sent<Self::Response, TransportError> {
-        let result = self.0.call(request).await;
-        let result = (result.map(|response| response.map(Body::new))).map_err(TransportError::new);
+    ) -> impl Future<Output = Result<Self::Response, TransportError>> + Send {
+        self.is_write = is_write;
+        let sending = self.service.call(request);
+        async { Ok(sending.await.map_err(TransportError::new)?.map(Body::new)) }
+    }
+
+    fn conclude(&mut self, result: &Result<Self::Response, TransportError>) -> Route {
         let verdict = || (result.as_ref()).map_or_else(Classify::verdict, Classify::verdict);
-        Sent {
-            redirected: is_write
-                && verdict().proves_unsent()
-                && follows_redirects::<(S, S::Error, Out)>(),
-            never_connected: false,
-            foreign: false,
-            result,
+        match self.is_write
+            && verdict().proves_unsent()
+            && follows_redirects::<(S, S::Error, Out)>()
+        {
+            true => Route::MaybeRedirected,
+            false => Route::Direct,
         }
     }
 }
@@ -177,6 +186,10 @@ where
 
     fn extensions_mut(&mut self) -> &mut Extensions {
         self.extensions_mut()
+    }
+
+    fn host(&self) -> Option<Host<'_>> {
+        None
     }
 
     fn length(&self) -> Option<u64> {

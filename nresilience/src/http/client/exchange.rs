@@ -11,7 +11,7 @@ use http::{HeaderValue, StatusCode};
 use super::options::{has_idempotency_key, only_reads};
 use super::quota::{CallQuota, QuotaPermit};
 use super::timing::Timing;
-use super::{Host, Incoming, Outgoing, RequestOptions, Resilience, Transport, Upload};
+use super::{Host, Incoming, Outgoing, RequestOptions, Resilience, Route, Transport, Upload};
 use crate::attempt::{Outcome, call_deadline, step};
 use crate::drive::Execution;
 use crate::elapsed::Elapsed;
@@ -22,7 +22,7 @@ use crate::machine::BodyKind;
 use crate::policy::{Overrides, Plan, keyed};
 use crate::repeatable::Repeatable;
 use crate::sync::lock;
-use crate::{Attempt, Classify, Criticality, Error, Failure, Verdict, VerdictKind};
+use crate::{Attempt, Criticality, Error, Failure, Verdict};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -155,67 +155,74 @@ impl<R: Outgoing> Exchange<'_, R> {
                 permits
             }
             body {
-                match ready {
-                    Ok(()) => self.send(transport, quota_permit).await,
-                    Err(error) => Outcome::unsent(error),
+                if let Err(error) = ready {
+                    Outcome::unsent(error)
+                } else {
+                    let mut result = match self.send(&mut transport) {
+                        Some(sending) => sending.await,
+                        None => return Outcome::library(Error::refused("a body that was sent already", None)),
+                    };
+                    let route = transport.conclude(&result);
+                    let verdict = (result.as_mut()).map(|response| self.judge(response, route, quota_permit)).ok();
+                    if self.client.buffer.is_some() || self.timing.expiry.is_some() {
+                        // Boxed, to keep it out of the future of every request.
+                        result = Box::pin(self.linger(result, verdict)).await;
+                    }
+                    let mut outcome = Outcome::classified(result, |_| verdict.unwrap_or(Verdict::OK));
+                    outcome.verdict = route.amend(outcome.verdict);
+                    outcome
                 }
             }
         }
     }
 
-    async fn send<T: Transport<R>>(
+    /// Not `async`, so that no future holds the request.
+    fn send<T: Transport<R>>(
         &self,
-        transport: T,
-        quota_permit: QuotaPermit,
-    ) -> Outcome<T::Response, T::Error> {
+        transport: &mut T,
+    ) -> Option<impl Future<Output = Result<T::Response, T::Error>>> {
         self.sent.fetch_add(1, Ordering::Relaxed);
-        let sending = match self.request() {
-            Some(request) => transport.send(request, self.is_write, |host| self.is_ours(host)),
-            None => return Outcome::library(Error::refused("a body that was sent already", None)),
-        };
-        let mut sent = sending.await;
-
-        let mut verdict = Verdict::OK;
-        if let Ok(response) = &mut sent.result {
-            verdict = response.verdict();
-            if sent.redirected && verdict.proves_unsent() {
-                response.extensions_mut().insert(Redirected);
-            }
-            if !sent.foreign {
-                self.quota.settle(quota_permit, &self.request, response);
-            }
-            // With a hedge, even the first copy may be the second to arrive.
-            let is_copy = self.sent.load(Ordering::Relaxed) > 1;
-            let conflict = is_copy && self.has_key && response.status() == StatusCode::CONFLICT;
-            if conflict && status::advice(response.headers()) != Some(false) {
-                // The server is still at work on another copy.
-                verdict = Verdict::throttled().after_any(time::retry_after(response.headers()));
-            }
-        }
-        let result = match (sent.result, self.client.buffer) {
-            // Both are boxed, to keep them out of the future of every request.
-            (Ok(response), Some(most)) if verdict.is_ok() => Box::pin(response.buffer(most)).await,
-            (result, _) => result,
-        };
-        if result.is_err() && self.timing.expiry.is_some() {
-            Box::pin(self.outwait_expiry()).await;
-        }
-
-        let mut outcome = Outcome::classified(result, |_| verdict);
-        if sent.redirected {
-            outcome.verdict = outcome.verdict.without_proof();
-        } else if sent.never_connected && outcome.verdict.kind() == VerdictKind::Transient {
-            outcome.verdict = outcome.verdict.not_carried_out();
-        }
-        outcome
+        Some(transport.send(self.request()?, self.is_write))
     }
 
-    /// The transport's timer may be up to a millisecond early, and no retry should start in that.
-    async fn outwait_expiry(&self) {
-        let (deadline, now) = (call_deadline(), crate::time::now());
-        if now < deadline && deadline.since(now) <= 2 * MILLISECOND {
-            crate::time::sleep_until(deadline).await;
+    /// The verdict of `response`, which also goes to the quota.
+    fn judge(&self, response: &mut impl Incoming, route: Route, permit: QuotaPermit) -> Verdict {
+        let verdict = response.verdict();
+        if route == Route::MaybeRedirected && verdict.proves_unsent() {
+            response.extensions_mut().insert(Redirected);
         }
+        let is_ours = || response.host().is_none_or(|host| self.is_ours(host));
+        self.quota.settle(permit, &self.request, response, is_ours);
+        // With a hedge, even the first copy may be the second to arrive.
+        let is_copy = self.sent.load(Ordering::Relaxed) > 1;
+        let conflict = is_copy && self.has_key && response.status() == StatusCode::CONFLICT;
+        match conflict && status::advice(response.headers()) != Some(false) {
+            // The server is still at work on another copy.
+            true => Verdict::throttled().after_any(time::retry_after(response.headers())),
+            false => verdict,
+        }
+    }
+
+    /// What an attempt may still have to wait for once it has its result.
+    async fn linger<I: Incoming>(
+        &self,
+        result: Result<I, I::Error>,
+        verdict: Option<Verdict>,
+    ) -> Result<I, I::Error> {
+        let result = match (result, self.client.buffer) {
+            (Ok(response), Some(most)) if verdict.is_some_and(Verdict::is_ok) => {
+                response.buffer(most).await
+            }
+            (result, _) => result,
+        };
+        // The transport's timer may be up to a millisecond early, and no retry should start in that.
+        if result.is_err() && self.timing.expiry.is_some() {
+            let (deadline, now) = (call_deadline(), crate::time::now());
+            if now < deadline && deadline.since(now) <= 2 * MILLISECOND {
+                crate::time::sleep_until(deadline).await;
+            }
+        }
+        result
     }
 
     fn is_ours(&self, host: Host<'_>) -> bool {

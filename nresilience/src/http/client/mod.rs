@@ -28,7 +28,7 @@ pub use settings::Resilience;
 pub(crate) use upload::Upload;
 
 use crate::failure::Fault;
-use crate::{Classify, Error};
+use crate::{Classify, Error, Verdict, VerdictKind};
 
 /// The request type of a client.
 pub(crate) trait Outgoing: Send + Sized {
@@ -56,11 +56,13 @@ pub(crate) trait Outgoing: Send + Sized {
 
 /// The response type of a client.
 pub(crate) trait Incoming: Classify + Send + Sized {
-    type Error;
+    type Error: Send;
 
     fn status(&self) -> StatusCode;
     fn headers(&self) -> &HeaderMap;
     fn extensions_mut(&mut self) -> &mut Extensions;
+    /// The host that sent it, if that may be another than the one that was asked.
+    fn host(&self) -> Option<Host<'_>>;
     /// The length of its body, if the body knows it.
     fn length(&self) -> Option<u64>;
     /// Reads its body ahead to the end, or to just past `most` bytes.
@@ -84,13 +86,14 @@ pub(crate) trait Transport<R>: Clone + Send {
     fn ready(&mut self) -> impl Future<Output = Result<(), Self::Error>> + Send;
 
     /// Sends `request`, and watches a write for a redirect.
-    /// `is_ours` says whether a host is the request's.
     fn send(
-        self,
+        &mut self,
         request: R,
         is_write: bool,
-        is_ours: impl Fn(Host<'_>) -> bool + Send,
-    ) -> impl Future<Output = Sent<Self::Response, Self::Error>> + Send;
+    ) -> impl Future<Output = Result<Self::Response, Self::Error>> + Send;
+
+    /// Ends the sending that gave `result`.
+    fn conclude(&mut self, result: &Result<Self::Response, Self::Error>) -> Route;
 
     /// `error`, which is the expiry of the request's own timeout, as its caller expects it.
     fn timed_out(_request: Option<&R>, error: Error) -> Fault<Self::Error> {
@@ -98,15 +101,32 @@ pub(crate) trait Transport<R>: Clone + Send {
     }
 }
 
-/// What came of sending a request.
-pub(crate) struct Sent<T, E> {
-    pub(crate) result: Result<T, E>,
-    /// Whether the result may be that of a later request, after ours was served.
-    pub(crate) redirected: bool,
-    /// Whether it is certain that the first connect failed, to the server or to a proxy.
-    pub(crate) never_connected: bool,
-    /// Whether it came from another host than the one that was asked.
-    pub(crate) foreign: bool,
+/// What is known of the way that a write took, beyond what its result says.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) enum Route {
+    /// The result is its own. So is that of any read.
+    Direct,
+    /// The result may be that of a later request, after the write was served.
+    MaybeRedirected,
+    /// Its own connect failed, to the server or to a proxy.
+    #[cfg_attr(
+        not(feature = "reqwest"),
+        expect(dead_code, reason = "a layer knows no more than the error")
+    )]
+    NeverConnected,
+}
+
+impl Route {
+    /// `verdict`, with the proof that is true of the write itself.
+    fn amend(self, verdict: Verdict) -> Verdict {
+        match self {
+            Self::MaybeRedirected => verdict.without_proof(),
+            Self::NeverConnected if verdict.kind() == VerdictKind::Transient => {
+                verdict.not_carried_out()
+            }
+            Self::NeverConnected | Self::Direct => verdict,
+        }
+    }
 }
 
 /// Whose breaker, budget and quota a request uses.

@@ -159,19 +159,21 @@ impl CallQuota<'_> {
         }))))
     }
 
-    /// Ends the request with a response from its host.
+    /// Ends the request with a response, which counts only if it `is_from_its_host`.
     #[inline]
     pub(super) fn settle<R: Outgoing>(
         &self,
         permit: QuotaPermit,
         request: &Mutex<Option<R>>,
         response: &impl Incoming,
+        is_from_its_host: impl Fn() -> bool,
     ) {
         let (status, headers) = (response.status(), response.headers());
         if let Some(mut in_flight) = permit.0 {
-            in_flight.answer = Some(dialects::answer(status, headers));
+            in_flight.answer = is_from_its_host().then(|| dialects::answer(status, headers));
         } else if let Some(shared) = &self.table.shared
             && let Some(answer) = dialects::published(status, headers)
+            && is_from_its_host()
             && let Some((quota, identity)) = self.find(request)
         {
             let ticket = Ticket::uncounted(identity.request, step::began());
