@@ -36,6 +36,8 @@ const NAMES: &[&str] = &[
     "anthropic-ratelimit-requests-reset",
     "x-should-retry",
     "stripe-should-retry",
+    "age",
+    "x-ratelimit-bucket",
 ];
 const STATUSES: [u16; 8] = [200, 429, 503, 403, 404, 500, 504, 529];
 const HOUR: Duration = Duration::from_secs(3600);
@@ -53,7 +55,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             if let [status, lines @ ..] = response {
                 let server = Server(STATUSES[usize::from(status % 8)], headers(NAMES, lines));
                 check_verdict(&server);
-                check_quota(&layer, server).await;
+                check_quota(&layer, server, status / 8 % 4).await;
             }
         }
     });
@@ -80,10 +82,10 @@ fn check_verdict(server: &Server) {
 }
 
 /// Whatever came before, a request goes out at once or after the one wait that it is told.
-async fn check_quota(layer: &HttpLayer, server: Server) {
+async fn check_quota(layer: &HttpLayer, server: Server, route: u8) {
     let mut client = layer.layer(server);
     let request = || {
-        Request::get("http://host.invalid/")
+        Request::get(format!("http://host.invalid/{route}"))
             .body(String::new())
             .unwrap()
     };

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, StatusCode};
 use sfv::{BareItem, Dictionary, FieldType, Item, List, ListEntry, Parser};
 
 use super::time::{self, LONGEST_VALUE};
-use crate::control::quota::{Answer, Reading, Reply};
+use crate::control::quota::{Answer, Kind, Reading, Reply};
 use crate::policy::keyed;
 
 /// A dialect with one header for each number.
@@ -16,12 +16,11 @@ struct Dialect {
     limit: &'static str,
     /// The most exact first.
     resets: &'static [&'static str],
-    /// Whether the quota comes back steadily, and its reset is the time until it is full.
-    refills: bool,
+    kind: Kind,
 }
 
 macro_rules! dialect {
-    ($prefix:literal, $suffix:literal, $refills:expr) => {
+    ($prefix:literal, $suffix:literal, $kind:ident) => {
         Dialect {
             remaining: concat!($prefix, "remaining", $suffix),
             limit: concat!($prefix, "limit", $suffix),
@@ -29,29 +28,30 @@ macro_rules! dialect {
                 concat!($prefix, "reset-after", $suffix),
                 concat!($prefix, "reset", $suffix),
             ],
-            refills: $refills,
+            kind: Kind::$kind,
         }
     };
 }
 
-const RESETS: bool = false;
-const REFILLS: bool = true;
-
-const EARLY_DRAFTS: Dialect = dialect!("ratelimit-", "", RESETS);
+const EARLY_DRAFTS: Dialect = dialect!("ratelimit-", "", Window);
 
 const VENDORS: &[Dialect] = &[
-    dialect!("x-ratelimit-", "", RESETS),
-    dialect!("x-rate-limit-", "", RESETS),
-    dialect!("x-ratelimit-", "-requests", REFILLS),
-    dialect!("x-ratelimit-", "-tokens", REFILLS),
-    dialect!("anthropic-ratelimit-requests-", "", REFILLS),
-    dialect!("anthropic-ratelimit-tokens-", "", REFILLS),
-    dialect!("anthropic-ratelimit-input-tokens-", "", REFILLS),
-    dialect!("anthropic-ratelimit-output-tokens-", "", REFILLS),
+    dialect!("x-ratelimit-", "", Window),
+    dialect!("x-rate-limit-", "", Window),
+    dialect!("x-ratelimit-", "-requests", Requests),
+    dialect!("x-ratelimit-", "-tokens", Tokens),
+    dialect!("anthropic-ratelimit-requests-", "", Requests),
+    dialect!("anthropic-ratelimit-tokens-", "", Tokens),
+    dialect!("anthropic-ratelimit-input-tokens-", "", Tokens),
+    dialect!("anthropic-ratelimit-output-tokens-", "", Tokens),
 ];
 
-/// Where GitHub and Discord say which of their quotas a response speaks of.
-const BUCKET_NAMES: [&str; 2] = ["x-ratelimit-resource", "x-ratelimit-bucket"];
+/// Where GitHub, Discord and GitLab say which of their quotas a response speaks of.
+const BUCKET_NAMES: [&str; 3] = [
+    "x-ratelimit-resource",
+    "x-ratelimit-bucket",
+    "ratelimit-name",
+];
 
 /// All that a response says of its quota.
 #[cfg_attr(
@@ -148,7 +148,7 @@ impl Dialect {
             limit,
             reset: self.resets.iter().find_map(reset),
             period: period_of(limit.filter(|_| limits.contains(';')), headers, self.limit),
-            refills: self.refills,
+            kind: self.kind,
         })
     }
 }
@@ -171,7 +171,7 @@ fn named_windows(headers: &HeaderMap) -> Option<Vec<Reading>> {
             limit: policy.and_then(|policy| parameter(policy, "q")).map(whole),
             reset: parameter(window, "t").map(|reset| time::numeric_reset(reset, headers)),
             period: policy.and_then(period),
-            refills: RESETS,
+            kind: Kind::Window,
         })
     };
     Some(items(&windows).filter_map(read).collect())
@@ -188,7 +188,7 @@ fn draft_07(headers: &HeaderMap) -> Option<Reading> {
         limit,
         reset: member("reset").map(|reset| time::numeric_reset(reset, headers)),
         period: period_of(limit, headers, "ratelimit-policy"),
-        refills: RESETS,
+        kind: Kind::Window,
     })
 }
 

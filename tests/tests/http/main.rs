@@ -7,6 +7,7 @@ mod classify;
 mod connect;
 mod copies;
 mod dialects;
+mod holds;
 mod layers;
 mod middleware;
 mod nested;

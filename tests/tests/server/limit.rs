@@ -58,6 +58,7 @@ async fn fifty_connections_get_five_at_once() {
             .unwrap();
         assert_eq!(response.status(), 503);
         assert!(response.content_length().is_some());
+        assert_eq!(response.headers()["retry-after"], "1");
         assert_eq!(
             response.json::<serde_json::Value>().await.unwrap()["status"],
             503

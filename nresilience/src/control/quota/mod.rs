@@ -12,16 +12,19 @@
 mod hold;
 mod queue;
 mod routes;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use hold::{Claim, Holds, Report};
+#[cfg(any(test, feature = "reqwest", feature = "tower"))]
 pub(crate) use queue::{Caller, Decision, Place, Queue};
 use routes::{Route, Routes};
-pub(crate) use window::Reading;
 use window::{Bucket, Room};
+pub(crate) use window::{Kind, Reading};
 
 use crate::timestamp::Timestamp;
 
@@ -30,6 +33,8 @@ const FIRST_ANSWER: Duration = Duration::from_millis(500);
 
 /// Nobody waits for the answer to a request that is older.
 const RECENT: Duration = Duration::from_secs(5);
+
+const SLOWEST_KEPT: Duration = Duration::from_secs(60);
 
 const MOST_BUCKETS: usize = 8;
 
@@ -98,6 +103,8 @@ pub(crate) struct Quota {
     /// In the order of their numbers.
     in_flight: VecDeque<Ticket>,
     next_ticket: u64,
+    /// The longest that a request took to be served, and until when that is kept.
+    slowest: (Duration, Timestamp),
     /// The buckets that were found to have no room, and until when, unless an answer comes.
     full: Vec<(BucketName, Timestamp)>,
 }
@@ -135,6 +142,7 @@ impl Quota {
             buckets: Vec::new(),
             in_flight: VecDeque::new(),
             next_ticket: 1,
+            slowest: (Duration::ZERO, Timestamp::LONG_AGO),
             full: Vec::new(),
         }
     }
@@ -146,6 +154,11 @@ impl Quota {
 
     pub(crate) fn has_hold(&self, now: Timestamp) -> bool {
         self.holds.any_in_force(now)
+    }
+
+    /// The time that a request should have for its answer.
+    fn time_needed(&self) -> Duration {
+        self.slowest.0.saturating_mul(2).min(RECENT)
     }
 
     fn admission(&mut self, request: Request, now: Timestamp) -> Admission {
@@ -224,6 +237,10 @@ impl Quota {
     fn learn(&mut self, ticket: &Ticket, answer: &Answer, now: Timestamp) -> bool {
         let known = self.routes.get(ticket.request.route);
         let before = [self.bucket_of(known), self.bucket_of(None)];
+        let took = now.since(ticket.sent);
+        if answer.reply == Reply::Served && (self.slowest.0 <= took || self.slowest.1 <= now) {
+            self.slowest = (took, now.plus(SLOWEST_KEPT));
+        }
         let has_readings = !answer.readings.is_empty();
         let bucket = match answer.bucket {
             _ if self.holds.is_exact() => None,
@@ -247,8 +264,14 @@ impl Quota {
 
         // A route that had a reading is not freed by one answer without, while that reading stands.
         let stands = |it: &Bucket| it.name() == bucket && it.is_open(self.reserve, now);
-        let is_counted = known.is_some_and(|it| it.is_metered) && self.buckets.iter().any(stands);
-        if has_readings || (answer.reply == Reply::Served && !is_counted) {
+        let was_metered = known.is_some_and(|route| route.is_metered);
+        let is_counted = was_metered && self.buckets.iter().any(stands);
+        let frees = match answer.reply {
+            Reply::Served => !is_counted,
+            Reply::Cached => !was_metered,
+            Reply::Throttled | Reply::Failed => false,
+        };
+        if has_readings || frees {
             let is_metered = has_readings;
             (self.routes).insert(ticket.request.route, Route { bucket, is_metered });
         }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Admission, Answer, Quota, Request, Ticket};
+use super::{Admission, Answer, Quota, RECENT, Request, Ticket};
 use crate::timestamp::Timestamp;
 
 /// Only the first waiter keeps the exact time. The others look this often, in case
@@ -21,11 +21,13 @@ pub(crate) struct Caller {
     pub(crate) deadline: Timestamp,
     /// The furthest reset that it waits for.
     pub(crate) longest_wait: Duration,
-    /// Whether it loses little by being throttled, and so makes a good probe.
-    pub(crate) can_retry: bool,
+    pub(crate) is_retry: bool,
+    /// Whether there is a copy of it to send again.
+    pub(crate) is_replayable: bool,
+    pub(crate) is_repeatable: bool,
 }
 
-/// A ticket, or a refusal with the time to the reset.
+/// A ticket, or a refusal with the time to the reset. That is zero if its turn came too late.
 pub(crate) type Decision = Result<Ticket, Duration>;
 
 /// A waiter's place in the order.
@@ -51,9 +53,34 @@ struct Waiter {
     /// Unless a hold has covered it, nothing shows that it shares the quota. So it
     /// goes, whatever is in flight, while it still has half its time.
     goes_at: Timestamp,
+    /// Whether a hold or a backoff has taken some of its time.
+    has_waited: bool,
+}
+
+/// Who is asked in each pass over the waiters.
+#[derive(Clone, Copy)]
+enum Round {
+    /// Those that have long waited on a route that has had no answer yet. It may have a
+    /// quota of its own, which a hold that is renewed at each reset would never find out.
+    NewRoutes,
+    /// All, but a probe goes only to one that loses little by being throttled.
+    InOrder,
+    LeftoverProbes,
 }
 
 impl Waiter {
+    /// `None` if it is not asked at all.
+    fn may_probe_in(&self, round: Round, quota: &Quota, now: Timestamp) -> Option<bool> {
+        let caller = &self.caller;
+        let loses_little = caller.is_replayable && !caller.is_retry;
+        match round {
+            Round::NewRoutes if now < caller.call_began.plus(RECENT) => None,
+            Round::NewRoutes if quota.routes.get(caller.request.route).is_some() => None,
+            Round::NewRoutes | Round::InOrder => Some(loses_little),
+            Round::LeftoverProbes => Some(true),
+        }
+    }
+
     /// The decision, or when to ask again: now, if it leaves a probe to others.
     fn ask(
         &mut self,
@@ -69,11 +96,18 @@ impl Waiter {
                 Ok(Err(reset.since(now)))
             }
             Admission::Held { next, .. } => {
-                self.goes_at = Timestamp::NEVER;
+                (self.has_waited, self.goes_at) = (true, Timestamp::NEVER);
                 Err(next)
             }
             Admission::Undecided(until) if now < self.goes_at => Err(until.min(self.goes_at)),
             Admission::Probe if !may_probe => Err(now),
+            // To be cut at the deadline would leave the caller not knowing whether it was done.
+            _ if self.has_waited
+                && !caller.is_repeatable
+                && caller.deadline <= now.plus(quota.time_needed()) =>
+            {
+                Ok(Err(Duration::ZERO))
+            }
             _ => Ok(Ok(quota.send(caller.request, now))),
         }
     }
@@ -107,7 +141,11 @@ impl<W: Clone> Queue<W> {
             Timestamp::NEVER => Timestamp::NEVER,
             deadline => now.plus(deadline.since(now) / 2),
         };
-        let mut waiter = Waiter { caller, goes_at };
+        let mut waiter = Waiter {
+            caller,
+            goes_at,
+            has_waited: caller.is_retry,
+        };
         waiter.ask(&mut self.quota, true, now).map_err(|next| {
             if next < self.alarm {
                 self.alarm = next;
@@ -162,17 +200,18 @@ impl<W: Clone> Queue<W> {
         std::mem::take(&mut self.woken)
     }
 
-    /// Decides for every waiter that it can, if the alarm is due. A probe goes to one
-    /// that cannot retry only in a second round, when no other has taken it.
+    /// Decides for every waiter that it can, if the alarm is due.
     fn catch_up(&mut self, now: Timestamp) {
-        for is_second_round in [false, true] {
-            if now < self.alarm {
-                return;
-            }
+        if now < self.alarm {
+            return;
+        }
+        for round in [Round::NewRoutes, Round::InOrder, Round::LeftoverProbes] {
             self.alarm = Timestamp::NEVER;
             self.waiting.retain(|place, (waiter, waker)| {
-                let may_probe = is_second_round || waiter.caller.can_retry;
-                let asked = waiter.ask(&mut self.quota, may_probe, now);
+                let asked = match waiter.may_probe_in(round, &self.quota, now) {
+                    Some(may_probe) => waiter.ask(&mut self.quota, may_probe, now),
+                    None => Err(now),
+                };
                 match asked {
                     Ok(decision) => {
                         self.decided.insert(*place, decision);
@@ -182,8 +221,11 @@ impl<W: Clone> Queue<W> {
                 }
                 asked.is_err()
             });
-            self.wake_first();
+            if now < self.alarm {
+                break;
+            }
         }
+        self.wake_first();
     }
 
     fn remove(&mut self, place: Place) {

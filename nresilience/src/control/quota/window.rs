@@ -16,6 +16,9 @@ const GRAIN: Duration = Duration::from_secs(1);
 /// Otherwise slow answers would turn a rate into a limit on concurrency.
 const TRANSIT: Duration = Duration::from_millis(500);
 
+/// Of a quota of tokens, at most the refill of this time is left as a margin.
+const MARGIN: Duration = Duration::from_secs(3);
+
 const MOST_WINDOWS: usize = 8;
 
 /// What one response says of one window of a quota.
@@ -25,18 +28,29 @@ pub(crate) struct Reading {
     pub(crate) window: u64,
     pub(crate) remaining: u64,
     pub(crate) limit: Option<u64>,
-    /// The time until the window ends, or until it is full if it `refills`.
+    /// The time until the window ends, or until it is full if it refills.
     pub(crate) reset: Option<Duration>,
     /// The length of a whole window.
     pub(crate) period: Option<Duration>,
-    /// Whether what was used comes back steadily, and not at the reset.
-    pub(crate) refills: bool,
+    pub(crate) kind: Kind,
+}
+
+/// What a quota counts, and how it comes back.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Kind {
+    /// Requests, at the reset.
+    Window,
+    /// Requests, steadily.
+    Requests,
+    /// Units of which a request takes many, steadily.
+    Tokens,
 }
 
 impl Reading {
     /// The time in which one unit comes back, if it refills and says enough.
     fn refill(&self) -> Option<Duration> {
-        let used = (self.limit.filter(|_| self.refills)?).checked_sub(self.remaining)?;
+        let used =
+            (self.limit.filter(|_| self.kind != Kind::Window)?).checked_sub(self.remaining)?;
         let each = Duration::from_nanos(nanos(self.reset?).unsigned_abs() / used.max(1));
         Some(each.min(FURTHEST_RESET))
     }
@@ -86,6 +100,33 @@ struct Window {
     as_of: Timestamp,
     /// The first ticket that `remaining` cannot have counted.
     next_ticket: u64,
+    /// The ticket that it was read from.
+    read_from: u64,
+    cost: Cost,
+}
+
+/// The units that recent requests took, and how many requests those were.
+#[derive(Clone, Copy, Debug, Default)]
+struct Cost {
+    units: f64,
+    requests: f64,
+}
+
+impl Cost {
+    /// The share of its weight that a measurement keeps at each later one.
+    const DECAY: f64 = 0.9;
+
+    fn add(self, units: f64, requests: u64) -> Self {
+        Self {
+            units: self.units * Self::DECAY + units,
+            requests: self.requests * Self::DECAY + requests as f64,
+        }
+    }
+
+    /// That of one request. Before any measurement it is NaN, which converts to zero.
+    fn each(self) -> u64 {
+        ((self.units / self.requests) as u64).max(1)
+    }
 }
 
 /// ```text
@@ -181,6 +222,9 @@ impl Bucket {
             let index = self.windows.iter().position(|it| it.id == reading.window);
             let last = index.map(|index| self.windows[index]);
             let mut read = Window::read(reading, last.as_ref(), ticket, next_ticket, now);
+            if let Some(last) = last.filter(|_| reading.kind == Kind::Tokens) {
+                read.cost = last.cost_until(&read, answer.reply);
+            }
             let is_spent = read.left(reserve) == 0;
             if let Some(wait) = answer.retry_after.filter(|_| is_spent) {
                 (read.earliest_reset, read.reset) = ends(wait, ticket, now);
@@ -235,6 +279,21 @@ impl Window {
             reset,
             as_of: ticket.sent,
             next_ticket,
+            read_from: ticket.number,
+            cost: Cost::default(),
+        }
+    }
+
+    /// The cost of a request, given how far the level fell from this reading to `read`.
+    /// Another limit is that of another bucket, as for another model.
+    fn cost_until(&self, read: &Self, reply: Reply) -> Cost {
+        let is_comparable = self.read_from > 0 && self.limit == read.limit;
+        match read.read_from.saturating_sub(self.read_from) {
+            requests @ 1.. if is_comparable && reply == Reply::Served => (self.cost).add(
+                self.level(read.as_of) as f64 - read.remaining as f64,
+                requests,
+            ),
+            _ => self.cost,
         }
     }
 
@@ -283,7 +342,7 @@ impl Window {
         reserve: f64,
         now: Timestamp,
     ) -> Room {
-        let left = self.level(now).saturating_sub(self.kept(reserve));
+        let left = self.requests_in(self.level(now), reserve);
         if left > in_flight.len() as u64 {
             return Room::Some;
         }
@@ -319,8 +378,9 @@ impl Window {
         (self.remaining.saturating_add(credit)).min(self.limit.unwrap_or(u64::MAX))
     }
 
-    /// When there will be `units` above the reserve, if one comes back in `each`.
-    fn refilled(&self, units: u64, each: Duration, reserve: f64) -> Timestamp {
+    /// When there will be room for so many `requests`, if a unit comes back in `each`.
+    fn refilled(&self, requests: u64, each: Duration, reserve: f64) -> Timestamp {
+        let units = requests.saturating_mul(self.cost(reserve));
         let level = units.saturating_add(self.kept(reserve));
         let missing = u32::try_from(level.saturating_sub(self.remaining));
         match missing {
@@ -349,13 +409,34 @@ impl Window {
         }
     }
 
-    /// What was read to remain above the reserve.
+    /// How many requests it was read to have room for.
     fn left(&self, reserve: f64) -> u64 {
-        self.remaining.saturating_sub(self.kept(reserve))
+        self.requests_in(self.remaining, reserve)
     }
 
-    /// The reserve, which is always less than the limit.
+    fn requests_in(&self, level: u64, reserve: f64) -> u64 {
+        level.saturating_sub(self.kept(reserve)) / self.cost(reserve)
+    }
+
+    /// What a request takes. One always fits a window that is full.
+    fn cost(&self, reserve: f64) -> u64 {
+        let most = self.limit.map_or(1, |limit| limit - self.reserved(reserve));
+        self.cost.each().min(most)
+    }
+
+    /// The reserve, and a margin for a request that costs more than the others. A level that
+    /// stays a little above zero lets as much through as one that stays at zero.
     fn kept(&self, reserve: f64) -> u64 {
+        let (reserved, cost) = (self.reserved(reserve), self.cost(reserve));
+        let (State::Refilling(each), Some(limit), 2..) = (self.state, self.limit, cost) else {
+            return reserved;
+        };
+        let margin = (MARGIN.div_duration_f64(each) as u64).min(cost.saturating_mul(2));
+        reserved.saturating_add(margin).min(limit - cost)
+    }
+
+    /// It is always less than the limit.
+    fn reserved(&self, reserve: f64) -> u64 {
         let kept = |limit: u64| ((limit as f64 * reserve).round() as u64).min(limit - 1);
         self.limit.map_or(0, kept)
     }

@@ -21,6 +21,7 @@ use crate::http::dialects;
 use crate::machine::BodyKind;
 use crate::policy::Plan;
 use crate::policy::keyed::{self, Evict, Keyed, Worth};
+use crate::repeatable::Repeatable;
 use crate::sync::lock;
 use crate::timestamp::Timestamp;
 use crate::{Attempt, Error, drain, time};
@@ -58,6 +59,7 @@ pub(super) struct CallQuota<'a> {
     identity: Option<Box<Identity>>,
     /// The furthest reset that the call waits for, if it has no deadline. Zero for none at all.
     longest_wait: Duration,
+    is_repeatable: bool,
 }
 
 /// Leave to send a request, which counts against its quota until this is dropped.
@@ -104,6 +106,7 @@ impl QuotaTable {
             table: self,
             host,
             key,
+            is_repeatable: plan.repeatable() == Repeatable::Always,
             identity: is_given_away.then(|| Box::new(Identity::of(request))),
             longest_wait: match body == BodyKind::OneAttempt || plan.attempts() == 1 {
                 true => Duration::ZERO,
@@ -149,8 +152,9 @@ impl CallQuota<'_> {
             // Boxed, to keep a timer out of the future of every request.
             Err((place, waker)) => Box::pin(Waiter(&quota, Some(place)).wait(place, waker)).await,
         };
-        let ticket =
-            decision.map_err(|wait| Error::refused(QUOTA, Some(wait)).out_of_time(true))?;
+        let ticket = decision.map_err(|wait| {
+            Error::refused(QUOTA, Some(wait).filter(|wait| !wait.is_zero())).out_of_time(true)
+        })?;
         let answer = None;
         Ok(QuotaPermit(Some(Box::new(InFlight {
             quota,
@@ -200,7 +204,6 @@ impl CallQuota<'_> {
 
     fn caller(&self, identity: Identity) -> Caller {
         let deadline = attempt::call_deadline();
-        let is_first = Attempt::current().is_some_and(|attempt| attempt.number() == 1);
         Caller {
             request: identity.request,
             call_began: step::call_began(),
@@ -210,7 +213,9 @@ impl CallQuota<'_> {
                 wait if wait.is_zero() || deadline == Timestamp::NEVER => wait,
                 _ => Duration::MAX,
             },
-            can_retry: is_first && self.identity.is_none(),
+            is_repeatable: self.is_repeatable,
+            is_retry: Attempt::current().is_some_and(|attempt| attempt.number() > 1),
+            is_replayable: self.identity.is_none(),
         }
     }
 }
