@@ -46,6 +46,34 @@ async fn limit_req_is_outlasted_and_no_post_arrives_twice() {
 
 #[tokio::test]
 #[ignore = "needs nginx"]
+async fn under_limit_req_the_default_client_completes_more_and_is_turned_away_less() {
+    let run = async |client: nresilience::reqwest::ClientWithMiddleware| {
+        let upstream = Server::replying([Reply::status(200)]).await;
+        let rules = "limit_req zone=all burst=20 nodelay; limit_req_status 429; add_header Retry-After 1 always;";
+        let nginx = Nginx::start(&upstream, rules).await;
+        let worker = async |worker: u32| {
+            let mut served = 0;
+            for index in 0..25 {
+                let post = client.post(&nginx.url).body(format!("{worker} {index}"));
+                served += usize::from(post.send().await.unwrap().status() == 200);
+            }
+            served
+        };
+        let served: usize = join_all((0..4).map(worker)).await.iter().sum();
+        assert_eq!(upstream.orders().len(), served);
+        (served, nginx.logged("POST 429"))
+    };
+    let (bare, ours) = (
+        run(bare().into()).await,
+        run(client(Default::default())).await,
+    );
+    println!("(served, 429s): {bare:?} bare, {ours:?} ours");
+    assert_eq!(ours.0, 100);
+    assert!(ours.1 * 2 < bare.1, "{bare:?} {ours:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs nginx"]
 async fn a_limiter_under_nginxs_rate_is_never_turned_away() {
     let upstream = Server::replying([Reply::status(200)]).await;
     let nginx = Nginx::start(&upstream, "limit_req zone=all burst=20 nodelay;").await;

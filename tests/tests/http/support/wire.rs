@@ -16,6 +16,9 @@ pub(crate) enum Reply {
     Close(String),
     /// Writes this, and nothing more.
     Stall(String),
+    /// Resets the connection.
+    #[allow(dead_code, reason = "only the `vendors` tests use it")]
+    Reset,
 }
 
 const TEN_OF_A_HUNDRED: &str = "HTTP/1.1 200 OK\r\ncontent-length: 100\r\n\r\n0123456789";
@@ -139,7 +142,9 @@ async fn serve(stream: TcpStream, script: Arc<Script>, seen: Arc<Seen>) -> Optio
         seen.push(request);
         reply
     };
-    let (Reply::Close(text) | Reply::Stall(text)) = &reply;
+    let (Reply::Close(text) | Reply::Stall(text)) = &reply else {
+        return stream.get_ref().set_zero_linger().ok();
+    };
     stream.write_all(text.as_bytes()).await.ok()?;
     if matches!(reply, Reply::Stall(_)) {
         std::future::pending::<()>().await;
