@@ -35,8 +35,11 @@ macro_rules! __steps {
                 return outcome;
             }
         )?
-        $(#[allow(unused_assignments)] let mut $permits = ::core::option::Option::None;)?
-        #[allow(unused_labels)]
+        $(
+            #[allow(unused_assignments, reason = "only `admit` skips the queue")]
+            let mut $permits = ::core::option::Option::None;
+        )?
+        #[allow(unused_labels, reason = "only `admit` leaves early")]
         let outcome = 'steps: {
             $(
                 let $admitting = $crate::__private::step::admit();

@@ -13,7 +13,7 @@ use super::setup::{Around, Setup};
 use crate::attempt::{Entered, SharedFootprint, nesting};
 use crate::elapsed::Elapsed;
 use crate::failure::Summary;
-use crate::machine::{Action, AttemptResult, BodyKind, Call, Input};
+use crate::machine::{Action, AttemptResult, BodyKind, Call, Input, Retries};
 use crate::settings::Bounds;
 use crate::time::{self, Timer};
 use crate::{Error, drain};
@@ -188,7 +188,15 @@ impl Driver<'_, '_> {
         self.poll_attempts(cx);
         loop {
             let until = match self.tell(Elapsed::START, Call::next_action) {
-                Action::Finish(summary, error) => return Poll::Ready((summary, error)),
+                Action::Finish(mut summary, error, (ended, mut footprint)) => {
+                    if self.setup.has_fallback && (error.is_some() || self.slots.kept_is_err()) {
+                        // The fallback passes it on, unless it succeeds.
+                        summary.awaits_fallback = footprint.retries == Retries::Spent;
+                        footprint.retries = Retries::Left;
+                    }
+                    nesting::report(ended, footprint);
+                    return Poll::Ready((summary, error));
+                }
                 Action::Start(slot) => {
                     self.prepare(slot);
                     self.poll_attempts(cx);

@@ -168,7 +168,10 @@ impl<'p> Progress<'p> {
         );
         loop {
             match call.next_action(&input) {
-                Action::Finish(summary, _) => return report.map_or((), |report| *report = summary),
+                Action::Finish(summary, _, (ended, footprint)) => {
+                    nesting::report(ended, footprint);
+                    return report.map_or((), |report| *report = summary);
+                }
                 _ => call.handle_timeout(&input),
             }
         }

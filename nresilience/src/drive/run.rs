@@ -130,6 +130,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     /// It takes nothing or `&Attempt`, may be async, and gives `()` or
     /// `Result<(), G>` where `E: From<G>`. Only the deadline bounds it. Its error
     /// is not classified: it ends the call as permanent.
+    #[expect(clippy::type_complexity, reason = "it records the hooks")]
     pub fn before_attempt<H: Hook<'p, (), E, M>, M>(
         self,
         hook: H,
@@ -157,6 +158,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     /// skips the body and is treated as if the body had produced it. A
     /// synchronous hook allocates nothing. A closure must write the type of its
     /// argument: `|attempt: &Attempt| ..`.
+    #[expect(clippy::type_complexity, reason = "it records the hooks")]
     pub fn admit<H: Hook<'p, Verdict, E, M>, M>(
         self,
         hook: H,

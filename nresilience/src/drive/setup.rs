@@ -133,10 +133,6 @@ impl Surroundings for Around<'_> {
         self.shared.map_or(Footprint::NONE, SharedFootprint::of_all)
     }
 
-    fn falls_back(&self, library_error: bool) -> bool {
-        self.setup.has_fallback && (library_error || self.slots.is_some_and(Slots::kept_is_err))
-    }
-
     fn emit(&self, kind: EventKind, about: About<'_>) {
         let error = match about {
             About::Nothing => None,

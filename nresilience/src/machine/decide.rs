@@ -7,7 +7,7 @@ use crate::control::breaker::Rejection;
 use crate::control::timeout::Step;
 use crate::elapsed::Elapsed;
 use crate::repeatable::Repeatable;
-use crate::{Error, EventKind, HedgeGate, Safeguard, StopReason, Verdict, VerdictKind};
+use crate::{EventKind, HedgeGate, Safeguard, StopReason, Verdict, VerdictKind};
 
 /// How long a rejection waits before it is reported, so that a caller in a tight
 /// loop cannot spin a core.
@@ -155,12 +155,9 @@ impl Call {
 
     /// Emits an event about the result that is kept.
     pub(super) fn emit(&self, kind: EventKind, input: &Input<'_>) {
-        let about = self.library_error().map_or(About::Kept, About::Library);
+        let library = (self.round.kept.as_ref()).and_then(|kept| kept.error.as_ref());
+        let about = library.map_or(About::Kept, About::Library);
         input.around.emit(kind, about);
-    }
-
-    pub(super) fn library_error(&self) -> Option<&Error> {
-        self.round.kept.as_ref()?.error.as_ref()
     }
 
     /// When an attempt next runs out of time, a hedge is due, or the ceiling is reached.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::evidence::Ending;
 use super::{About, Action, Activity, AttemptResult, BodyKind, Call, Cut, Footprint, Input};
-use super::{Retries, RunningAttempt, State};
+use super::{Effect, Report, Retries, RunningAttempt, State};
 use crate::control::breaker::Evidence;
 use crate::control::timeout::{Source, Step};
 use crate::elapsed::Elapsed;
@@ -20,7 +20,7 @@ impl Call {
         plan: &Plan<'_>,
         body: BodyKind,
         inner: Footprint,
-    ) -> (Option<Activity>, Footprint) {
+    ) -> Report {
         let effect = body.effect(plan);
         let own = Footprint::of(effect, Retries::Left);
         (effect.activity(), inner.at_worst().merge(own))
@@ -125,17 +125,12 @@ impl Call {
     fn record(
         &self,
         slot: usize,
-        attempt: &RunningAttempt,
+        of: &RunningAttempt,
         verdict: Verdict,
         now: Elapsed,
     ) -> AttemptRecord {
         let delay = (slot == 0).then_some(self.history.latest_delay);
-        AttemptRecord::new(
-            attempt.number,
-            verdict,
-            delay,
-            now.since(attempt.time.began),
-        )
+        AttemptRecord::new(of.number, verdict, delay, now.since(of.time.began))
     }
 
     /// Tells the enclosing attempts, the breaker and the listeners that `attempt` has ended.
@@ -203,30 +198,17 @@ impl Call {
             (StopReason::DeadlineExceeded, Source::EnclosingAttempt) => self.history.retrying,
             _ => self.history.retrying || (self.history.reached && input.most_bodies() > 1),
         };
-        let mut retries = self.history.inner.retries.max(Retries::spent_if(spent));
+        let mut retries = Retries::spent_if(spent);
         let verdict = self.verdict();
         match (self.round.kept.as_mut()).and_then(|kept| kept.error.as_mut()) {
             Some(error) => self.summary.complete(error, input.plan.policy.name()),
             None if verdict.is_self_imposed() => retries = retries.max(Retries::Refused),
             None => {}
         }
-        let awaits_fallback =
-            retries == Retries::Spent && input.around.falls_back(self.library_error().is_some());
-        self.summary.awaits_fallback = awaits_fallback;
-        self.leave(
-            if awaits_fallback {
-                Retries::Left
-            } else {
-                retries
-            },
-            input,
-        );
         self.emit(self.summary.event(input.now.since(Elapsed::START)), input);
+        let summary = std::mem::replace(&mut self.summary, Summary::after(0));
         let error = self.round.kept.take().and_then(|kept| kept.error);
-        Action::Finish(
-            std::mem::replace(&mut self.summary, Summary::after(0)),
-            error,
-        )
+        Action::Finish(summary, error, self.last_report(retries))
     }
 
     /// The call is dropped, as its attempts have been. `allowance` is that of an
@@ -241,17 +223,18 @@ impl Call {
         self.call_off_retry(input);
         // A call that is only waiting for its first retry has not retried. That is how
         // an enclosing attempt finds it when the two have the same timeout.
-        let retries = Retries::spent_if(self.history.retrying);
-        self.leave(self.history.inner.retries.max(retries), input);
+        let (ended, footprint) = self.last_report(Retries::spent_if(self.history.retrying));
+        input.around.report(ended, footprint);
         input.emit(EventKind::Dropped {
             attempt_count: self.summary.attempt_count,
             duration: input.now.since(Elapsed::START),
         });
     }
 
-    fn leave(&self, retries: Retries, input: &Input<'_>) {
+    fn last_report(&self, retries: Retries) -> Report {
+        let own = Footprint::of(Effect::None, retries);
         let ended = self.history.retrying.then_some(Activity::Retrying);
-        (input.around).report(ended, Footprint::of(self.history.inner.effect, retries));
+        (ended, self.history.inner.merge(own))
     }
 }
 
@@ -265,15 +248,13 @@ impl AttemptResult {
     /// Of the copies in a race, the call keeps the result that says most: a success, then
     /// a permanent error, an error of the caller's own, a timeout, and last a refusal.
     fn weight(&self) -> [bool; 4] {
-        let (is, refused) = (
-            |kind| self.verdict.kind() == kind,
-            self.verdict.is_self_imposed(),
-        );
+        let is = |kind| self.verdict.kind() == kind;
+        let (reached, own) = (!self.verdict.is_self_imposed(), self.error.is_none());
         [
             is(VerdictKind::Ok),
             is(VerdictKind::Permanent),
-            !refused,
-            self.error.is_none(),
+            reached,
+            own,
         ]
     }
 }

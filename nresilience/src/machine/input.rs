@@ -51,8 +51,6 @@ pub(crate) trait Surroundings {
     fn report(&self, ended: Option<Activity>, footprint: Footprint);
     /// What the tasks that the call's attempts spawned have done so far.
     fn spawned(&self) -> Footprint;
-    /// Whether a `fallback` may yet make good the kept result, or the library's error.
-    fn falls_back(&self, library_error: bool) -> bool;
     fn emit(&self, kind: EventKind, about: About<'_>);
 }
 

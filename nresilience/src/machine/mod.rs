@@ -142,9 +142,12 @@ pub(crate) enum Action {
     /// Wait until this time, or until a drain begins.
     Backoff(Elapsed),
     Pause(Elapsed),
-    /// Return the library's error, or else the result that is kept.
-    Finish(Summary, Option<Error>),
+    /// Return the library's error, or else the result that is kept, and tell the enclosing attempts.
+    Finish(Summary, Option<Error>, Report),
 }
+
+/// The activity that has ended, and the footprint to add.
+pub(crate) type Report = (Option<Activity>, Footprint);
 
 impl Call {
     /// A call whose first attempt, if it has one, has been running by itself.

@@ -82,10 +82,6 @@ impl Surroundings for Bench {
         Footprint::NONE
     }
 
-    fn falls_back(&self, _: bool) -> bool {
-        false
-    }
-
     fn emit(&self, kind: EventKind, _: About<'_>) {
         self.events.borrow_mut().push(kind);
     }
@@ -139,7 +135,9 @@ impl Bench {
                         reason, safeguard, ..
                     },
                     error,
+                    (ended, footprint),
                 ) => {
+                    self.report(ended, footprint);
                     let safeguard = safeguard.map_or(String::new(), |it| format!(" {it}"));
                     let error = error.map_or(String::new(), |it| format!(" {:?}", it.kind()));
                     return format!("{}{reason}{safeguard}{error}", actions.concat());

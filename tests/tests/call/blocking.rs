@@ -152,7 +152,10 @@ fn scopes_reach_it() {
 fn a_hedging_policy_runs_it_unhedged() {
     let policy = exact().hedge(Hedge::new().min_delay(ms(1))).build();
     for takes in [0; 20].into_iter().chain([30]) {
-        let call = policy.blocking(|| Ok::<_, Said>(thread::sleep(ms(takes))));
+        let call = policy.blocking(|| {
+            thread::sleep(ms(takes));
+            Called::Ok(0)
+        });
         assert_eq!(call.report().call().unwrap().attempt_count(), 1);
     }
 }
