@@ -154,15 +154,7 @@ pub(super) fn is_in_attempt() -> bool {
     with_innermost(|innermost| innermost.is_some())
 }
 
-/// When a wait for permits must end. A body that waits by itself has until its own end.
-pub(crate) fn queue_deadline() -> Timestamp {
-    innermost().map_or(Timestamp::NEVER, |frame| match frame.attempt.time.step {
-        Step::Queue => (frame.watch).timestamp(frame.attempt.time.queue_end(frame.time)),
-        _ => frame.end(),
-    })
-}
-
-/// Whether [`queue_deadline`] would be the same for a later attempt.
+/// Whether the end of a wait for permits would be the same for a later attempt.
 pub(crate) fn is_last_chance() -> bool {
     let is_queued = |frame: &Frame| frame.attempt.time.step == Step::Queue;
     (innermost().filter(is_queued)).is_some_and(|frame| frame.time.deadline != Elapsed::NEVER)

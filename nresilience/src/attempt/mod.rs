@@ -17,10 +17,10 @@ mod shared_footprint;
 pub mod step;
 pub(crate) mod steps_future;
 
-pub(crate) use context::{Entered, Frame, call_deadline, is_last_chance, queue_deadline};
+pub(crate) use context::{Entered, Frame, call_deadline, is_last_chance};
 pub use current::Attempt;
 pub use deadline::Deadline;
-pub(crate) use nesting::{add_wait, is_timed_out};
+pub(crate) use nesting::{is_timed_out, queue_deadline};
 pub use outcome::{Outcome, Text};
 pub use scope::{Scoped, inherit, inherit_blocking};
 pub(crate) use shared_footprint::SharedFootprint;

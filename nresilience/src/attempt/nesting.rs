@@ -1,20 +1,17 @@
 //! What code learns from the attempts around it, and tells them.
 //!
-//! A footprint goes to every enclosing attempt at once, with two limits. It goes no
-//! further than an attempt that is in a hook, since a hook runs anew for each attempt
-//! by contract. And spent retries go no further than a call with a `fallback`, which
-//! passes them on only if that fails too.
+//! A footprint goes to every enclosing attempt at once. Only spent retries stop, at a
+//! call with a `fallback`, which passes them on if that fails too.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::SharedFootprint;
 use super::context::{self, Enclosing, Entry, Frame};
 use crate::control::breaker::Caller;
 use crate::control::timeout::Step;
 use crate::elapsed::Elapsed;
-use crate::machine::{Activity, Footprint, Retries};
+use crate::machine::{Activity, Footprint, Retries, Wait};
 use crate::policy::keyed;
 use crate::timestamp::Timestamp;
 
@@ -30,7 +27,7 @@ fn each<B>(mut visit: impl FnMut(Visited<'_>) -> ControlFlow<B>) -> Option<B> {
     if !context::is_nested() && !context::is_in_attempt() {
         return None;
     }
-    let all = |nested: &mut context::Nested| {
+    let visit_all = |nested: &mut context::Nested| {
         context::with_innermost(|innermost| match innermost {
             Some(frame) => visit(Visited::Here(frame, &mut nested.shared)),
             None => Continue(()),
@@ -40,17 +37,20 @@ fn each<B>(mut visit: impl FnMut(Visited<'_>) -> ControlFlow<B>) -> Option<B> {
             Enclosing::Inherited(entry) => visit(Visited::Inherited(entry)),
         })
     };
-    context::with_nested(all).break_value()
+    context::with_nested(visit_all).break_value()
 }
 
-/// Visits those that a footprint reaches, and says whether `visit` agreed to all of them.
+/// Visits them while `visit` agrees, and says whether it agreed to all.
 #[inline]
-fn up_to_a_hook(mut visit: impl FnMut(&mut Visited<'_>) -> bool) -> bool {
-    let ended = each(|mut attempt| match visit(&mut attempt) {
-        true if attempt.frame().attempt.time.step == Step::Body => Continue(()),
-        agreed => Break(agreed),
-    });
-    ended.unwrap_or(true)
+fn all(mut visit: impl FnMut(&mut Visited<'_>) -> bool) -> bool {
+    each(|mut attempt| {
+        if visit(&mut attempt) {
+            Continue(())
+        } else {
+            Break(())
+        }
+    })
+    .is_none()
 }
 
 /// The first thing that `find` gives for an attempt, from the innermost.
@@ -93,13 +93,13 @@ impl Visited<'_> {
 /// Begins `activity` in every enclosing attempt, or in none if a rival of one excludes it.
 pub(crate) fn claim(activity: Activity) -> bool {
     let mut claimed = 0;
-    let granted = up_to_a_hook(|attempt| {
+    let granted = all(|attempt| {
         let granted = attempt.claim(activity);
         claimed += usize::from(granted);
         granted
     });
     if !granted && claimed > 0 {
-        up_to_a_hook(|attempt| {
+        all(|attempt| {
             attempt.change(|footprint| footprint.end(activity));
             claimed -= 1;
             claimed > 0
@@ -113,7 +113,7 @@ pub(crate) fn report(ended: Option<Activity>, mut footprint: Footprint) {
     if ended.is_none() && footprint == Footprint::NONE {
         return;
     }
-    up_to_a_hook(|attempt| {
+    all(|attempt| {
         attempt.change(|held| {
             ended.inspect(|activity| held.end(*activity));
             *held = held.merge(footprint);
@@ -125,33 +125,55 @@ pub(crate) fn report(ended: Option<Activity>, mut footprint: Footprint) {
     });
 }
 
-/// Tells the attempts around a body that it has waited in this process.
-pub(crate) fn add_wait(waited: Duration) {
-    report(None, Footprint::of_wait(waited));
+/// Tells the enclosing attempts of a wait.
+pub(crate) fn note(wait: Wait) {
+    all(|attempt| {
+        attempt.change(|held| held.note(wait));
+        true
+    });
 }
 
-/// Forgets what the innermost attempt did in the step that it has `left`. To the attempts
-/// around it, each step but the body is a wait.
-pub(super) fn change_step(left: Step, took: Duration, next: Step) {
+/// The innermost attempt has `left` a step. To the attempts around it, each step but
+/// the body is a wait.
+pub(super) fn change_step(left: Step, next: Step, now: Timestamp) {
+    let wait = match (left == Step::Body, next == Step::Body) {
+        (true, false) => Some(Wait::Begins(now)),
+        (false, true) => Some(Wait::Ends(now)),
+        _ => None,
+    };
     let mut is_innermost = true;
-    each(|mut attempt| {
-        if std::mem::take(&mut is_innermost) {
-            attempt.change(|footprint| *footprint = Footprint::NONE);
-            return Continue(());
+    all(|attempt| {
+        match (std::mem::take(&mut is_innermost), wait) {
+            (true, _) => attempt.change(|held| held.begin_step(now)),
+            (false, Some(wait)) => attempt.change(|held| held.note(wait)),
+            (false, None) => return false,
         }
-        attempt.change(|held| {
-            *held = held.merge(Footprint::of_wait(took));
-            match (left == Step::Body, next == Step::Body) {
-                (true, false) => held.begin(Activity::Waiting),
-                (false, true) => held.end(Activity::Waiting),
-                _ => {}
-            }
-        });
-        match attempt.frame().attempt.time.step {
-            Step::Body => Continue(()),
-            _ => Break(()),
-        }
+        true
     });
+}
+
+/// When a wait for permits must end. A body that waits by itself has until its own end.
+///
+/// A call whose timeout gives way to the wait would drop the work at its deadline, so
+/// the wait leaves time before that too.
+pub(crate) fn queue_deadline() -> Timestamp {
+    let frame = match context::innermost() {
+        Some(frame) if frame.attempt.time.step == Step::Queue => frame,
+        other => return other.map_or(Timestamp::NEVER, |frame| frame.end()),
+    };
+    let mut nearest = (frame.watch).timestamp(frame.attempt.time.queue_end(frame.time));
+    let mut is_innermost = true;
+    all(|attempt| {
+        if let Visited::Here(Frame { time, watch, .. }, _) = attempt
+            && !std::mem::take(&mut is_innermost)
+            && time.timeout_gives_way
+            && let Some(end) = time.end_of_wait(watch.now())
+        {
+            nearest = nearest.min(watch.timestamp(end));
+        }
+        true
+    });
+    nearest
 }
 
 /// The allowance of the call whose timeout is dropping this code, if one is.

@@ -98,10 +98,11 @@ fn advance_and_report(next: Step) {
         } else {
             time.began
         };
-        Some((time.step, time.advance(next, frame.time, now)?))
+        let left = (time.step, frame.watch.timestamp(now));
+        time.advance(next, frame.time, now).then_some(left)
     });
-    if let Some((left, took)) = left {
-        nesting::change_step(left, took, next);
+    if let Some((left, now)) = left {
+        nesting::change_step(left, next, now);
     }
 }
 

@@ -9,6 +9,9 @@ use crate::settings::Bounds;
 /// How long before a deadline a dependency may give up on it, to leave time for its answer.
 const LONGEST_RESERVE: Duration = Duration::from_secs(1);
 
+/// How early a timer of the body's own may fire, since some round to a clock tick.
+const TIMER_SLACK: Duration = Duration::from_millis(5);
+
 /// What a request is refused by, when it has waited for its quota in vain or cannot wait.
 pub(crate) const QUOTA: &str = "the published quota";
 
@@ -100,6 +103,12 @@ impl CallTime {
         }
     }
 
+    /// When a wait from `now` must end, to leave the work after it its time before the deadline.
+    pub(crate) fn end_of_wait(self, now: Elapsed) -> Option<Elapsed> {
+        let reserve = (self.allowance.since(Elapsed::START)).min(self.deadline.since(now) / 2);
+        Some(Elapsed::at(self.deadline.duration()? - reserve))
+    }
+
     /// Whether it is the caller, or a shutdown, that cannot wait beyond the deadline.
     pub(crate) fn is_imposed(self) -> bool {
         matches!(self.source, Source::Scope | Source::Drain)
@@ -161,10 +170,24 @@ impl AttemptTime {
         self.whole_deadline = call.timeout_gives_way;
     }
 
+    /// Whether its body is overdue, and would not be if it were [final](Self::make_final).
+    pub(crate) fn could_give_way(mut self, call: CallTime, now: Elapsed) -> bool {
+        let overdue = self.end(call) <= now;
+        self.make_final(call);
+        overdue && now < self.end(call)
+    }
+
     /// A preset's attempt timeout counts afresh from `progress`. It never comes nearer.
     pub(crate) fn postpone(&mut self, bounds: Bounds, progress: Elapsed) {
         if bounds.timeout_is_preset || bounds.attempt_timeout == Elapsed::NEVER {
             self.timeout_at = self.timeout_at.max(progress.then(bounds.attempt_timeout));
+        }
+    }
+
+    /// A timeout that nobody wrote leaves out the time that the body has `waited` in this process.
+    pub(crate) fn leave_out(&mut self, waited: Duration, call: CallTime) {
+        if call.timeout_gives_way && self.step == Step::Body && !waited.is_zero() {
+            self.timeout_at = (self.timeout_at).max(self.began.plus(waited).then(call.allowance));
         }
     }
 
@@ -192,6 +215,12 @@ impl AttemptTime {
         self.end(call) == call.deadline
     }
 
+    /// Whether it has run until the deadline, as near as a timer can tell.
+    pub(crate) fn is_up(&self, call: CallTime, now: Elapsed) -> bool {
+        let slack = TIMER_SLACK.min(now.since(self.began) / 10);
+        self.ends_at_deadline(call) && call.deadline.since(now) <= slack
+    }
+
     /// Whether a dependency that was told this attempt's time may be giving up on it.
     pub(crate) fn is_near_deadline(&self, call: CallTime, now: Elapsed) -> bool {
         self.ends_at_deadline(call) && call.deadline.since(now) <= LONGEST_RESERVE
@@ -207,25 +236,24 @@ impl AttemptTime {
         }
     }
 
-    /// When a wait for permits ends: early enough to leave the body its time.
+    /// When a wait for permits ends.
     pub(crate) fn queue_end(&self, call: CallTime) -> Elapsed {
-        let reserve = call.allowance.since(Elapsed::START);
-        let before = |deadline: Duration| Elapsed::at(deadline - reserve.min(deadline / 2));
-        call.deadline.duration().map_or(self.timeout_at, before)
+        call.end_of_wait(Elapsed::START).unwrap_or(self.timeout_at)
     }
 
-    /// Goes on to `next`, and gives the time of the step that it leaves. If that
-    /// step has used up the attempt's time, it stays there until it is cut.
-    pub(crate) fn advance(&mut self, next: Step, call: CallTime, now: Elapsed) -> Option<Duration> {
+    /// Goes on to `next`, and says so. If the step that it
+    /// leaves has used up the attempt's time, it stays there until it is cut.
+    pub(crate) fn advance(&mut self, next: Step, call: CallTime, now: Elapsed) -> bool {
         let took = now.since(self.began);
         let timeout_at = match self.step {
             Step::BeforeAttempt | Step::Quota | Step::Queue => self.timeout_at.plus(took),
             Step::Admit | Step::Body => self.timeout_at,
         };
-        (now < timeout_at.min(call.deadline)).then(|| {
+        let in_time = now < timeout_at.min(call.deadline);
+        if in_time {
             (self.step, self.began, self.timeout_at) = (next, now, timeout_at);
-            took
-        })
+        }
+        in_time
     }
 }
 

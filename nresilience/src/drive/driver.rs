@@ -13,7 +13,7 @@ use super::setup::{Around, Setup};
 use crate::attempt::{Entered, SharedFootprint, nesting};
 use crate::elapsed::Elapsed;
 use crate::failure::Summary;
-use crate::machine::{Action, AttemptResult, BodyKind, Call, Input, Retries};
+use crate::machine::{Action, AttemptResult, BodyKind, Call, Input, Retries, RunningAttempt};
 use crate::settings::Bounds;
 use crate::time::{self, Timer};
 use crate::{Error, drain};
@@ -101,10 +101,21 @@ impl DriverState {
         }
         let entered = Entered::new(frame);
         shared.iter().for_each(|shared| entered.share(shared));
-        let result = action();
-        *call.slot(slot) = Some(entered.read(|frame| frame.attempt).unwrap_or(frame.attempt));
+        let result = {
+            let _keep = KeepAttempt(call.slot(slot), &entered);
+            action()
+        };
         *shared = entered.leave();
         Some(result)
+    }
+}
+
+/// Keeps how far an attempt has come, even if it panics.
+struct KeepAttempt<'a>(&'a mut Option<RunningAttempt>, &'a Entered);
+
+impl Drop for KeepAttempt<'_> {
+    fn drop(&mut self) {
+        self.1.read(|frame| *self.0 = Some(frame.attempt));
     }
 }
 

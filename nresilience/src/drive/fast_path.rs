@@ -51,6 +51,19 @@ pub(super) struct FirstAttempt {
     deadline: Elapsed,
 }
 
+/// Keeps how far the first attempt had come, if its poll panics.
+pub(super) struct OnPanic<'a>(&'a mut Stage, &'a Entered);
+
+impl Drop for OnPanic<'_> {
+    #[cold]
+    #[inline(never)]
+    fn drop(&mut self) {
+        if let Stage::Alone(first) = self.0 {
+            self.1.read(|frame| first.attempt = frame.attempt);
+        }
+    }
+}
+
 impl<'p> Progress<'p> {
     #[inline]
     pub(super) fn new(plan: Plan<'p>, body: BodyKind, has_fallback: bool) -> Self {
@@ -90,6 +103,11 @@ impl<'p> Progress<'p> {
             self.begin();
         }
         self.resume()
+    }
+
+    #[inline(always)]
+    pub(super) fn on_panic<'a>(&'a mut self, entered: &'a Entered) -> OnPanic<'a> {
+        OnPanic(&mut self.stage, entered)
     }
 
     #[inline(never)]

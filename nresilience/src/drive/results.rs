@@ -59,7 +59,10 @@ impl<'p, T, E> TypedCall<'p, T, E> {
     ) -> Poll<Result<T, Failure<E>>> {
         let mut first = None;
         if let Some(entered) = self.progress.enter() {
-            match attempts.as_mut().poll(0, cx) {
+            let on_panic = self.progress.on_panic(&entered);
+            let polled = attempts.as_mut().poll(0, cx);
+            std::mem::forget(on_panic);
+            match polled {
                 Poll::Ready(Outcome {
                     verdict,
                     result: Ok(value),

@@ -8,7 +8,7 @@ use crate::control::breaker::Caller;
 use crate::control::timeout::{CallTime, Source};
 use crate::elapsed::Elapsed;
 use crate::machine::{
-    About, Activity, BodyKind, Footprint, Inherited, Input, RunningAttempt, Surroundings,
+    About, Activity, BodyKind, Footprint, Inherited, Input, RunningAttempt, Surroundings, Wait,
 };
 use crate::policy::Plan;
 use crate::time::Stopwatch;
@@ -127,6 +127,10 @@ impl Surroundings for Around<'_> {
 
     fn report(&self, ended: Option<Activity>, footprint: Footprint) {
         nesting::report(ended, footprint);
+    }
+
+    fn note(&self, wait: Wait) {
+        nesting::note(wait);
     }
 
     fn spawned(&self) -> Footprint {

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{About, Action, Activity, BodyKind, Call, Cut, Footprint, Input, State};
+use super::{
+    About, Action, Activity, BodyKind, Call, Cut, Footprint, Input, RunningAttempt, State,
+};
 use crate::control::breaker::Rejection;
 use crate::control::timeout::Step;
 use crate::elapsed::Elapsed;
@@ -192,16 +194,8 @@ impl Call {
     pub(super) fn handle_alarm(&mut self, input: &Input<'_>) {
         let (time, now, (hedge, ceiling)) = (self.time, input.now, self.hedge_and_ceiling(input));
         let overdue = self.running().find(|(_, copy)| copy.time.end(time) <= now);
-        if let Some((slot, mut attempt)) = overdue {
-            // A retry would only go to the back of the queue that has taken the attempt's time.
-            let queued = attempt.inner.is_waiting()
-                || attempt.inner.waited() > time.allowance.since(Elapsed::START) / 2;
-            let guarded = self.safeguard(attempt.inner, input).is_some();
-            if queued || guarded || !self.may_retry_a_timeout(input) {
-                attempt.time.make_final(time);
-            }
-            attempt.cut = (attempt.time.end(time) <= now).then_some(Cut::Timeout);
-            *self.slot(slot) = Some(attempt);
+        if let Some((slot, attempt)) = overdue {
+            *self.slot(slot) = Some(self.time_out(attempt, input));
         } else if hedge <= now
             && let Err(gate) = self.hedge(input)
         {
@@ -210,6 +204,28 @@ impl Call {
         } else if ceiling <= now && hedge > now {
             self.reach_ceiling(input);
         }
+    }
+
+    /// Cuts an attempt whose time is up, unless its timeout gives way.
+    fn time_out(&mut self, mut attempt: RunningAttempt, input: &Input<'_>) -> RunningAttempt {
+        let (time, waited) = (self.time, attempt.inner.waited(input.timestamp));
+        attempt.time.leave_out(waited, time);
+        // A retry would only go to the back of the queue that has taken the attempt's time.
+        let queued =
+            attempt.inner.is_waiting() || waited > time.allowance.since(Elapsed::START) / 2;
+        let guarded = self.safeguard(attempt.inner, input).is_some();
+        if queued || guarded || !self.may_retry_a_timeout(input) {
+            attempt.time.make_final(time);
+        }
+        let alone = self.running().count() == 1 && self.round.kept.is_none();
+        if alone && attempt.time.could_give_way(time, input.now) {
+            match self.decide(input) {
+                Ok(retry) => self.round.retry = Some(retry),
+                Err(_) => attempt.time.make_final(time),
+            }
+        }
+        attempt.cut = (attempt.time.end(time) <= input.now).then_some(Cut::Timeout);
+        attempt
     }
 
     fn hedge(&mut self, input: &Input<'_>) -> Result<(), HedgeGate> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::evidence::Ending;
 use super::{About, Action, Activity, AttemptResult, BodyKind, Call, Cut, Footprint, Input};
-use super::{Effect, Report, Retries, RunningAttempt, State};
+use super::{Effect, Report, Retries, RunningAttempt, State, Wait};
 use crate::control::breaker::Evidence;
 use crate::control::timeout::{Source, Step};
 use crate::elapsed::Elapsed;
@@ -12,7 +12,9 @@ use crate::error::Cause;
 use crate::failure::Summary;
 use crate::policy::Plan;
 use crate::repeatable::Repeatable;
-use crate::{AttemptRecord, Classify, Error, EventKind, StopReason, Verdict, VerdictKind};
+use crate::{
+    AttemptRecord, Classify, Error, ErrorKind, EventKind, StopReason, Verdict, VerdictKind,
+};
 
 impl Call {
     /// What a first attempt's success reports, for a driver that has nobody else to tell.
@@ -42,7 +44,8 @@ impl Call {
             // A call inside has run out of time, and so would a retry.
             self.round.out_of_time |= input.around.inherited().scope <= input.timestamp;
         }
-        let keep = self.conclude(slot, &attempt, result, Ending::Result(verdict), input);
+        let ending = self.ending(attempt, verdict, input);
+        let keep = self.conclude(slot, &attempt, result, ending, input);
         if verdict.is_ok() {
             input.plan.fund_budget(|| input.timestamp);
             self.cut_all_but(None, Cut::Lost);
@@ -91,7 +94,9 @@ impl Call {
             plan.refund();
         }
         if let Some(error) = &mut result.error {
-            error.set_evidence(self.evidence(attempt, ending, input.now) != Evidence::Nothing);
+            error.set_evidence(self.evidence(attempt, ending, input) != Evidence::Nothing);
+        } else if verdict.is_self_imposed() && attempt.inner.retries == Retries::Refused {
+            result.verdict = verdict.local();
         }
         let about = result.error.as_ref().map_or(About::Latest, About::Library);
         self.settle(attempt, ending, Some((record, about)), input);
@@ -153,13 +158,12 @@ impl Call {
                     (true, input.body.effect(input.plan));
             }
         } else {
-            footprint = Footprint::of_wait(input.now.since(attempt.time.began));
-            history.waited |= footprint != Footprint::NONE;
-            (input.around).report(Some(Activity::Waiting), Footprint::NONE);
+            history.waited |= input.now.since(attempt.time.began).as_millis() > 0;
+            input.around.note(Wait::Ends(input.timestamp));
         }
         input.around.report(input.activity(), footprint);
 
-        let evidence = self.evidence(attempt, ending, input.now);
+        let evidence = self.evidence(attempt, ending, input);
         let transition = input.plan.record(attempt.ticket, evidence, input.timestamp);
         let about = told.map_or(About::Nothing, |(_, about)| about);
         let ended = told.map(|(record, _)| record.event());
@@ -171,8 +175,10 @@ impl Call {
     /// Begins a backoff or a pause. Unless a failure caused it, the enclosing attempts
     /// are not waiting for a dependency.
     pub(super) fn begin_wait(&mut self, input: &Input<'_>) {
-        self.history.waiting = self.verdict().kind() == VerdictKind::Throttled
-            && input.around.claim(Activity::Waiting);
+        self.history.waiting = self.verdict().kind() == VerdictKind::Throttled;
+        if self.history.waiting {
+            input.around.note(Wait::Begins(input.timestamp));
+        }
     }
 
     pub(super) fn end_wait(&mut self, input: &Input<'_>) {
@@ -186,13 +192,17 @@ impl Call {
             *left = left.saturating_sub(waited);
         }
         if std::mem::take(&mut self.history.waiting) {
-            (input.around).report(Some(Activity::Waiting), Footprint::of_wait(waited));
+            input.around.note(Wait::Ends(input.timestamp));
         }
     }
 
     pub(super) fn finish(&mut self, input: &Input<'_>) -> Action {
         self.end_wait(input);
+        let error = (self.round.kept.as_ref()).and_then(|kept| kept.error.as_ref());
+        let outrun = error.is_some_and(|error| error.kind() == ErrorKind::AlreadyStarted);
         let spent = match (self.summary.reason, self.time.source) {
+            // The rival that got there first is not to make these retries again.
+            _ if outrun => self.history.retrying,
             (StopReason::Succeeded | StopReason::Permanent, _) => false,
             // The enclosing attempt would otherwise have dropped the call.
             (StopReason::DeadlineExceeded, Source::EnclosingAttempt) => self.history.retrying,

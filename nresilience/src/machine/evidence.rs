@@ -16,15 +16,30 @@ pub(super) enum Ending {
 }
 
 impl Call {
+    /// A body that is given its time as a timeout of its own, as a blocking one must be,
+    /// fails where another would be cut. That shows no more than the cut would.
+    pub(super) fn ending(
+        &self,
+        mut attempt: RunningAttempt,
+        verdict: Verdict,
+        input: &Input<'_>,
+    ) -> Ending {
+        let failed = verdict.kind() == VerdictKind::Transient && !verdict.is_local();
+        if !failed || !attempt.time.is_up(self.time, input.now) {
+            return Ending::Result(verdict);
+        }
+        attempt.cut = Some(Cut::Timeout);
+        Ending::Dropped(self.allowance(&attempt, input))
+    }
+
     pub(super) fn evidence(
         &self,
         attempt: &RunningAttempt,
         ending: Ending,
-        now: Elapsed,
+        input: &Input<'_>,
     ) -> Evidence {
-        let had = now
-            .since(attempt.time.began)
-            .saturating_sub(attempt.inner.waited());
+        let (now, waited) = (input.now, attempt.inner.waited(input.timestamp));
+        let had = now.since(attempt.time.began).saturating_sub(waited);
         // A dependency that was told the caller's deadline reports it just before our timer would.
         let hurried = self.time.is_imposed() && attempt.time.is_near_deadline(self.time, now);
         match ending {
@@ -38,8 +53,6 @@ impl Call {
                 VerdictKind::Transient => Evidence::Failed(had),
                 VerdictKind::Throttled => Evidence::Nothing,
             },
-            // A task that it spawned is waiting, and has not yet told for how long.
-            Ending::Dropped(_) if attempt.inner.is_waiting() => Evidence::Nothing,
             Ending::Dropped(Some(of)) if had > of.since(Elapsed::START) / 2 => {
                 Evidence::Failed(had)
             }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::timestamp::Timestamp;
 use crate::{Safeguard, Verdict};
 
 /// What may have been done to a dependency.
@@ -39,16 +40,24 @@ impl Retries {
     }
 }
 
-/// What is going on inside an attempt. Only one attempt of a call may hold any but `Waiting`.
+/// What is going on inside an attempt. Only one attempt of a call may hold each.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Activity {
     Writing,
     #[allow(dead_code, reason = "only a database commits")]
     Committing,
     Retrying,
-    /// A wait in this process, whose length is told when it ends.
-    Waiting,
 }
+
+/// One end of a wait in this process, which is not time spent on a dependency.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Wait {
+    Begins(Timestamp),
+    Ends(Timestamp),
+}
+
+/// Where the waits that are going on are counted, after the activities.
+const WAITS: usize = 3;
 
 /// What the calls inside an attempt have done. Merging does not depend on order.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -56,9 +65,10 @@ pub(crate) enum Activity {
 pub(crate) struct Footprint {
     pub(crate) effect: Effect,
     pub(crate) retries: Retries,
-    /// The milliseconds spent in this process, and not on a dependency.
-    waited: u32,
-    /// How many of each [`Activity`] are going on. A count that saturates stays so.
+    /// The milliseconds in which any [`Wait`] was going on. While one is, the time at
+    /// which it began has been taken off, and that of its end not yet added.
+    waited: i32,
+    /// How many of each [`Activity`], and of waits, are going on. A count that saturates stays so.
     active: [u16; 4],
 }
 
@@ -81,20 +91,35 @@ impl Footprint {
         }
     }
 
-    pub(crate) fn of_wait(waited: Duration) -> Self {
-        let waited = u32::try_from(waited.as_millis()).unwrap_or(u32::MAX);
-        Self {
-            waited,
-            ..Self::NONE
-        }
+    /// Waits that overlap count once.
+    pub(crate) fn note(&mut self, wait: Wait) {
+        let waits = self.active[WAITS];
+        (self.active[WAITS], self.waited) = match wait {
+            Wait::Begins(now) if waits == 0 => (1, self.waited.wrapping_sub(millis(now))),
+            Wait::Ends(now) if waits == 1 => (0, self.waited.wrapping_add(millis(now))),
+            Wait::Begins(_) => (waits.saturating_add(1), self.waited),
+            Wait::Ends(_) => (waits.saturating_sub(1), self.waited),
+        };
     }
 
-    pub(crate) fn waited(self) -> Duration {
-        Duration::from_millis(self.waited.into())
+    pub(crate) fn waited(self, now: Timestamp) -> Duration {
+        let open = if self.is_waiting() { millis(now) } else { 0 };
+        // Threads can tell of their waits out of order.
+        Duration::from_millis(self.waited.wrapping_add(open).try_into().unwrap_or(0))
     }
 
     pub(crate) fn is_waiting(self) -> bool {
-        self.active[Activity::Waiting as usize] > 0
+        self.active[WAITS] > 0
+    }
+
+    /// Its attempt goes on to the next step. A hook runs anew for each attempt by
+    /// contract, so what it has done does not hold back its own call.
+    pub(crate) fn begin_step(&mut self, now: Timestamp) {
+        self.effect = Effect::None;
+        self.waited = match self.is_waiting() {
+            true => millis(now).wrapping_neg(),
+            false => 0,
+        };
     }
 
     #[must_use]
@@ -102,7 +127,7 @@ impl Footprint {
         Self {
             effect: self.effect.max(other.effect),
             retries: self.retries.max(other.retries),
-            waited: self.waited.saturating_add(other.waited),
+            waited: self.waited.wrapping_add(other.waited),
             active: [0, 1, 2, 3].map(|kind| self.active[kind].saturating_add(other.active[kind])),
         }
     }
@@ -142,7 +167,6 @@ impl Footprint {
             effect, retries, ..
         } = self.at_worst();
         match activity {
-            Activity::Waiting => false,
             Activity::Retrying => retries == Retries::Spent && !retry_nested,
             _ => effect == Effect::Committed || (effect == Effect::Once && !retry_nested),
         }
@@ -154,13 +178,12 @@ impl Footprint {
 
     /// Why an attempt that holds this, and ended in `verdict`, may not be followed by another.
     pub(crate) fn safeguard(self, verdict: Verdict, retry_nested: bool) -> Option<Safeguard> {
-        let nested = verdict.is_local() || self.retries == Retries::Refused;
         if self.excludes(Activity::Writing, retry_nested) {
             Some(Safeguard::NestedWork)
         } else if self.excludes(Activity::Retrying, retry_nested) {
             Some(Safeguard::NestedRetries)
         } else {
-            (verdict.is_self_imposed() && nested && !retry_nested)
+            (verdict.is_self_imposed() && verdict.is_local() && !retry_nested)
                 .then_some(Safeguard::NestedRefusal)
         }
     }
@@ -170,4 +193,9 @@ impl Footprint {
     pub(crate) fn is_undone_by(self, verdict: Verdict) -> bool {
         verdict.proves_unsent() && self.at_worst().effect == Effect::None
     }
+}
+
+/// `time` in milliseconds that wrap, which is enough to take differences.
+fn millis(time: Timestamp) -> i32 {
+    (time.0 / 1_000_000) as i32
 }

@@ -1,6 +1,6 @@
 //! What a call is told with each thing that happens.
 
-use super::{Activity, Effect, Footprint};
+use super::{Activity, Effect, Footprint, Wait};
 use crate::control::breaker::Caller;
 use crate::control::timeout::Source;
 use crate::elapsed::Elapsed;
@@ -49,6 +49,8 @@ pub(crate) trait Surroundings {
     fn claim(&self, activity: Activity) -> bool;
     /// Ends an activity that was claimed, and adds `footprint` to the enclosing attempts.
     fn report(&self, ended: Option<Activity>, footprint: Footprint);
+    /// Tells the enclosing attempts of a wait.
+    fn note(&self, wait: Wait);
     /// What the tasks that the call's attempts spawned have done so far.
     fn spawned(&self) -> Footprint;
     fn emit(&self, kind: EventKind, about: About<'_>);

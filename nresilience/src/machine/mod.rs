@@ -34,7 +34,7 @@ use std::time::Duration;
 
 pub(crate) use decide::REJECTION_PAUSE;
 use decide::Stop;
-pub(crate) use footprint::{Activity, Effect, Footprint, Retries};
+pub(crate) use footprint::{Activity, Effect, Footprint, Retries, Wait};
 pub use input::BodyKind;
 pub(crate) use input::{About, Inherited, Input, Surroundings};
 
@@ -114,7 +114,7 @@ struct History {
     started: bool,
     reached: bool,
     waited: bool,
-    /// Whether its backoff or pause has claimed [`Activity::Waiting`].
+    /// Whether its backoff or pause is a [`Wait`] to the enclosing attempts.
     waiting: bool,
     /// Whether the call has claimed [`Activity::Retrying`].
     retrying: bool,

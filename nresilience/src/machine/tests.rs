@@ -78,6 +78,12 @@ impl Surroundings for Bench {
         self.enclosing.set(footprint.merge(added));
     }
 
+    fn note(&self, wait: Wait) {
+        let mut footprint = self.enclosing.get();
+        footprint.note(wait);
+        self.enclosing.set(footprint);
+    }
+
     fn spawned(&self) -> Footprint {
         Footprint::NONE
     }
@@ -234,7 +240,7 @@ fn a_refusal_is_free_and_an_empty_budget_rejects_after_a_pause() {
         ]
     );
     // Of its waits, the enclosing attempt is excused those that no failure caused.
-    assert_eq!(bench.enclosing.get().waited(), ms(75));
+    assert_eq!(bench.enclosing.get().waited(Timestamp(0)), ms(75));
 }
 
 #[test]
@@ -324,16 +330,39 @@ fn retry_nested_lifts_every_safeguard_but_a_commit() {
     }
 }
 
+/// A footprint of waits from and to these milliseconds.
+fn waits(spans: &[(u64, u64)]) -> Footprint {
+    let at = |millis| Timestamp(0).plus(ms(millis));
+    let ends = |&(from, to)| [(from, Wait::Begins(at(from))), (to, Wait::Ends(at(to)))];
+    let mut events: Vec<_> = spans.iter().flat_map(ends).collect();
+    events.sort_by_key(|(millis, _)| *millis);
+    let mut footprint = Footprint::NONE;
+    (events.into_iter()).for_each(|(_, wait)| footprint.note(wait));
+    footprint
+}
+
+#[test]
+fn waits_that_overlap_count_once() {
+    for start in [0, i32::MAX as u64 - 20, u64::from(u32::MAX) - 20] {
+        let spans = [(0, 30), (10, 40), (15, 20), (100, 105)];
+        let mut footprint = waits(&spans.map(|(from, to)| (start + from, start + to)));
+        let at = |millis| Timestamp(0).plus(ms(start + millis));
+        assert_eq!(footprint.waited(at(200)), ms(45));
+        footprint.note(Wait::Begins(at(200)));
+        assert_eq!(footprint.waited(at(207)), ms(52));
+    }
+}
+
 #[test]
 fn merging_footprints_does_not_depend_on_order() {
-    let mut writing = Footprint::of_wait(ms(7));
+    let mut writing = waits(&[(0, 7)]);
     writing.begin(Activity::Writing);
     let all = [
         Footprint::NONE,
         WRITE,
         SPENT,
         writing,
-        Footprint::of_wait(Duration::MAX),
+        waits(&[(0, i32::MAX as u64)]),
     ];
     for (a, b) in all.into_iter().flat_map(|a| all.map(|b| (a, b))) {
         assert_eq!(a.merge(b), b.merge(a));
@@ -356,10 +385,12 @@ fn a_count_that_overflows_keeps_protecting() {
 fn each_ending_shows_what_the_rule_of_blame_says() {
     use super::evidence::Ending::{Dropped, Result};
     use crate::control::breaker::Evidence::{Answered, Failed, Nothing};
-    let call = Bench::new(exact()).begin();
+    let bench = Bench::new(exact());
+    let call = bench.begin();
     let mut attempt = call.first.unwrap();
-    attempt.inner = Footprint::of_wait(ms(400));
-    let (now, had) = (Elapsed::at(ms(1000)), ms(600));
+    attempt.inner = waits(&[(100, 500)]);
+    bench.now.set(Elapsed::at(ms(1000)));
+    let had = ms(600);
     for (ending, evidence) in [
         (Result(Verdict::OK), Answered(had)),
         (Result(Verdict::PERMANENT), Answered(had)),
@@ -372,10 +403,11 @@ fn each_ending_shows_what_the_rule_of_blame_says() {
         (Dropped(Some(Elapsed::at(ms(1200)))), Nothing),
         (Dropped(None), Nothing),
     ] {
-        assert_eq!(call.evidence(&attempt, ending, now), evidence, "{ending:?}");
+        let of = |attempt| bench.tell(|input| call.evidence(&attempt, ending, input));
+        assert_eq!(of(attempt), evidence, "{ending:?}");
         let mut in_hook = attempt;
         in_hook.time.step = Step::Admit;
-        assert_eq!(call.evidence(&in_hook, ending, now), Nothing);
+        assert_eq!(of(in_hook), Nothing);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::future::pending;
 
-use nresilience::{BreakerState, Deadline, Limiter, Policy, PolicyBuilder, Verdict};
+use nresilience::{Attempt, BreakerState, Deadline, Limiter, Policy, PolicyBuilder, Verdict};
 use nresilience_tests::{Dependency, Said, after, exact, hang, ms, opens_after, secs};
 use tokio::time::sleep;
 
@@ -137,5 +137,45 @@ async fn a_call_nested_in_a_probe_or_spawned_by_it_is_part_of_it() {
             Some(&Said(1, Verdict::PERMANENT))
         );
         assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nested_waits_that_overlap_count_once() {
+    let (outer, inner) = (touchy().attempt_timeout(secs(1)).build(), exact().build());
+    let limiter = Limiter::per_second(20).burst(1).queue(10);
+    let queued = || inner.run(|| async { Ok::<_, Said>(()) }).limit(&limiter);
+    // The last of them waits 400 ms, and together they wait 1.8 s.
+    let body = || async {
+        futures_util::future::join_all((0..9).map(|_| queued())).await;
+        pending::<Result<(), Said>>().await
+    };
+    outer.run(body).await.unwrap_err();
+    assert!(is_blamed(&outer));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_fails_at_the_callers_deadline_shows_no_more_than_a_cut() {
+    for (fails_after, blamed) in [(94, true), (95, false), (100, false)] {
+        let policy = touchy().ambient_deadline(true).build();
+        let dependency = Dependency::always(after(fails_after, Verdict::TRANSIENT));
+        let call = Deadline::after(ms(100)).scope(dependency.call(&policy));
+        call.await.unwrap_err();
+        assert_eq!(is_blamed(&policy), blamed, "{fails_after}");
+    }
+}
+
+#[test]
+fn a_blocking_body_that_obeys_its_time_is_blamed_only_for_the_policys_own() {
+    let obedient = || {
+        std::thread::sleep(Attempt::current().unwrap().time_left());
+        Err::<(), _>(Said(1, Verdict::TRANSIENT))
+    };
+    for (timeout, scope, blamed) in [(50_000, 100, false), (100, 60_000, true)] {
+        let builder = touchy().ambient_deadline(true).deadline(secs(60));
+        let policy = builder.attempt_timeout(ms(timeout)).build();
+        let call = || policy.run_blocking(obedient);
+        Deadline::after(ms(scope)).scope_blocking(call).unwrap_err();
+        assert_eq!(is_blamed(&policy), blamed);
     }
 }

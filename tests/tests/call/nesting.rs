@@ -1,6 +1,11 @@
 //! A call inside an attempt of another.
 
-use nresilience::{BreakerState, Classify, Failure, Policy, StopReason, Verdict};
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use nresilience::{
+    BreakerState, Classify, Failure, Limiter, Policy, Safeguard, StopReason, Verdict,
+};
 use nresilience_tests::{Dependency, Said, Timeline, exact, hang, ms, opens_after, secs};
 
 async fn nested(outer: &Policy, inner: &Policy, dependency: &Dependency) -> Failure<Failure<Said>> {
@@ -178,4 +183,84 @@ async fn a_refusal_after_a_nested_write_does_not_repeat_the_write() {
     };
     assert!(outer.run(body).await.unwrap_err().may_have_run());
     assert_eq!(write.requests(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_in_a_hook_is_repeated_by_its_own_call_and_by_no_other() {
+    let (outer, writer) = (exact().build(), exact().repeatable(false).build());
+    for attempts in [1, 3] {
+        let middle = exact().attempts(attempts).build();
+        let (token, down) = (
+            Dependency::always(Verdict::OK),
+            Dependency::always(Verdict::TRANSIENT),
+        );
+        let refresh = || async { token.call(&writer).await.map(drop).unwrap() };
+        let body = || middle.run(|| down.request()).before_attempt(refresh);
+        outer.run(body).await.unwrap_err();
+        assert_eq!(token.requests(), attempts as usize);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_in_a_hook_do_not_multiply() {
+    let (outer, inner) = (exact().build(), exact().build());
+    let down = Dependency::always(Verdict::TRANSIENT);
+    let refresh = || async { drop(down.call(&inner).await) };
+    let call = outer.run(|| down.request()).before_attempt(refresh);
+    assert_eq!(
+        call.await.unwrap_err().safeguard(),
+        Some(Safeguard::NestedRetries)
+    );
+    assert_eq!(down.requests(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ignored_nested_refusal_does_not_end_a_wait_for_the_calls_own_limiter() {
+    let (outer, inner) = (exact().build(), exact().no_backoff().build());
+    let limiter = Limiter::per_second(1);
+    let cache = Dependency::always(Verdict::refused());
+    let dependency = Dependency::new([Verdict::TRANSIENT, Verdict::OK]);
+    let body = || async {
+        cache.call(&inner).await.unwrap_err();
+        dependency.request().await
+    };
+    outer.run(body).limit(&limiter).await.unwrap();
+    assert_eq!(dependency.requests(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_panics_after_a_wait_is_not_repeated() {
+    let outer = exact().build();
+    // The second is past its first attempt, and so in the hands of the driver.
+    for refusals in [0, 1] {
+        let writer = exact().repeatable(false).build();
+        let (guard, store) = (
+            Dependency::new(
+                [Verdict::refused(), Verdict::OK]
+                    .into_iter()
+                    .skip(1 - refusals),
+            ),
+            Dependency::always(Verdict::OK),
+        );
+        let admit = || async {
+            tokio::time::sleep(ms(1)).await;
+            guard.request().await.map(|_| Verdict::OK)
+        };
+        let write = || async {
+            store
+                .request()
+                .await
+                .inspect(|_| panic!("a bug after the write"))
+        };
+        let body = || async {
+            let call = AssertUnwindSafe(writer.run(write).admit(admit));
+            call.catch_unwind().await.unwrap_err();
+            Err::<(), _>(Said(0, Verdict::TRANSIENT))
+        };
+        let failure = outer.run(body).await.unwrap_err();
+        assert_eq!(
+            (store.requests(), failure.safeguard()),
+            (1, Some(Safeguard::NestedWork))
+        );
+    }
 }

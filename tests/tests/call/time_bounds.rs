@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use nresilience::{Attempt, Ceiling, Error, ErrorKind, Limiter, Policy, StopReason, Verdict};
+use nresilience::{
+    Attempt, Budget, Ceiling, Error, ErrorKind, Limiter, Policy, StopReason, Verdict,
+};
 use nresilience_tests::{Dependency, EXACT, after, exact, ms, secs, timed};
 use tokio::time::sleep;
 
@@ -159,4 +161,55 @@ async fn an_answer_is_read_although_the_task_was_late_and_out_of_turn() {
     answer.add_permits(5000);
     sleep(secs(2)).await;
     assert_eq!(calls.await.iter().flatten().count(), 5000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_is_not_cut_for_a_retry_that_the_budget_or_the_breaker_denies() {
+    let two_tokens = Budget::new().min_per_second(0.0).burst(2);
+    let policy = exact().budget(two_tokens).build();
+    let slow = Dependency::always(after(12_000, Verdict::OK));
+    let results = join_all((0..5).map(|_| timed(slow.call(&policy)))).await;
+    let took = results
+        .into_iter()
+        .map(|(result, took)| result.map(|_| took).unwrap());
+    assert_eq!(took.filter(|took| *took == secs(12)).count(), 3);
+    assert_eq!(slow.requests(), 7);
+
+    let policy = Policy::http().build();
+    let isolate = async { (sleep(secs(1)).await, policy.isolate().unwrap()) };
+    let ((result, took), _) = tokio::join!(timed(slow.call(&policy)), isolate);
+    assert_eq!((result.unwrap(), took), (8, secs(12)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_presets_timeout_leaves_out_a_short_wait_in_a_nested_queue() {
+    let (outer, inner) = (exact().build(), exact().build());
+    for (script, arrivals) in [
+        ([after(7000, Verdict::OK)].as_slice(), [4000].as_slice()),
+        (
+            &[after(60_000, Verdict::OK), after(0, Verdict::OK)],
+            &[4000, 14_100],
+        ),
+    ] {
+        let limiter = Limiter::per_window(1, secs(4)).queue(5);
+        drop(limiter.acquire().await);
+        let dependency = Dependency::new(script.iter().copied());
+        let body = || inner.run(|| dependency.request()).limit(&limiter);
+        outer.run(body).await.unwrap();
+        assert_eq!(dependency.arrivals(), arrivals);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_queue_leaves_its_body_time_before_the_enclosing_deadline() {
+    let (outer, inner) = (exact().build(), exact().build());
+    let limiter = Limiter::concurrency(1).queue(5);
+    let _held = limiter.acquire().await.unwrap();
+    let body = || async {
+        sleep(secs(3)).await;
+        inner.run(time_left).limit(&limiter).await
+    };
+    let (result, took) = timed(outer.run(body)).await;
+    assert!(!result.unwrap_err().into_error().unwrap().may_have_run());
+    assert_eq!(took, secs(20));
 }

@@ -32,8 +32,8 @@ async fn a_presets_timeout_cuts_work_that_hangs_after_a_short_wait() {
     let (outer, limiter) = (exact().build(), Limiter::concurrency(1).queue(1));
     let dependency = Dependency::new([hang(), after(0, Verdict::OK)]);
     let call = outer.run(|| INNER.run(|| dependency.request()).limit(&limiter));
-    let ((), (report, took)) = tokio::join!(biased; hold(&limiter, 5000), timed(call.report()));
-    assert_eq!((report.unwrap().attempt_count(), took), (2, ms(10_100)));
+    let ((), (report, took)) = tokio::join!(biased; hold(&limiter, 4000), timed(call.report()));
+    assert_eq!((report.unwrap().attempt_count(), took), (2, ms(14_100)));
 }
 
 #[tokio::test(start_paused = true)]

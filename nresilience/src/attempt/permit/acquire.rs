@@ -4,7 +4,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::{Permits, Weighted};
+use crate::attempt::nesting;
 use crate::limit::{self, Caller};
+use crate::machine::Wait;
 use crate::timestamp::Timestamp;
 use crate::{Error, attempt, time};
 
@@ -71,19 +73,26 @@ fn wait<'a>(claims: &[Weighted<'a>], end: Timestamp) -> Waiting<'a> {
         #[cfg(feature = "redis")]
         report: |notice| Box::pin(attempt::notice::post(notice)),
     };
-    let (claims, waited) = (claims.to_vec(), Waited(time::now()));
+    let (claims, waited) = (claims.to_vec(), Waited::begin());
     Box::pin(async move {
         let _waited = waited;
         limit::wait(claims, caller).await
     })
 }
 
-/// Tells the attempt how long a wait took, however it ends.
-struct Waited(Timestamp);
+/// Tells the enclosing attempts of a wait, however it ends.
+struct Waited;
+
+impl Waited {
+    fn begin() -> Self {
+        nesting::note(Wait::Begins(time::now()));
+        Self
+    }
+}
 
 impl Drop for Waited {
     fn drop(&mut self) {
-        attempt::add_wait(time::now().since(self.0));
+        nesting::note(Wait::Ends(time::now()));
     }
 }
 
