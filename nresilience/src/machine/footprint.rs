@@ -197,5 +197,5 @@ impl Footprint {
 
 /// `time` in milliseconds that wrap, which is enough to take differences.
 fn millis(time: Timestamp) -> i32 {
-    (time.0 / 1_000_000) as i32
+    time.0.div_euclid(1_000_000) as i32
 }
