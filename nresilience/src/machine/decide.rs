@@ -196,12 +196,9 @@ impl Call {
         let overdue = self.running().find(|(_, copy)| copy.time.end(time) <= now);
         if let Some((slot, attempt)) = overdue {
             *self.slot(slot) = Some(self.time_out(attempt, input));
-        } else if hedge <= now
-            && let Err(gate) = self.hedge(input)
-        {
-            self.round.hedging_over = true;
-            input.emit(EventKind::HedgeSuppressed { gate });
-        } else if ceiling <= now && hedge > now {
+        } else if hedge <= now {
+            self.try_hedge(input);
+        } else if ceiling <= now {
             self.reach_ceiling(input);
         }
     }
@@ -218,7 +215,13 @@ impl Call {
             attempt.time.make_final(time);
         }
         let alone = self.running().count() == 1 && self.round.kept.is_none();
-        if alone && attempt.time.could_give_way(time, input.now) {
+        let could_give_way = attempt.time.could_give_way(time, input.now);
+        if could_give_way && matches!(input.body, BodyKind::Request | BodyKind::Keyed) {
+            attempt.time.make_final(time);
+            if self.round.pushback.is_none() {
+                self.try_hedge(input);
+            }
+        } else if could_give_way && alone {
             match self.decide(input) {
                 Ok(retry) => self.round.retry = Some(retry),
                 Err(_) => attempt.time.make_final(time),
@@ -226,6 +229,13 @@ impl Call {
         }
         attempt.cut = (attempt.time.end(time) <= input.now).then_some(Cut::Timeout);
         attempt
+    }
+
+    fn try_hedge(&mut self, input: &Input<'_>) {
+        if let Err(gate) = self.hedge(input) {
+            self.round.hedging_over = true;
+            input.emit(EventKind::HedgeSuppressed { gate });
+        }
     }
 
     fn hedge(&mut self, input: &Input<'_>) -> Result<(), HedgeGate> {

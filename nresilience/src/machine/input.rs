@@ -33,7 +33,11 @@ pub enum BodyKind {
     Consuming,
     /// Its call makes one attempt.
     OneAttempt,
-    /// Its call may repeat it, under a key that an enclosing retry would replace.
+    /// It is one request that reads or has a key, so a slow one can run on beside a copy.
+    Request,
+    /// It is any other request, which the server would carry out twice if it were cut and repeated.
+    Write,
+    /// A `Request` under a key that an enclosing retry would replace.
     Keyed,
 }
 

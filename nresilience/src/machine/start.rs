@@ -36,7 +36,7 @@ impl Call {
         let (bounds, ticket) = plan.plain_start()?;
         let repeats = plan.repeatable() == Repeatable::Always && plan.attempts() > 1;
         let time = CallTime::new(bounds, (Elapsed::NEVER, Source::Policy));
-        (repeats && body == BodyKind::Plain).then_some((time, ticket))
+        (repeats && matches!(body, BodyKind::Plain | BodyKind::Request)).then_some((time, ticket))
     }
 
     /// Fixes the deadline and starts the first attempt, or decides to stop.
@@ -124,7 +124,7 @@ impl Call {
         attempt.number = self.summary.attempt_count;
         attempt.time = AttemptTime::new(self.time, input.now);
         attempt.time.timed = input.body == BodyKind::Blocking;
-        if !self.may_retry_a_timeout(input) {
+        if !self.may_retry_a_timeout(input) || input.body == BodyKind::Write {
             attempt.time.make_final(self.time);
         }
         Ok(attempt)

@@ -4,6 +4,9 @@
 //! or 303 has turned a POST into a GET. After a 307 or 308 it still does, but those say
 //! that the request was not carried out.
 //!
+//! hyper holds the body too while it writes it, which can be long after an early answer.
+//! So only a body that is let go in the request's last poll shows anything.
+//!
 //! That leaves out every other method, which keeps its body at a 301 or 302, and an empty
 //! body, which reqwest never holds.
 
@@ -11,8 +14,9 @@ use std::future;
 use std::mem;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::task::{Context, Poll, Waker};
+use std::thread::{self, ThreadId};
 
 use bytes::Bytes;
 use http::Method;
@@ -22,12 +26,18 @@ use reqwest_middleware::Error;
 
 pub(super) struct HeldBody {
     url: Url,
-    /// Alive for as long as anyone holds the body.
-    body: Weak<Bytes>,
+    /// Set when the last holder of the body lets it go.
+    dropped_by: Arc<OnceLock<ThreadId>>,
     is_copied: Arc<AtomicBool>,
 }
 
-struct Owner(Arc<Bytes>);
+struct Owner(Bytes, Arc<OnceLock<ThreadId>>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.1.get_or_init(|| thread::current().id());
+    }
+}
 
 impl AsRef<[u8]> for Owner {
     fn as_ref(&self) -> &[u8] {
@@ -55,13 +65,13 @@ impl HeldBody {
 
     /// Gives `request` the same body under an owner that can be watched.
     pub(super) fn install(mut request: Request) -> reqwest::Result<(Request, Self)> {
-        let bytes = Arc::new(take_bytes(&mut request).unwrap_or_default());
+        let bytes = take_bytes(&mut request).unwrap_or_default();
         let this = Self {
             url: request.url().clone(),
-            body: Arc::downgrade(&bytes),
+            dropped_by: Arc::default(),
             is_copied: Arc::default(),
         };
-        *request.body_mut() = Some(Bytes::from_owner(Owner(bytes)).into());
+        *request.body_mut() = Some(Bytes::from_owner(Owner(bytes, this.dropped_by.clone())).into());
         let request = with_extension(request, CopyAlarm(this.is_copied.clone()))?;
         Ok((request, this))
     }
@@ -74,10 +84,12 @@ impl HeldBody {
         // reqwest yields after each redirect, and lets go of everything in its last poll.
         let mut is_held = true;
         let result = future::poll_fn(|cx| {
-            is_held = self.body.strong_count() > 0;
+            is_held = self.dropped_by.get().is_none();
             Pin::new(&mut sending).poll(cx)
         })
         .await;
+        drop(sending);
+        is_held &= self.dropped_by.get() == Some(&thread::current().id());
         let moved = (result.as_ref()).is_ok_and(|response| !same_target(response.url(), &self.url));
         (
             result,

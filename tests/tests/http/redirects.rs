@@ -10,6 +10,8 @@ use nresilience::tower::{Body, HttpLayer};
 use nresilience::{Classify, Error, EventKind};
 use reqwest::redirect::Policy;
 use reqwest_middleware::{ClientBuilder, Middleware, Next};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
 use tower::{Layer, ServiceExt, service_fn};
 
 use crate::support::*;
@@ -314,5 +316,31 @@ async fn the_layer_resends_no_write_over_reqwest() {
     assert_eq!(
         (response.unwrap().status().as_u16(), server.count()),
         (429, 2)
+    );
+}
+
+#[tokio::test]
+async fn a_post_that_is_redirected_while_it_is_being_written_is_sent_once() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/import", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        // The connections stay open and unread, so hyper never finishes with a body.
+        let mut open = Vec::new();
+        loop {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            let status = match stream.read_u8().await.unwrap() {
+                b'P' => "303 See Other\r\nlocation: /import",
+                _ => "429 Too Many Requests\r\nconnection: close",
+            };
+            let head = format!("HTTP/1.1 {status}\r\ncontent-length: 0\r\n\r\n");
+            stream.write_all(head.as_bytes()).await.unwrap();
+            open.push(stream);
+        }
+    });
+    let post = client_with(bare(), under(quick())).post(url);
+    let response = post.body(vec![0; 32 << 20]).send().await.unwrap();
+    assert_eq!(
+        (response.status().as_u16(), response.attempt_count()),
+        (429, 1)
     );
 }

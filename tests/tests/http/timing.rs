@@ -195,7 +195,8 @@ async fn an_upload_from_memory_gets_a_second_for_each_32_kib() {
     assert_eq!(failure(written.post(URL).body(kib(3200))).await.0, 30.0);
 
     let fake = Fake::slow(under(quick()), |_, _| (secs(1000), response(200, &[])));
-    let put = http::Request::put(URL).body("x".repeat(160 << 10));
+    let put = http::Request::put(URL).header("idempotency-key", "7");
+    let put = put.body("x".repeat(160 << 10));
     let failure = fake.send_whole(put.unwrap()).await.unwrap_err();
     assert_eq!(fake.arrivals(), [0, 15_000, 30_000]);
     let text = failure.library_error().unwrap().to_string();
@@ -320,4 +321,58 @@ async fn the_deadline_header_is_never_zero() {
     let fake = Fake::new(under(policy).send_deadline(), |_| response(200, &[]));
     fake.get().await.unwrap();
     assert_eq!(fake.header("x-deadline-ms"), ["1"]);
+}
+
+/// A server that takes these seconds over its requests, and when each of them arrived.
+fn taking(seconds: &'static [u64]) -> (ClientWithMiddleware, Arc<Mutex<Vec<u64>>>) {
+    let (began, arrivals) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+    let log = arrivals.clone();
+    let client = in_memory(Resilience::new(), move |_| {
+        let mut log = log.lock().unwrap();
+        let takes = secs(seconds[log.len()]);
+        log.push(began.elapsed().as_secs());
+        async move { (sleep(takes).await, Response::new("".into())).1 }
+    });
+    (client, arrivals)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_read_runs_on_beside_its_copies() {
+    for (seconds, took, arrived) in [
+        ([12, 12].as_slice(), 12, [0, 10].as_slice()),
+        (&[29, 29, 29], 29, &[0, 10, 20]),
+        (&[99, 1], 11, &[0, 10]),
+        (&[99, 99, 1], 21, &[0, 10, 20]),
+    ] {
+        let ((client, arrivals), began) = (taking(seconds), Instant::now());
+        assert_eq!(client.get(URL).send().await.unwrap().status(), 200);
+        assert_eq!(began.elapsed(), secs(took));
+        assert_eq!(*arrivals.lock().unwrap(), arrived);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_write_is_sent_once_although_it_could_be_repeated() {
+    let (client, arrivals) = taking(&[29; 3]);
+    for request in [client.put(URL), client.delete(URL)] {
+        assert_eq!(request.send().await.unwrap().status(), 200);
+    }
+    assert_eq!(*arrivals.lock().unwrap(), [0, 29]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_write_with_a_key_outlasts_the_conflict_of_its_copy() {
+    let client = in_memory(Resilience::new(), |_| async {
+        match nresilience::Attempt::current().unwrap().number() {
+            1 => (sleep(secs(15)).await, response(201, &[])).1,
+            _ => response(409, &[]),
+        }
+        .map(Into::into)
+    });
+    let post = client.post(URL).header("idempotency-key", "7");
+    let response = post.send().await.unwrap();
+    assert_eq!(
+        (response.status().as_u16(), response.attempt_count()),
+        (201, 2)
+    );
 }

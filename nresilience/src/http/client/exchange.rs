@@ -64,12 +64,14 @@ impl Resilience {
             plan.set_key(key, &|| Some(host.label()));
             key
         });
+        let has_key = has_idempotency_key(request.headers());
         let is_stream = request.body_in_memory().is_none();
         let body = match (options.one_attempt, is_stream, minted) {
             (true, ..) => BodyKind::OneAttempt,
             (_, true, _) => BodyKind::Consuming,
             (_, _, true) => BodyKind::Keyed,
-            _ => BodyKind::Plain,
+            _ if has_key || only_reads(request.method()) => BodyKind::Request,
+            _ => BodyKind::Write,
         };
         // The call is exactly one request, so it can always trust proof that it was not carried out.
         let repeatable = match options
@@ -91,8 +93,8 @@ impl Resilience {
             timing: Timing::start(&plan, &request),
             is_write: repeatable != Repeatable::Always || !only_reads(request.method()),
             is_stream,
-            replayable: matches!(body, BodyKind::Plain | BodyKind::Keyed),
-            has_key: has_idempotency_key(request.headers()),
+            replayable: !matches!(body, BodyKind::OneAttempt | BodyKind::Consuming),
+            has_key,
             attempts: AtomicU32::new(0),
             sent: AtomicU32::new(0),
             request: Mutex::new(Some(request)),
