@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
+use futures_util::{FutureExt, StreamExt, stream};
 use nresilience::BreakerState::{Closed, HalfOpen, Open};
 use nresilience::Verdict;
 use nresilience_tests::{Dependency, Said, Timeline, after, hang, ms, opens_after, secs};
@@ -108,6 +108,57 @@ async fn calls_that_one_task_starts_together_are_one_probe() {
         };
         tokio::join!(join_all((0..3).map(|_| dependency.calls(policy, 1))), late);
         assert_eq!((dependency.arrivals(), state(policy)), (vec![0; 3], end));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_starts_batches_sends_few_of_their_calls_in_an_outage() {
+    let policy = &single(opens_after(1)).build();
+    open_and_wait_out(policy).await;
+    let batch = async |verdict| {
+        let dependency = Dependency::always(after(20, verdict));
+        join_all((0..500).map(|_| dependency.call(policy))).await;
+        sleep(secs(1)).await;
+        dependency.requests()
+    };
+    let mut sent = Vec::new();
+    for verdict in [[Verdict::TRANSIENT; 5], [Verdict::OK; 5]].concat() {
+        sent.push(batch(verdict).await);
+    }
+    assert_eq!(sent, [500, 0, 32, 0, 32, 0, 32, 500, 500, 500]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_buffered_stream_sends_few_of_its_calls_in_an_outage() {
+    let policy = single(opens_after(1)).build();
+    open_and_wait_out(&policy).await;
+    let down = Dependency::always(after(20, Verdict::TRANSIENT));
+    let calls = stream::iter(0..30_000).map(|_| down.call(&policy));
+    calls.buffer_unordered(256).count().await;
+    // The first probe is the whole buffer.
+    assert_eq!(down.requests(), 256 + 15 * 32);
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_must_all_succeed_close_it_however_many_they_are() {
+    for (width, successes) in [
+        (32, [true, true]),
+        (33, [false, true]),
+        (5000, [false, true]),
+    ] {
+        let policy = &single(opens_after(1)).build();
+        open_and_wait_out(policy).await;
+        Dependency::always(Verdict::TRANSIENT)
+            .calls(policy, 1)
+            .await;
+        sleep(secs(2)).await;
+        // Slower than a rejection, which therefore drops the rest.
+        let healthy = Dependency::always(after(150, Verdict::OK));
+        for succeeds in successes {
+            let all = try_join_all((0..width).map(|_| healthy.call(policy))).await;
+            assert_eq!(all.is_ok(), succeeds, "{width}");
+        }
+        assert_eq!(state(policy), Closed);
     }
 }
 

@@ -7,8 +7,9 @@ use crate::timestamp::{Timestamp, scale};
 
 /// How far a written `break_for` doubles, unless `max_break` is written too.
 const MOST_GROWTH: u32 = 8;
-/// A default break ends once it has rejected this many calls.
-const MOST_REJECTIONS: u32 = 50;
+/// A default break ends once it has rejected this many calls for each that the latest
+/// probe started with.
+const REJECTIONS_PER_CALL: u32 = 50;
 /// How long a probe in flight holds back the next, where breaks are written. Without
 /// a bound, a probe that never ends would keep the breaker from closing.
 const STUCK_PROBE: Duration = Duration::from_secs(60);
@@ -79,15 +80,16 @@ impl Break {
         }
     }
 
-    /// Rejects a call and gives the time left, unless it is over.
-    pub(super) fn reject(&mut self, now: Timestamp) -> Option<Duration> {
+    /// Rejects a call and gives the time left, unless it is over. `width` is that of
+    /// the latest probe.
+    pub(super) fn reject(&mut self, width: u32, now: Timestamp) -> Option<Duration> {
         // Not by the time alone: another thread may have read the clock a little earlier.
-        if self.rejected == MOST_REJECTIONS {
+        if self.rejections_to_come(width) == 0 {
             return None;
         }
         let left = self.period.left(now)?;
         self.rejected += u32::from(self.can_end_early);
-        if self.rejected == MOST_REJECTIONS {
+        if self.rejections_to_come(width) == 0 {
             self.period.length = now.since(self.period.began);
         }
         Some(left)
@@ -95,14 +97,23 @@ impl Break {
 
     /// The time left, if it will last beyond `delay`. One that can end early is
     /// expected to go on rejecting calls at the rate that it has so far.
-    pub(super) fn outlasts(&mut self, delay: Duration, now: Timestamp) -> Option<Duration> {
+    pub(super) fn outlasts(
+        &mut self,
+        delay: Duration,
+        width: u32,
+        now: Timestamp,
+    ) -> Option<Duration> {
         let left = self.period.left(now).filter(|&left| left > delay)?;
         // The first rejection alone gives no rate.
         let (seen, to_come) = (
             self.rejected.saturating_sub(1),
-            MOST_REJECTIONS - self.rejected,
+            self.rejections_to_come(width),
         );
         let passed = now.since(self.period.began);
         (delay.saturating_mul(seen) <= passed.saturating_mul(to_come)).then_some(left)
+    }
+
+    fn rejections_to_come(&self, width: u32) -> u32 {
+        (REJECTIONS_PER_CALL.saturating_mul(width)).saturating_sub(self.rejected)
     }
 }

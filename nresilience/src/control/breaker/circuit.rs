@@ -128,7 +128,10 @@ impl Circuit {
     pub(crate) fn rejection_after(&mut self, delay: Duration, now: Timestamp) -> Option<Rejection> {
         match &mut self.phase {
             Phase::Isolated => Some(Rejection::ISOLATED),
-            Phase::Open(pause) => Some(Rejection::open(Some(pause.outlasts(delay, now)?))),
+            Phase::Open(pause) => {
+                let left = pause.outlasts(delay, self.probes.latest_width(), now)?;
+                Some(Rejection::open(Some(left)))
+            }
             _ => None,
         }
     }
@@ -149,7 +152,7 @@ impl Circuit {
             Phase::Closed => Ok((self.ticket(), None)),
             Phase::Isolated => Err(Rejection::ISOLATED),
             Phase::Open(pause) => {
-                if let Some(left) = pause.reject(now) {
+                if let Some(left) = pause.reject(self.probes.latest_width(), now) {
                     return Err(Rejection::open(Some(left)));
                 }
                 let trial = Period {
@@ -162,7 +165,7 @@ impl Circuit {
             }
             Phase::HalfOpen { hold, .. } => {
                 if !self.probes.has_free_slot(breaker.or_defaults().probes) {
-                    if hold.reject(now).is_some() {
+                    if hold.reject(self.probes.latest_width(), now).is_some() {
                         return Err(Rejection::open(None));
                     }
                     self.probes.free_oldest_slot();

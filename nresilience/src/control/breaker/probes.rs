@@ -9,11 +9,19 @@ use crate::timestamp::Timestamp;
 /// Attempts that one task starts within this time of a probe are part of it.
 const SAME_MOMENT: Duration = Duration::from_millis(1);
 
+/// The most calls that a probe starts with after one has failed. Breaks are short, so
+/// a task that starts large batches would otherwise send a large share of its calls.
+const WIDEST_AFTER_FAILURE: u32 = 32;
+
 /// In the order in which they began.
 #[derive(Debug)]
 pub(super) struct Probes {
     in_flight: VecDeque<Probe>,
     started: u32,
+    latest_width: u32,
+    /// Whether [`WIDEST_AFTER_FAILURE`] applies. A probe that ends without a failure lifts
+    /// it, since `try_join!` drops a probe when a call beside it is rejected.
+    follows_failure: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +29,8 @@ pub(super) struct Probe {
     ticket: Ticket,
     task: u64,
     began: Timestamp,
+    /// How many calls its task started together. Those nested in them are not counted.
+    width: u32,
     /// Its attempts that are in flight.
     attempts: u32,
     /// Whether it counts against the `probes` setting.
@@ -36,16 +46,20 @@ impl Probes {
         Self {
             in_flight: VecDeque::new(),
             started: 0,
+            latest_width: 1,
+            follows_failure: false,
         }
     }
 
     pub(super) fn start(&mut self, caller: Caller, now: Timestamp) -> Ticket {
         self.started = self.started.wrapping_add(1);
         let ticket = Ticket::of_probe(self.started);
+        self.latest_width = 1;
         self.in_flight.push_back(Probe {
             ticket,
             task: caller.task,
             began: now,
+            width: 1,
             attempts: 1,
             has_slot: true,
             is_outdated: false,
@@ -55,7 +69,8 @@ impl Probes {
         ticket
     }
 
-    /// Adds the caller to the probe that it is nested in or starts beside, unless that has failed.
+    /// Adds the caller to the probe that it is nested in or starts beside, unless that has
+    /// failed or has no room.
     pub(super) fn join(&mut self, caller: Caller, now: Timestamp) -> Option<Ticket> {
         let nested = caller.inside_probe.and_then(|ticket| self.position(ticket));
         let position = nested.or_else(|| {
@@ -64,8 +79,20 @@ impl Probes {
                 .find_map(|(position, probe)| (probe.task == caller.task).then_some(position))
         })?;
         let probe = Some(&mut self.in_flight[position]).filter(|probe| !probe.has_failed)?;
+        if nested.is_none() {
+            if self.follows_failure && probe.width >= WIDEST_AFTER_FAILURE {
+                return None;
+            }
+            probe.width += 1;
+            self.latest_width = probe.width;
+        }
         probe.attempts += 1;
         Some(probe.ticket)
+    }
+
+    /// How many calls the latest probe started with, or 1 if there has been none.
+    pub(super) fn latest_width(&self) -> u32 {
+        self.latest_width
     }
 
     /// Ends one attempt of a probe, and gives the probe as it was before.
@@ -77,7 +104,9 @@ impl Probes {
         probe.attempts -= 1;
         probe.has_succeeded |= succeeded == Some(true);
         probe.has_failed |= succeeded == Some(false);
+        self.follows_failure |= probe.has_failed;
         if probe.attempts == 0 {
+            self.follows_failure &= probe.has_failed;
             self.in_flight.remove(position);
         }
         Some(before)
@@ -111,7 +140,10 @@ impl Probes {
 
     /// Their results will be ignored.
     pub(super) fn forget(&mut self) {
-        self.in_flight = VecDeque::new();
+        *self = Self {
+            started: self.started,
+            ..Self::new()
+        };
     }
 
     fn position(&self, ticket: Ticket) -> Option<usize> {

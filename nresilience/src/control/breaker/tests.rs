@@ -81,6 +81,14 @@ impl Fixture {
         (0..999).find_map(|rejected| Some((rejected, self.admit()?)))
     }
 
+    /// The tickets that a new task gets for `count` calls that it starts together.
+    fn batch(&mut self, count: usize) -> Vec<Ticket> {
+        self.tasks += 1;
+        (0..count)
+            .filter_map(|_| self.admit_as(self.tasks, None))
+            .collect()
+    }
+
     fn record(&mut self, ticket: Ticket, evidence: Evidence) -> Option<Transition> {
         (self.circuit).record(&self.breaker, ticket, evidence, self.now, || 0.5)
     }
@@ -202,6 +210,40 @@ fn a_call_inside_or_beside_a_probe_is_part_of_it() {
         it.record(probe, NOTHING);
     }
     assert!(it.admit().is_some_and(|next| next != probe));
+}
+
+#[test]
+fn each_call_beside_a_probe_adds_fifty_rejections_and_a_nested_one_adds_none() {
+    for (beside, nested, rejections) in [(2, 0, 150), (0, 2, 50)] {
+        for has_failed in [false, true] {
+            let (mut it, probe) = Fixture::probing(DEFAULT);
+            (0..beside).for_each(|_| assert_eq!(it.admit_as(it.tasks, None), Some(probe)));
+            (0..nested).for_each(|_| assert_eq!(it.admit_as(0, Some(probe)), Some(probe)));
+            if has_failed {
+                it.record(probe, FAILED);
+            }
+            assert_eq!(it.rejections().unwrap().0, rejections);
+            assert_eq!(it.rejections().unwrap().0, 50);
+        }
+    }
+}
+
+#[test]
+fn only_a_probe_that_follows_a_failed_one_and_a_default_break_is_limited_in_width() {
+    for (breaker, widths) in [
+        (DEFAULT, [500, 32, 32, 500, 32]),
+        (DEFAULT.max_break(ms(2000)), [500; 5]),
+    ] {
+        let mut it = Fixture::open(breaker);
+        let admitted = [FAILED, FAILED, NOTHING, FAILED, ANSWERED].map(|evidence| {
+            let tickets = it.wait(2000).batch(500);
+            for &ticket in &tickets {
+                it.record(ticket, evidence);
+            }
+            tickets.len()
+        });
+        assert_eq!((admitted, it.state()), (widths, Closed));
+    }
 }
 
 #[test]
