@@ -1,6 +1,7 @@
 //! What the library itself reports.
 
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -52,17 +53,33 @@ pub enum ErrorKind {
 /// its source, so this is what a search of the chain looks for.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("reported by nresilience, not by the dependency")]
-pub(crate) struct Marker {
+pub struct Marker {
     cause: Cause,
     policy: Option<Box<str>>,
     retry_after: Option<Duration>,
-    may_have_run: bool,
+    may_have_run: Flag,
     /// Whether the attempt that it ended showed anything of a dependency.
     is_evidence: bool,
     /// Whether it is a refusal that a retry would come too late to mend.
     out_of_time: bool,
     /// What the caller can do about it.
     remedy: Option<&'static str>,
+}
+
+/// Can be set through a shared reference, which is all that a chain of sources gives.
+#[derive(Debug)]
+struct Flag(AtomicBool);
+
+impl Flag {
+    fn get(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+impl Clone for Flag {
+    fn clone(&self) -> Self {
+        Self(self.get().into())
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -139,13 +156,16 @@ impl Error {
     }
 
     /// Whether any attempt of the call may have reached the dependency.
+    ///
+    /// Inside your own error, it also speaks for each `#[resilient]` function that has
+    /// returned it: a refusal that follows a write says true.
     pub fn may_have_run(&self) -> bool {
-        self.0.may_have_run
+        self.0.may_have_run.get()
     }
 
     pub(crate) fn new(cause: Cause) -> Self {
         Self(Box::new(Marker {
-            may_have_run: matches!(cause, Cause::AlreadyStarted),
+            may_have_run: Flag(matches!(cause, Cause::AlreadyStarted).into()),
             cause,
             policy: None,
             retry_after: None,
@@ -188,7 +208,19 @@ impl Error {
     pub(crate) fn complete(&mut self, policy: &str, retry_after: Option<Duration>, ran: bool) {
         self.0.policy.get_or_insert_with(|| policy.into());
         self.0.retry_after = retry_after.or(self.0.retry_after);
-        self.0.may_have_run |= ran;
+        self.0.pass_through(ran);
+    }
+}
+
+impl Marker {
+    /// Its verdict, if it is a refusal.
+    pub fn refusal(&self) -> Option<Verdict> {
+        Some(self.verdict()).filter(|verdict| verdict.is_self_imposed())
+    }
+
+    /// It leaves a call, whose work may have been done if `ran`.
+    pub(crate) fn pass_through(&self, ran: bool) {
+        self.may_have_run.0.fetch_or(ran, Ordering::Relaxed);
     }
 }
 
@@ -225,7 +257,7 @@ impl fmt::Debug for Error {
         f.debug_struct("Error")
             .field("kind", &self.kind())
             .field("message", &format_args!("{self}"))
-            .field("may_have_run", &self.0.may_have_run)
+            .field("may_have_run", &self.may_have_run())
             .finish()
     }
 }
@@ -243,8 +275,8 @@ impl Classify for Error {
         self.0.verdict()
     }
 
-    fn __refusal(&self) -> Option<Verdict> {
-        self.0.__refusal()
+    fn __marker(&self) -> Option<&Marker> {
+        Some(&self.0)
     }
 
     fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -274,8 +306,8 @@ impl Classify for Marker {
         }
     }
 
-    fn __refusal(&self) -> Option<Verdict> {
-        Some(self.verdict()).filter(|verdict| verdict.is_self_imposed())
+    fn __marker(&self) -> Option<&Marker> {
+        Some(self)
     }
 }
 

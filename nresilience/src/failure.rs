@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::error::Marker;
 use crate::log::Log;
 use crate::{AttemptRecord, Classify, Error, Verdict};
 
@@ -334,10 +335,10 @@ impl<E: Classify> Classify for Failure<E> {
         }
     }
 
-    fn __refusal(&self) -> Option<Verdict> {
+    fn __marker(&self) -> Option<&Marker> {
         match &self.0.0 {
-            Fault::Own(error) => error.__refusal(),
-            Fault::Library(error) => error.__refusal(),
+            Fault::Own(error) => error.__marker(),
+            Fault::Library(error) => error.__marker(),
         }
     }
 

@@ -14,7 +14,7 @@ pub(super) fn classify(input: &Input<'_>) -> TokenStream {
     let generics = bounded_generics(input);
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
     let verdicts = input.variants.iter().map(|v| verdict_arm(v, input));
-    let refusals = input.variants.iter().map(|v| refusal_arm(v, runtime));
+    let markers = input.variants.iter().map(|v| marker_arm(v, runtime));
     let registration = registration(input);
     let formatter = local("formatter");
     quote! {
@@ -25,8 +25,8 @@ pub(super) fn classify(input: &Input<'_>) -> TokenStream {
                 match *self { #(#verdicts)* }
             }
 
-            fn __refusal(&self) -> ::core::option::Option<#runtime::Verdict> {
-                match *self { #(#refusals)* }
+            fn __marker(&self) -> ::core::option::Option<&#support::Marker> {
+                match *self { #(#markers)* }
             }
 
             fn __text(&self, #formatter: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
@@ -163,15 +163,15 @@ fn throttled(
 }
 
 /// No mark can hide the library's own refusal, so every wrapped value is asked.
-fn refusal_arm(variant: &Variant<'_>, runtime: &Runtime) -> TokenStream {
+fn marker_arm(variant: &Variant<'_>, runtime: &Runtime) -> TokenStream {
     let none = quote!(::core::option::Option::None);
     let Some(inner) = &variant.inner else {
         return arm(variant, [], &none);
     };
     let (binding, support) = (&inner.field.binding, runtime.support());
-    let refusal = quote!(#support::TypeQuery::of(#binding).__refuser()(#binding));
-    let refusal = if_present(&inner.field, refusal, &none);
-    arm(variant, [&inner.field], &refusal)
+    let marker = quote!(#support::TypeQuery::of(#binding).__finder()(#binding));
+    let marker = if_present(&inner.field, marker, &none);
+    arm(variant, [&inner.field], &marker)
 }
 
 fn if_present(field: &Field<'_>, value: TokenStream, absent: &TokenStream) -> TokenStream {

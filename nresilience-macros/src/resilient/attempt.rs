@@ -1,6 +1,6 @@
 //! The future of one attempt: its hooks, its permits, the body and the verdict.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 
 use super::hook::{Argument, Hook, pin_output};
@@ -93,6 +93,11 @@ fn queue(call: &Call<'_>) -> TokenStream {
     quote!(queue(#permits) { #support::step::acquire(#claims).await })
 }
 
+/// The ways to find the library's error in the type that `query` asks about.
+pub(super) fn finders(query: &Ident) -> TokenStream {
+    quote!([#query.__finder(), #query.__source_finder()])
+}
+
 /// The `Outcome` of the local `result`. It comes after the body, so that the
 /// type queries see the types behind any `impl Trait`.
 fn classify(call: &Call<'_>) -> TokenStream {
@@ -108,18 +113,19 @@ fn classify(call: &Call<'_>) -> TokenStream {
                 #support::classified(
                     #result,
                     #classifier,
-                    (#query.__source_refuser(), #query.__displayer()),
+                    (#query.__source_finder(), #query.__displayer()),
                     #value,
                 )
             }
         }
         Some(classify) => {
+            let finders = finders(&query);
             let output = classify.extent().place(quote!(#runtime::Verdict));
             let verdict = function.inside(classify.call(&[quote!(#result)], &output, runtime));
             quote! {
                 #support::Outcome::new(
                     #result,
-                    |#error| #query.__refuser()(#error).or_else(|| #query.__source_refuser()(#error)),
+                    |#error| #support::find_marker(#error, #finders)?.refusal(),
                     |#result| -> #runtime::Verdict { #verdict },
                     ::core::option::Option::Some(#query.__displayer()),
                 )

@@ -21,6 +21,7 @@ pub(super) fn function(call: &Call<'_>) -> TokenStream {
         Some(_) => quote!(Exclusive),
         None => quote!(Plain),
     };
+    let complete = complete(call);
     let has_fallback = call.fallback.is_some();
     let execution = quote!(#support::execute(#plan, #support::BodyKind::#body, #has_fallback, #operation_name, #kept));
     let finished = match function.is_blocking() {
@@ -33,6 +34,7 @@ pub(super) fn function(call: &Call<'_>) -> TokenStream {
         let #operation_name = #operation;
         let #result = #finished;
         let #kept = #kept;
+        let #result = ::core::result::Result::map_err(#result, #complete);
         #finish
     })
 }
@@ -174,6 +176,16 @@ fn operation(call: &Call<'_>) -> TokenStream {
         }
     };
     owned.call(runtime, "repeat_with_on_retry", &arguments)
+}
+
+/// A closure that passes on what a `Failure` knows to the library's error inside it.
+fn complete(call: &Call<'_>) -> TokenStream {
+    let ([failure, query], support) = (["failure", "query"].map(local), call.runtime.support());
+    let finders = attempt::finders(&query);
+    quote!(|#failure| {
+        let #query = #support::TypeQuery::of_failure(&#failure);
+        #support::complete(#failure, #finders)
+    })
 }
 
 /// Turns the local `result` into what the function returns.

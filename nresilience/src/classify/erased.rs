@@ -28,7 +28,7 @@ impl Registered {
             in_chain: |link| Some(link.downcast_ref::<T>()?),
             refusal_in_any: |any| {
                 let error = any.downcast_ref::<T>()?;
-                error.__refusal().or_else(|| refusal(error))
+                error.__refusal().or_else(|| marker(error)?.refusal())
             },
         }
     }
@@ -89,9 +89,9 @@ pub(crate) fn verdict(error: &Erased) -> Verdict {
         .unwrap_or(Verdict::UNCLASSIFIED)
 }
 
-/// The library's own refusal, anywhere in the chain of `error`.
-pub fn refusal(error: &Erased) -> Option<Verdict> {
-    chain(error).find_map(|link| classified(link)?.__refusal())
+/// The library's own error, anywhere in the chain of `error`.
+pub(crate) fn marker(error: &Erased) -> Option<&Marker> {
+    chain(error).find_map(|link| classified(link)?.__marker())
 }
 
 /// The library's own refusal inside a value of which only the type is known.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use super::erased;
+use crate::error::Marker;
 use crate::{Classify, Verdict};
 
 macro_rules! classify_by_chain {
@@ -17,9 +18,9 @@ macro_rules! classify_by_chain {
                 erased::verdict($erase)
             }
 
-            fn __refusal(&self) -> Option<Verdict> {
+            fn __marker(&self) -> Option<&Marker> {
                 let $this = self;
-                erased::refusal($erase)
+                erased::marker($erase)
             }
 
             fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -56,8 +57,8 @@ macro_rules! classify_through {
                 T::as_error(self)
             }
 
-            fn __refusal(&self) -> Option<Verdict> {
-                T::__refusal(self)
+            fn __marker(&self) -> Option<&Marker> {
+                T::__marker(self)
             }
 
             fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -8,6 +8,7 @@ use std::error::Error;
 use std::fmt;
 
 use crate::Verdict;
+use crate::error::Marker;
 
 /// Says what an error, or a response, means for the call that produced it.
 ///
@@ -66,10 +67,16 @@ pub trait Classify {
         None
     }
 
-    /// The library's own refusal, if this value holds one at any depth.
+    /// The library's own error, if this value holds one at any depth.
+    #[doc(hidden)]
+    fn __marker(&self) -> Option<&Marker> {
+        erased::marker(self.as_error()?.source()?)
+    }
+
+    /// The verdict of that error, if it is a refusal.
     #[doc(hidden)]
     fn __refusal(&self) -> Option<Verdict> {
-        erased::refusal(self.as_error()?.source()?)
+        self.__marker()?.refusal()
     }
 
     /// Writes this value for events: its `Display`, or else the name of its type.

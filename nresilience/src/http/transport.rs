@@ -4,6 +4,7 @@ use std::error::Error as StdError;
 use std::{fmt, io};
 
 use crate::classify::erased::{self, Erased, chain};
+use crate::error::Marker;
 use crate::{Classify, Verdict};
 
 pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
@@ -143,8 +144,8 @@ impl Classify for TransportError {
         })
     }
 
-    fn __refusal(&self) -> Option<Verdict> {
-        erased::refusal(&*self.0)
+    fn __marker(&self) -> Option<&Marker> {
+        erased::marker(&*self.0)
     }
 
     fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -8,6 +8,7 @@ use http::{Extensions, HeaderMap, StatusCode};
 use reqwest::{Error, Response};
 
 use crate::classify::erased::{self, Erased};
+use crate::error::Marker;
 use crate::http::{Head, ResponseExt, response, status, transport};
 use crate::{Classify, Verdict, VerdictKind};
 
@@ -59,8 +60,8 @@ impl Classify for Error {
         })
     }
 
-    fn __refusal(&self) -> Option<Verdict> {
-        erased::refusal(self.source()?)
+    fn __marker(&self) -> Option<&Marker> {
+        erased::marker(self.source()?)
     }
 
     /// Its `Display` holds the whole URL.
@@ -115,10 +116,10 @@ impl Classify for reqwest_middleware::Error {
         }
     }
 
-    fn __refusal(&self) -> Option<Verdict> {
+    fn __marker(&self) -> Option<&Marker> {
         match self {
-            Self::Reqwest(error) => error.__refusal(),
-            Self::Middleware(error) => erased::refusal(error.as_ref()),
+            Self::Reqwest(error) => error.__marker(),
+            Self::Middleware(error) => erased::marker(error.as_ref()),
         }
     }
 

@@ -29,6 +29,7 @@ use crate::attempt::nesting;
 use crate::classify::erased;
 use crate::classify::io::is_failed_lookup;
 use crate::error::Cause;
+use crate::error::Marker;
 use crate::machine::{Activity, Effect, Footprint, Retries};
 use crate::{Classify, Error, Verdict};
 use codes::Meaning;
@@ -118,9 +119,9 @@ impl Classify for sqlx::Error {
         }
     }
 
-    fn __refusal(&self) -> Option<Verdict> {
+    fn __marker(&self) -> Option<&Marker> {
         match self {
-            Self::Io(error) => error.__refusal(),
+            Self::Io(error) => error.__marker(),
             _ => None,
         }
     }

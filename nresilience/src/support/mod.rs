@@ -5,9 +5,10 @@ pub use inventory;
 
 pub use crate::attempt::permit::{Acquire, Claims, Limits, Permits};
 pub use crate::attempt::{Outcome, Text, step};
-pub use crate::classify::erased::{Registered, refusal};
+pub use crate::classify::erased::Registered;
 pub use crate::drive::{Execution, Operation, block_on};
 pub use crate::duration::parse as parse_duration;
+pub use crate::error::Marker;
 pub use crate::machine::BodyKind;
 pub use crate::policy::{Overrides, Plan};
 

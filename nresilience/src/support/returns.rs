@@ -6,9 +6,10 @@
 
 use std::marker::PhantomData;
 
-use super::type_query::{Last, TypeQuery};
+use super::type_query::{Finder, Last, TypeQuery};
 use crate::attempt::step::Unwrapped;
 use crate::attempt::{Outcome, nesting};
+use crate::error::Marker;
 use crate::machine::{Effect, Footprint, Retries};
 use crate::{Classify, Error, Failure, Verdict};
 
@@ -124,7 +125,7 @@ impl<E> FromFailure<E> for Failure<E> {
 /// The methods of [`Classify`] for `E`, so that only one place needs the bound.
 pub struct Classifier<E> {
     verdict: fn(&E) -> Verdict,
-    refusal: super::Refuser<E>,
+    marker: Finder<E>,
 }
 
 /// The error type of a function without `classify`.
@@ -144,7 +145,7 @@ impl<E: Classify> Classified for E {
     fn classifier() -> Classifier<E> {
         Classifier {
             verdict: E::verdict,
-            refusal: E::__refusal,
+            marker: E::__marker,
         }
     }
 }
@@ -154,11 +155,27 @@ impl<E: Classify> Classified for E {
 pub fn classified<T, E>(
     result: Result<T, E>,
     error: Classifier<E>,
-    (in_sources, text): (super::Refuser<E>, super::Displayer<E>),
+    (in_sources, text): (Finder<E>, super::Displayer<E>),
     ok: impl Fn(&T) -> Verdict,
 ) -> Outcome<T, E> {
-    let refusal = |own: &E| (error.refusal)(own).or_else(|| in_sources(own));
+    let refusal = |own: &E| find_marker(own, [error.marker, in_sources])?.refusal();
     Outcome::by_type(result, refusal, (ok, error.verdict), text)
+}
+
+/// The library's own error inside `error`, by the first of `finders` that reaches it.
+#[inline]
+pub fn find_marker<E>(error: &E, finders: [Finder<E>; 2]) -> Option<&Marker> {
+    finders.iter().find_map(|find| find(error))
+}
+
+/// Tells the library's error inside the function's own whether this call may have run.
+/// So far it knows only of the nested call or the limiter that gave it.
+#[cold]
+pub fn complete<E>(failure: Failure<E>, finders: [Finder<E>; 2]) -> Failure<E> {
+    if let Some(marker) = failure.error().and_then(|own| find_marker(own, finders)) {
+        marker.pass_through(failure.may_have_run());
+    }
+    failure
 }
 
 /// An `Ok` type called `Response`, under the `"http"` preset.

@@ -10,8 +10,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use crate::classify::erased::{Erased, refusal};
-use crate::{Classify, Verdict};
+use crate::classify::erased::{Erased, marker};
+use crate::error::Marker;
+use crate::{Classify, Failure, Verdict};
 
 /// The first choice for `T`.
 pub struct TypeQuery<T: ?Sized>(Second<T>);
@@ -22,8 +23,8 @@ pub struct Second<T: ?Sized>(Last<T>);
 /// What is left for any `T`.
 pub struct Last<T: ?Sized>(PhantomData<fn(&T)>);
 
-/// Finds the library's own refusal in a `T`.
-pub type Refuser<T> = fn(&T) -> Option<Verdict>;
+/// Finds the library's own error in a `T`.
+pub type Finder<T> = fn(&T) -> Option<&Marker>;
 
 /// Writes a `T` for events.
 pub type Displayer<T> = fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result;
@@ -40,6 +41,11 @@ impl<T: ?Sized> TypeQuery<T> {
 impl<E> TypeQuery<E> {
     #[inline]
     pub const fn of_error<T>(_: &Result<T, E>) -> Self {
+        Self::NEW
+    }
+
+    #[inline]
+    pub const fn of_failure(_: &Failure<E>) -> Self {
         Self::NEW
     }
 }
@@ -81,8 +87,8 @@ impl<T: Classify + ?Sized> TypeQuery<T> {
     }
 
     #[inline]
-    pub fn __refuser(&self) -> Refuser<T> {
-        T::__refusal
+    pub fn __finder(&self) -> Finder<T> {
+        T::__marker
     }
 }
 
@@ -94,10 +100,10 @@ impl<T: fmt::Display + ?Sized> TypeQuery<T> {
 }
 
 impl<T: StdError + ?Sized> TypeQuery<T> {
-    /// Finds the refusal among the sources, which a hand-written `Classify` does not.
+    /// Finds the library's error among the sources, which a hand-written `Classify` does not.
     #[inline]
-    pub fn __source_refuser(&self) -> Refuser<T> {
-        self.0.__refuser()
+    pub fn __source_finder(&self) -> Finder<T> {
+        self.0.__finder()
     }
 
     /// The verdict of a `T` that holds a value with this verdict.
@@ -115,8 +121,8 @@ impl<T: Classify + StdError + 'static> TypeQuery<T> {
 
 impl<T: StdError + ?Sized> Second<T> {
     #[inline]
-    pub fn __refuser(&self) -> Refuser<T> {
-        |error| refusal(error.source()?)
+    pub fn __finder(&self) -> Finder<T> {
+        |error| marker(error.source()?)
     }
 }
 
@@ -137,12 +143,12 @@ impl<T: ?Sized> Last<T> {
     }
 
     #[inline]
-    pub fn __refuser(&self) -> Refuser<T> {
+    pub fn __finder(&self) -> Finder<T> {
         |_| None
     }
 
     #[inline]
-    pub fn __source_refuser(&self) -> Refuser<T> {
+    pub fn __source_finder(&self) -> Finder<T> {
         |_| None
     }
 

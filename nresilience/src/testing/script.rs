@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
+use crate::error::Marker;
 use crate::sync::lock;
 use crate::timestamp::Timestamp;
 use crate::{Classify, Error, Verdict, time};
@@ -209,10 +210,10 @@ impl Classify for ScriptError {
         }
     }
 
-    fn __refusal(&self) -> Option<Verdict> {
+    fn __marker(&self) -> Option<&Marker> {
         match self {
             Self::Scripted(_) => None,
-            Self::Library(error) => error.__refusal(),
+            Self::Library(error) => error.__marker(),
         }
     }
 

@@ -7,6 +7,7 @@ use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
 use super::{PUSHBACK, messages};
 use crate::classify::erased::{self, Erased};
+use crate::error::Marker;
 use crate::http::transport;
 use crate::server::wire;
 use crate::{Classify, Verdict, VerdictKind, register_error};
@@ -38,8 +39,8 @@ impl Classify for Status {
         }
     }
 
-    fn __refusal(&self) -> Option<Verdict> {
-        erased::refusal(self.source()?)
+    fn __marker(&self) -> Option<&Marker> {
+        erased::marker(self.source()?)
     }
 
     fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
