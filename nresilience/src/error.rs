@@ -233,7 +233,7 @@ impl fmt::Display for Error {
         if let Some(remedy) = self.0.remedy {
             write!(f, "; {remedy}")?;
         }
-        match self.0.retry_after {
+        match self.0.retry_after.filter(|wait| !wait.is_zero()) {
             Some(wait) => write!(f, "; retry after {:?}", Rounded(wait)),
             None => Ok(()),
         }

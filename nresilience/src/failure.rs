@@ -184,6 +184,16 @@ impl<E> Failure<E> {
         &mut self.0.0
     }
 
+    /// Tells the library's error inside the caller's own whether this call may have run.
+    /// So far it knows only of the nested call or the limiter that gave it.
+    #[cold]
+    pub(crate) fn tell_own_error(self, find: impl FnOnce(&E) -> Option<&Marker>) -> Self {
+        if let Some(marker) = self.error().and_then(find) {
+            marker.pass_through(self.may_have_run());
+        }
+        self
+    }
+
     pub(crate) fn into_fault(self) -> Fault<E> {
         self.0.0
     }

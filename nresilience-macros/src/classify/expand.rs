@@ -205,7 +205,7 @@ fn registration(input: &Input<'_>) -> Option<TokenStream> {
             #support::inventory::submit! {
                 #support::Registered::new(
                     |__link| #support::TypeQuery::<#own>::NEW.__downcast(__link),
-                    #support::refusal_in::<#own>,
+                    #support::marker_in::<#own>,
                 )
             }
         };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::hook::{Now, Reply};
 use super::{Outcome, Text};
 use crate::classify::erased;
+use crate::error::Marker;
 use crate::{Attempt, Classify, Verdict, Weighted};
 
 /// A hook that was not given.
@@ -81,6 +82,9 @@ impl<H, E> NotAsync for Given<'_, H, E, Now> {}
 pub trait ClassifySlot<T, E>: Clone {
     fn text(&self) -> Option<Text<E>>;
 
+    /// The library's error inside `error`.
+    fn marker(error: &E) -> Option<&Marker>;
+
     fn outcome(&self, result: Result<T, E>) -> Outcome<T, E>;
 }
 
@@ -101,6 +105,10 @@ impl<T, E: Classify> ClassifySlot<T, E> for ByError {
         Some(E::__text)
     }
 
+    fn marker(error: &E) -> Option<&Marker> {
+        error.__marker()
+    }
+
     #[inline]
     fn outcome(&self, result: Result<T, E>) -> Outcome<T, E> {
         Outcome::classified(result, |_| Verdict::OK)
@@ -110,6 +118,10 @@ impl<T, E: Classify> ClassifySlot<T, E> for ByError {
 impl<T: Classify, E: Classify> ClassifySlot<T, E> for ByValue {
     fn text(&self) -> Option<Text<E>> {
         Some(E::__text)
+    }
+
+    fn marker(error: &E) -> Option<&Marker> {
+        error.__marker()
     }
 
     #[inline]
@@ -123,9 +135,14 @@ impl<T, E: 'static, C: Fn(&Result<T, E>) -> Verdict + Clone> ClassifySlot<T, E> 
         None
     }
 
+    fn marker(error: &E) -> Option<&Marker> {
+        erased::marker_in_any(error)
+    }
+
     #[inline]
     fn outcome(&self, result: Result<T, E>) -> Outcome<T, E> {
-        Outcome::new(result, |error| erased::refusal_in_any(error), &self.0, None)
+        let refusal = |error: &E| <Self as ClassifySlot<T, E>>::marker(error)?.refusal();
+        Outcome::new(result, refusal, &self.0, None)
     }
 }
 

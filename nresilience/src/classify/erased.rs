@@ -16,7 +16,7 @@ const LONGEST_CHAIN: usize = 256;
 #[derive(Debug)]
 pub struct Registered {
     in_chain: fn(&Erased) -> Option<&dyn Classify>,
-    refusal_in_any: fn(&dyn Any) -> Option<Verdict>,
+    marker_in_any: fn(&dyn Any) -> Option<&Marker>,
 }
 
 inventory::collect!(Registered);
@@ -26,9 +26,9 @@ impl Registered {
     pub const fn of<T: Classify + StdError + 'static>() -> Self {
         Self {
             in_chain: |link| Some(link.downcast_ref::<T>()?),
-            refusal_in_any: |any| {
+            marker_in_any: |any| {
                 let error = any.downcast_ref::<T>()?;
-                error.__refusal().or_else(|| marker(error)?.refusal())
+                error.__marker().or_else(|| marker(error))
             },
         }
     }
@@ -36,11 +36,11 @@ impl Registered {
     /// An entry from its parts, for a type that may not be an error.
     pub const fn new(
         in_chain: fn(&Erased) -> Option<&dyn Classify>,
-        refusal_in_any: fn(&dyn Any) -> Option<Verdict>,
+        marker_in_any: fn(&dyn Any) -> Option<&Marker>,
     ) -> Self {
         Self {
             in_chain,
-            refusal_in_any,
+            marker_in_any,
         }
     }
 }
@@ -94,10 +94,10 @@ pub(crate) fn marker(error: &Erased) -> Option<&Marker> {
     chain(error).find_map(|link| classified(link)?.__marker())
 }
 
-/// The library's own refusal inside a value of which only the type is known.
-pub(crate) fn refusal_in_any(error: &dyn Any) -> Option<Verdict> {
-    fn of<T: Classify + 'static>(error: &dyn Any) -> Option<Verdict> {
-        error.downcast_ref::<T>()?.__refusal()
+/// The library's own error inside a value of which only the type is known.
+pub(crate) fn marker_in_any(error: &dyn Any) -> Option<&Marker> {
+    fn of<T: Classify + 'static>(error: &dyn Any) -> Option<&Marker> {
+        error.downcast_ref::<T>()?.__marker()
     }
     let known = [
         of::<crate::Error>,
@@ -108,6 +108,6 @@ pub(crate) fn refusal_in_any(error: &dyn Any) -> Option<Verdict> {
         #[cfg(feature = "anyhow")]
         of::<anyhow::Error>,
     ];
-    let registered = inventory::iter::<Registered>().map(|entry| entry.refusal_in_any);
+    let registered = inventory::iter::<Registered>().map(|entry| entry.marker_in_any);
     known.into_iter().chain(registered).find_map(|f| f(error))
 }

@@ -327,7 +327,8 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.project().execution.poll(cx)
+        let polled = self.project().execution.poll(cx);
+        polled.map_err(|failure| failure.tell_own_error(C::marker))
     }
 }
 
@@ -367,6 +368,7 @@ where
             .project()
             .execution
             .poll_reporting(cx, Some(&mut summary));
+        let polled = polled.map_err(|failure| failure.tell_own_error(C::marker));
         polled.map_ok(|value| Report { value, summary })
     }
 }

@@ -4,6 +4,7 @@
 use std::any::Any;
 use std::time::Duration;
 
+use crate::error::Marker;
 use crate::{Classify, Verdict};
 
 /// A duration literal, in a const item.
@@ -15,9 +16,9 @@ pub const fn duration(text: &str) -> Duration {
     }
 }
 
-/// The library's own refusal inside `value`, if `value` is a `T`.
-pub fn refusal_in<T: Classify + 'static>(value: &dyn Any) -> Option<Verdict> {
-    value.downcast_ref::<T>()?.__refusal()
+/// The library's own error inside `value`, if `value` is a `T`.
+pub fn marker_in<T: Classify + 'static>(value: &dyn Any) -> Option<&Marker> {
+    value.downcast_ref::<T>()?.__marker()
 }
 
 /// The source of an unmarked variant.

@@ -168,14 +168,9 @@ pub fn find_marker<E>(error: &E, finders: [Finder<E>; 2]) -> Option<&Marker> {
     finders.iter().find_map(|find| find(error))
 }
 
-/// Tells the library's error inside the function's own whether this call may have run.
-/// So far it knows only of the nested call or the limiter that gave it.
-#[cold]
+/// The failure of a function, whose own error may hold one of the library's.
 pub fn complete<E>(failure: Failure<E>, finders: [Finder<E>; 2]) -> Failure<E> {
-    if let Some(marker) = failure.error().and_then(|own| find_marker(own, finders)) {
-        marker.pass_through(failure.may_have_run());
-    }
-    failure
+    failure.tell_own_error(|own| find_marker(own, finders))
 }
 
 /// An `Ok` type called `Response`, under the `"http"` preset.

@@ -131,3 +131,19 @@ async fn no_wrapper_hides_that_the_work_may_have_run() {
     ];
     assert_eq!(said, [Some(true); 5]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_closure_tells_the_error_as_a_function_does() {
+    for repeatable in [true, false] {
+        let policy = Policy::builder().repeatable(repeatable).build();
+        let run = || policy.run(|| async { Ok::<_, Flat>(rejected().await?) });
+        let failures = [
+            run().await.unwrap_err(),
+            run().report().await.unwrap_err(),
+            run().classify(|_| Verdict::PERMANENT).await.unwrap_err(),
+        ];
+        for failure in failures {
+            assert_eq!(failure.flatten().may_have_run(), !repeatable);
+        }
+    }
+}
