@@ -1,9 +1,11 @@
 //! reqwest's request and response, as the shared client needs them.
 
 use std::mem;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use http::{Extensions, HeaderMap, Method, StatusCode};
+use http::{Extensions, HeaderMap, Method, StatusCode, Version};
 use reqwest::{Request, Response, ResponseBuilderExt, Url};
 use reqwest_middleware::Error;
 
@@ -90,33 +92,49 @@ impl Incoming for Response {
         self.content_length()
     }
 
-    async fn buffer(self, most: usize) -> Result<Self, Error> {
-        let mut response = open(self).map(Body::new);
-        response.body_mut().fill(most).await?;
-        Ok(response.map(reqwest::Body::wrap).into())
+    async fn buffer(mut self, most: usize) -> Result<Self, Error> {
+        let head = head(&mut self);
+        let mut body = Body::new(reqwest::Body::from(self));
+        body.fill(most).await?;
+        Ok(head.map(|()| reqwest::Body::wrap(body)).into())
     }
 
-    fn with_idle_timeout(self, idle_timeout: Duration) -> Self {
-        let watched = open(self).map(|body| {
-            let mut body = Body::new(body);
-            body.set_idle_timeout(idle_timeout);
-            reqwest::Body::wrap(body)
-        });
-        watched.into()
+    fn with_idle_timeout(mut self, idle_timeout: Duration) -> Self {
+        let length = self.content_length();
+        let cx = &mut Context::from_waker(Waker::noop());
+        // `chunk` passes over trailers. With a known length, HTTP/1 has none.
+        let first = match length.is_some() && self.version() <= Version::HTTP_11 {
+            true => pin!(self.chunk()).poll(cx),
+            false => Poll::Pending,
+        };
+        match first {
+            // A short body has usually come with its head, and then needs no watching.
+            Poll::Ready(Ok(Some(all))) if Some(all.len() as u64) == length => {
+                head(&mut self).map(|()| all).into()
+            }
+            first => {
+                let head = head(&mut self);
+                let mut body = Body::new(reqwest::Body::from(self));
+                if let Poll::Ready(first) = first {
+                    body.put_back(first);
+                }
+                body.set_idle_timeout(idle_timeout);
+                head.map(|()| reqwest::Body::wrap(body)).into()
+            }
+        }
     }
 }
 
-/// The parts of `response`, with its URL where reqwest will look for it.
-fn open(mut response: Response) -> http::Response<reqwest::Body> {
-    // Only a builder can be given the URL, so it borrows the extensions.
+/// Takes all but the body out of `response`, with its URL where reqwest will look for it.
+fn head(response: &mut Response) -> http::Response<()> {
+    // Only a builder can be given the URL.
     let mut builder = http::Response::builder();
-    swap_extensions(&mut builder, &mut response);
-    swap_extensions(&mut builder.url(response.url().clone()), &mut response);
-    response.into()
-}
-
-fn swap_extensions(builder: &mut http::response::Builder, response: &mut Response) {
     if let Some(extensions) = builder.extensions_mut() {
         mem::swap(extensions, response.extensions_mut());
     }
+    let mut head = (builder.url(response.url().clone()).body(())).unwrap_or_default();
+    *head.status_mut() = response.status();
+    *head.version_mut() = response.version();
+    mem::swap(head.headers_mut(), response.headers_mut());
+    head
 }

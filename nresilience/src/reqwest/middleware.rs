@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::Mutex;
 use std::task::{Context, Poll, Waker};
-use std::{io, mem};
+use std::{future, io, mem};
 
 use bytes::Bytes;
 use http::Extensions;
@@ -20,39 +20,60 @@ use crate::http::client::{Route, Transport};
 use crate::http::{RequestOptions, Resilience};
 use crate::sync::lock;
 
-#[async_trait::async_trait]
 impl Middleware for Resilience {
-    async fn handle(
-        &self,
+    // Written without `async_trait`, whose future would hold the request twice.
+    fn handle<'client, 'extensions, 'next, 'all>(
+        &'client self,
         request: Request,
-        extensions: &mut Extensions,
-        next: Next<'_>,
-    ) -> Result<Response, Error> {
+        extensions: &'extensions mut Extensions,
+        next: Next<'next>,
+    ) -> Sending<'all>
+    where
+        'client: 'all,
+        'extensions: 'all,
+        'next: 'all,
+        Self: 'all,
+    {
         let options: RequestOptions = extensions.get().cloned().unwrap_or_default();
-        let rest = Rest {
-            next,
-            extensions: &Mutex::new(extensions),
+        let (request, extensions) = (Box::new(request), Mutex::new(extensions));
+        let chain = Chain {
             client: self,
-            copy: Extensions::new(),
-            route: Route::Direct,
+            next,
+            extensions,
         };
-        (self.call(rest, request, &options).await).map_err(|failure| match failure.into_fault() {
-            Fault::Own(error) => error,
-            Fault::Library(error) => Error::middleware(error),
+        Box::pin(async move {
+            let rest = Rest {
+                chain: &chain,
+                extensions: Extensions::new(),
+                is_write: false,
+                maybe_redirected: false,
+            };
+            let result = chain.client.call(rest, request, &options).await;
+            result.map_err(|failure| match failure.into_fault() {
+                Fault::Own(error) => error,
+                Fault::Library(error) => Error::middleware(error),
+            })
         })
     }
 }
 
-/// The rest of the chain.
-#[derive(Clone)]
-struct Rest<'a, 'e> {
-    next: Next<'a>,
-    /// Attempts may overlap, so each works on a copy and puts it back.
-    extensions: &'a Mutex<&'e mut Extensions>,
+type Sending<'a> = Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'a>>;
+
+/// What the attempts of a request share.
+struct Chain<'a> {
     client: &'a Resilience,
-    /// The attempt's copy of `extensions`.
-    copy: Extensions,
-    route: Route,
+    next: Next<'a>,
+    extensions: Mutex<&'a mut Extensions>,
+}
+
+/// The rest of the chain, for one attempt.
+#[derive(Clone)]
+struct Rest<'a, 'c> {
+    chain: &'a Chain<'c>,
+    /// Attempts may overlap, so each works on a copy and puts it back.
+    extensions: Extensions,
+    is_write: bool,
+    maybe_redirected: bool,
 }
 
 impl Transport<Request> for Rest<'_, '_> {
@@ -63,7 +84,7 @@ impl Transport<Request> for Rest<'_, '_> {
         "to allow longer, call `.timeout(..)` on the request, or give the policy a `deadline`";
 
     fn read_extensions<T>(&self, _: &Request, read: impl FnOnce(&Extensions) -> T) -> T {
-        read(&lock(self.extensions))
+        read(&lock(&self.chain.extensions))
     }
 
     async fn ready(&mut self) -> Result<(), Error> {
@@ -75,17 +96,34 @@ impl Transport<Request> for Rest<'_, '_> {
         request: Request,
         is_write: bool,
     ) -> impl Future<Output = Result<Response, Error>> + Send {
-        self.copy = lock(self.extensions).clone();
-        let (client, next) = (self.client, self.next.clone());
-        match is_write {
-            true => write(client, next, request, &mut self.copy, &mut self.route),
-            false => next.run(request, &mut self.copy),
-        }
+        (self.extensions, self.is_write) = (lock(&self.chain.extensions).clone(), is_write);
+        let (client, next) = (self.chain.client, self.chain.next.clone());
+        let (extensions, redirected) = (&mut self.extensions, &mut self.maybe_redirected);
+        let (mut sending, mut watched) = match is_write && !client.redirects_are_reported {
+            true => (
+                write_unwatched(client, next, request, extensions, redirected),
+                None,
+            ),
+            false => (
+                next.run(request, extensions),
+                is_write.then_some(redirected),
+            ),
+        };
+        future::poll_fn(move |cx| match &mut watched {
+            Some(redirected) => redirect::watch(redirected, || sending.as_mut().poll(cx)),
+            None => sending.as_mut().poll(cx),
+        })
     }
 
-    fn conclude(&mut self, _: &Result<Response, Error>) -> Route {
-        **lock(self.extensions) = mem::take(&mut self.copy);
-        self.route
+    fn conclude(&mut self, result: &Result<Response, Error>) -> Route {
+        **lock(&self.chain.extensions) = mem::take(&mut self.extensions);
+        match result {
+            _ if self.maybe_redirected => Route::MaybeRedirected,
+            Err(Error::Reqwest(error)) if self.is_write && failed_to_connect(error) => {
+                Route::NeverConnected
+            }
+            _ => Route::Direct,
+        }
     }
 
     /// reqwest makes an error of ours its own only as that of a body.
@@ -101,45 +139,31 @@ impl Transport<Request> for Rest<'_, '_> {
     }
 }
 
-type Sending<'a> = Pin<Box<dyn Future<Output = Result<Response, Error>> + Send + 'a>>;
-
-/// Sends a write, and sets `route` when it has its result.
-fn write<'a>(
+/// Sends a write through a client that does not report its redirects.
+fn write_unwatched<'a>(
     client: &Resilience,
     next: Next<'a>,
     request: Request,
     extensions: &'a mut Extensions,
-    route: &'a mut Route,
+    maybe_redirected: &'a mut bool,
 ) -> Sending<'a> {
-    if client.redirects_are_reported {
-        let sending = next.run(request, extensions);
-        return Box::pin(async { note(route, redirect::watch(sending).await) });
-    }
     if client.ends_the_chain && HeldBody::can_watch(&request) {
         let watched = HeldBody::install(request)
             .map(|(request, body)| body.watch(next.run(request, extensions)));
-        return Box::pin(async { note(route, watched?.await) });
+        return Box::pin(async {
+            let result;
+            (result, *maybe_redirected) = watched?.await;
+            result
+        });
     }
     let sending = next.run(request, extensions);
     Box::pin(async {
         let result = sending.await;
         // Only a later middleware's refusal shows that the request never left.
         let refused = |error: &Error| error.is_middleware() && error.__refusal().is_some();
-        let redirected = !result.as_ref().is_err_and(refused);
-        note(route, (result, redirected))
+        *maybe_redirected = !result.as_ref().is_err_and(refused);
+        result
     })
-}
-
-fn note(
-    route: &mut Route,
-    (result, maybe_redirected): (Result<Response, Error>, bool),
-) -> Result<Response, Error> {
-    *route = match &result {
-        _ if maybe_redirected => Route::MaybeRedirected,
-        Err(Error::Reqwest(error)) if failed_to_connect(error) => Route::NeverConnected,
-        _ => Route::Direct,
-    };
-    result
 }
 
 struct Failing(crate::Error);

@@ -5,8 +5,6 @@
 //! error the first URL, and a redirect may lead back to the same one.
 
 use std::cell::Cell;
-use std::future;
-use std::pin::Pin;
 
 use reqwest::redirect::Policy;
 
@@ -49,18 +47,11 @@ pub fn report_redirects(policy: Policy) -> Policy {
     })
 }
 
-/// The output of `sending`, and whether [`report_redirects`] met a redirect in it.
-pub(super) async fn watch<F: Future + Unpin>(mut sending: F) -> (F::Output, bool) {
-    let mut redirected = false;
-    let output = future::poll_fn(|cx| {
-        let _watching = Watching {
-            outer: REDIRECTED.replace(Some(false)),
-            redirected: &mut redirected,
-        };
-        Pin::new(&mut sending).poll(cx)
-    })
-    .await;
-    (output, redirected)
+/// Polls a request with `poll`, and sets `redirected` if [`report_redirects`] meets a redirect.
+pub(super) fn watch<T>(redirected: &mut bool, poll: impl FnOnce() -> T) -> T {
+    let outer = REDIRECTED.replace(Some(false));
+    let _watching = Watching { outer, redirected };
+    poll()
 }
 
 /// Ends one poll, even if it panics.

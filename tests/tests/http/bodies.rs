@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::task::Poll;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -193,4 +194,85 @@ async fn the_layer_replays_a_body_in_memory_and_sends_a_stream_once() {
         let bodies: Vec<_> = server.seen().into_iter().map(Request::into_body).collect();
         assert!(bodies == expected, "{} bodies", bodies.len());
     }
+}
+
+/// The middleware takes what has already come of a body, to spare it the watch for a stall.
+#[tokio::test(start_paused = true)]
+async fn a_body_of_known_length_reads_the_same_however_much_came_with_its_head() {
+    struct KnownLength(Vec<Option<io::Result<&'static str>>>);
+
+    impl hyper::body::Body for KnownLength {
+        type Data = Bytes;
+        type Error = io::Error;
+
+        /// `None` stands for a pause, and the end for silence.
+        fn poll_frame(
+            mut self: std::pin::Pin<&mut Self>,
+            cx: &mut std::task::Context<'_>,
+        ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+            match self.0.pop() {
+                Some(Some(Ok(""))) => return Poll::Ready(None),
+                Some(Some(data)) => {
+                    return Poll::Ready(Some(data.map(|data| Frame::data(data.into()))));
+                }
+                Some(None) => cx.waker().wake_by_ref(),
+                None => {}
+            }
+            Poll::Pending
+        }
+
+        fn size_hint(&self) -> hyper::body::SizeHint {
+            hyper::body::SizeHint::with_exact(4)
+        }
+    }
+
+    for (script, expected) in [
+        ("abcd end", Ok("abcd")),
+        ("pause abcd end", Ok("abcd")),
+        ("ab pause cd end", Ok("abcd")),
+        ("ab", Err(true)),
+        ("reset", Err(false)),
+        ("ab reset", Err(false)),
+    ] {
+        let client = in_memory(Resilience::new(), move |_| async move {
+            let steps = script.rsplit(' ').map(|step| match step {
+                "pause" => None,
+                "end" => Some(Ok("")),
+                "reset" => Some(Err(io::ErrorKind::ConnectionReset.into())),
+                data => Some(Ok(data)),
+            });
+            response(203, &[("etag", "7")])
+                .map(|_| reqwest::Body::wrap(KnownLength(steps.collect())))
+        });
+        let response = client.get("http://api.test/").send().await.unwrap();
+        assert_eq!(
+            (response.status().as_u16(), &response.headers()["etag"]),
+            (203, &7.into())
+        );
+        let read = response.text().await.map_err(|error| {
+            assert_eq!(error.verdict(), Verdict::TRANSIENT, "{script}");
+            error.is_timeout()
+        });
+        assert_eq!(read, expected.map(String::from), "{script}");
+    }
+}
+
+#[tokio::test]
+async fn the_connection_of_a_short_response_is_used_again() {
+    use axum::serve::ListenerExt;
+
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let (connected, connections) = std::sync::mpsc::channel();
+    let listener = listener.tap_io(move |_| connected.send(()).unwrap());
+    let app = axum::Router::new().fallback("12 bolts");
+    let server = tokio::spawn(axum::serve(listener, app).into_future());
+    let client = client(Resilience::new());
+    for _ in 0..20 {
+        let response = client.get(&url).send().await.unwrap();
+        assert_eq!(response.text().await.unwrap(), "12 bolts");
+    }
+    server.abort();
+    // A request can race with the return of a connection to the pool.
+    assert!(connections.try_iter().count() <= 2);
 }

@@ -267,7 +267,7 @@ fn a_request_that_succeeds_at_once_allocates_little() {
         with.count_total - without.count_total,
         with.bytes_total - without.bytes_total,
     );
-    assert!(added.0 <= 13 && added.1 <= 4096, "{added:?}");
+    assert!(added.0 <= 12 && added.1 <= 2048, "{added:?}");
 }
 
 #[test]

@@ -21,7 +21,9 @@ impl LimiterSet {
     /// Takes one permit of each, all or none.
     pub(crate) async fn acquire(&self) -> Result<Permits<Vec<Weighted<'_>>>, Error> {
         let claims: Vec<_> = self.iter().map(Weighted::from).collect();
-        if let Some(waiting) = acquire::begin(&claims, Timestamp::NEVER)? {
+        if !claims.is_empty()
+            && let Some(waiting) = acquire::begin(&claims, Timestamp::NEVER)?
+        {
             waiting.await?;
         }
         Ok(Permits::new(claims))

@@ -56,6 +56,16 @@ where
         self.watch.idle_timeout = Some(idle_timeout);
     }
 
+    /// Makes it yield first what had been read from it before it was wrapped.
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn put_back(&mut self, read: Result<Option<Bytes>, B::Error>) {
+        match read {
+            Ok(Some(data)) => self.data = data,
+            Ok(None) => self.rest = None,
+            Err(error) => self.error = Some(TransportError::new(error)),
+        }
+    }
+
     /// Makes it tell `upload` of all that it yields.
     pub(crate) fn track(&mut self, upload: Upload) {
         self.upload = Some(Box::new(upload));

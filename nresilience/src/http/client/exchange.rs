@@ -19,7 +19,7 @@ use crate::failure::Fault;
 use crate::http::response::{AttemptCount, Redirected};
 use crate::http::{status, time};
 use crate::machine::BodyKind;
-use crate::policy::{Overrides, Plan, keyed};
+use crate::policy::{Overrides, Plan};
 use crate::repeatable::Repeatable;
 use crate::sync::lock;
 use crate::{Attempt, Criticality, Error, Failure, Verdict};
@@ -29,7 +29,7 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 /// What the attempts of one request share.
 struct Exchange<'a, R> {
     client: &'a Resilience,
-    request: Mutex<Option<R>>,
+    request: Mutex<Option<Box<R>>>,
     host: u64,
     quota: CallQuota<'a>,
     timing: Timing,
@@ -45,13 +45,16 @@ struct Exchange<'a, R> {
 
 impl Resilience {
     /// Sends `request` through `transport`, as often as it takes and is allowed.
-    pub(crate) async fn call<R: Outgoing, T: Transport<R>>(
-        &self,
+    ///
+    /// The request is boxed, and this is no `async fn`, to keep the future small. Above a
+    /// kibibyte, allocating it costs four times as much.
+    pub(crate) fn call<'a, R: Outgoing, T: Transport<R>>(
+        &'a self,
         transport: T,
-        mut request: R,
-        options: &RequestOptions,
-    ) -> Result<T::Response, Failure<T::Error>> {
-        let minted = options.prepare(&mut request);
+        mut request: Box<R>,
+        options: &'a RequestOptions,
+    ) -> impl Future<Output = Result<T::Response, Failure<T::Error>>> {
+        let minted = options.prepare(&mut *request);
         if let Some(name) = &self.criticality {
             let level = HeaderValue::from_static(Criticality::current().as_str());
             drop(request.headers_mut().try_insert(name, level));
@@ -60,7 +63,7 @@ impl Resilience {
         let policy = options.policy.as_deref().unwrap_or(&*self.policy);
         let mut plan = Plan::new(policy.borrow());
         let host = request.host().map_or(0, |host| {
-            let key = keyed::hash(&host);
+            let key = host.key();
             plan.set_key(key, &|| Some(host.label()));
             key
         });
@@ -75,7 +78,7 @@ impl Resilience {
         };
         // The call is exactly one request, so it can always trust proof that it was not carried out.
         let repeatable = match options
-            .repeatability(&request)
+            .repeatability(&*request)
             .unwrap_or(plan.repeatable() == Repeatable::Always)
         {
             _ if body == BodyKind::OneAttempt => Repeatable::Never,
@@ -86,11 +89,13 @@ impl Resilience {
             plan = plan.overrides(Overrides::only_repeatable(repeatable));
         }
 
-        let exchange = &Exchange {
+        let timing = Timing::start(&plan, &*request);
+        let has_deadline = timing.bounds.deadline != Elapsed::NEVER;
+        let exchange = Exchange {
             client: self,
             host,
-            quota: (self.quotas).for_call(host, &request, &transport, &plan, body),
-            timing: Timing::start(&plan, &request),
+            quota: (self.quotas).for_call(host, &*request, &transport, &plan, body, has_deadline),
+            timing,
             is_write: repeatable != Repeatable::Always || !only_reads(request.method()),
             is_stream,
             replayable: !matches!(body, BodyKind::OneAttempt | BodyKind::Consuming),
@@ -99,17 +104,20 @@ impl Resilience {
             sent: AtomicU32::new(0),
             request: Mutex::new(Some(request)),
         };
-        let attempt = move || {
-            exchange.attempts.fetch_add(1, Ordering::Relaxed);
-            exchange.attempt(transport.clone())
-        };
-        let mut call = pin!(Execution::new(plan, body, false, attempt));
-        if exchange.timing.is_changed {
-            call.as_mut().begin_within(exchange.timing.bounds);
-        }
-        match call.await {
-            Ok(response) => Ok(exchange.finish(response)),
-            Err(failure) => Err(exchange.explain::<T>(failure)),
+        async move {
+            let exchange = &exchange;
+            let attempt = move || {
+                exchange.attempts.fetch_add(1, Ordering::Relaxed);
+                exchange.attempt(transport.clone())
+            };
+            let mut call = pin!(Execution::new(plan, body, false, attempt));
+            if exchange.timing.is_changed {
+                call.as_mut().begin_within(exchange.timing.bounds);
+            }
+            match call.await {
+                Ok(response) => Ok(exchange.finish(response)),
+                Err(failure) => Err(exchange.explain::<T>(failure)),
+            }
         }
     }
 }
@@ -134,7 +142,7 @@ impl<R: Outgoing> Exchange<'_, R> {
         let fault = failure.fault_mut();
         match fault {
             Fault::Library(error) if self.timing.is_expiry(error) => {
-                *fault = T::timed_out(lock(&self.request).as_ref(), error.clone());
+                *fault = T::timed_out(lock(&self.request).as_deref(), error.clone());
             }
             Fault::Library(error) if self.timing.is_from_preset(error) => {
                 error.set_remedy(T::REMEDY)
@@ -159,23 +167,45 @@ impl<R: Outgoing> Exchange<'_, R> {
             body {
                 if let Err(error) = ready {
                     Outcome::unsent(error)
+                } else if self.client.buffer.is_some() || self.timing.expiry.is_some() {
+                    // Boxed, to keep it out of the future of every request.
+                    Box::pin(self.send_and_wait(&mut transport, quota_permit)).await
                 } else {
-                    let mut result = match self.send(&mut transport) {
+                    let result = match self.send(&mut transport) {
                         Some(sending) => sending.await,
-                        None => return Outcome::library(Error::refused("a body that was sent already", None)),
+                        None => return sent_already(),
                     };
-                    let route = transport.conclude(&result);
-                    let verdict = (result.as_mut()).map(|response| self.judge(response, route, quota_permit)).ok();
-                    if self.client.buffer.is_some() || self.timing.expiry.is_some() {
-                        // Boxed, to keep it out of the future of every request.
-                        result = Box::pin(self.linger(result, verdict)).await;
-                    }
-                    let mut outcome = Outcome::classified(result, |_| verdict.unwrap_or(Verdict::OK));
-                    outcome.verdict = route.amend(outcome.verdict);
-                    outcome
+                    self.conclude(&mut transport, result, quota_permit)
                 }
             }
         }
+    }
+
+    /// The body of an attempt that may have more to wait for once it has its result.
+    async fn send_and_wait<T: Transport<R>>(
+        &self,
+        transport: &mut T,
+        quota_permit: QuotaPermit,
+    ) -> Outcome<T::Response, T::Error> {
+        let result = match self.send(transport) {
+            Some(sending) => sending.await,
+            None => return sent_already(),
+        };
+        let mut outcome = self.conclude(transport, result, quota_permit);
+        if let Some(most) = self.client.buffer
+            && outcome.verdict.is_ok()
+            && let Ok(response) = outcome.result
+        {
+            outcome = Outcome::classified(response.buffer(most).await, |_| Verdict::OK);
+        }
+        // The transport's timer may be up to a millisecond early, and no retry should start in that.
+        if outcome.result.is_err() && self.timing.expiry.is_some() {
+            let (deadline, now) = (call_deadline(), crate::time::now());
+            if now < deadline && deadline.since(now) <= 2 * MILLISECOND {
+                crate::time::sleep_until(deadline).await;
+            }
+        }
+        outcome
     }
 
     /// Not `async`, so that no future holds the request.
@@ -185,6 +215,21 @@ impl<R: Outgoing> Exchange<'_, R> {
     ) -> Option<impl Future<Output = Result<T::Response, T::Error>>> {
         self.sent.fetch_add(1, Ordering::Relaxed);
         Some(transport.send(self.request()?, self.is_write))
+    }
+
+    #[inline]
+    fn conclude<T: Transport<R>>(
+        &self,
+        transport: &mut T,
+        mut result: Result<T::Response, T::Error>,
+        quota_permit: QuotaPermit,
+    ) -> Outcome<T::Response, T::Error> {
+        let route = transport.conclude(&result);
+        let judge = |response| self.judge(response, route, quota_permit);
+        let verdict = result.as_mut().map_or(Verdict::OK, judge);
+        let mut outcome = Outcome::classified(result, |_| verdict);
+        outcome.verdict = route.amend(outcome.verdict);
+        outcome
     }
 
     /// The verdict of `response`, which also goes to the quota.
@@ -205,32 +250,10 @@ impl<R: Outgoing> Exchange<'_, R> {
         }
     }
 
-    /// What an attempt may still have to wait for once it has its result.
-    async fn linger<I: Incoming>(
-        &self,
-        result: Result<I, I::Error>,
-        verdict: Option<Verdict>,
-    ) -> Result<I, I::Error> {
-        let result = match (result, self.client.buffer) {
-            (Ok(response), Some(most)) if verdict.is_some_and(Verdict::is_ok) => {
-                response.buffer(most).await
-            }
-            (result, _) => result,
-        };
-        // The transport's timer may be up to a millisecond early, and no retry should start in that.
-        if result.is_err() && self.timing.expiry.is_some() {
-            let (deadline, now) = (call_deadline(), crate::time::now());
-            if now < deadline && deadline.since(now) <= 2 * MILLISECOND {
-                crate::time::sleep_until(deadline).await;
-            }
-        }
-        result
-    }
-
     fn is_ours(&self, host: Host<'_>) -> bool {
         match lock(&self.request).as_ref() {
             Some(request) => request.host() == Some(host),
-            None => keyed::hash(&host) == self.host,
+            None => host.key() == self.host,
         }
     }
 
@@ -239,7 +262,7 @@ impl<R: Outgoing> Exchange<'_, R> {
         let mut request = if self.replayable {
             lock(&self.request).as_ref()?.replay()?
         } else {
-            lock(&self.request).take()?
+            *lock(&self.request).take()?
         };
         if let Some(expiry) = self.timing.expiry {
             // Rounded down, so that the transport's timer fires first and the error is its own.
@@ -261,4 +284,9 @@ impl<R: Outgoing> Exchange<'_, R> {
         }
         Some(request)
     }
+}
+
+#[cold]
+fn sent_already<T, E>() -> Outcome<T, E> {
+    Outcome::library(Error::refused("a body that was sent already", None))
 }

@@ -7,13 +7,13 @@
 mod body;
 mod exchange;
 mod head;
+mod host;
 mod options;
 mod quota;
 mod settings;
 mod timing;
 mod upload;
 
-use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use http::{Extensions, HeaderMap, Method, StatusCode};
@@ -23,6 +23,7 @@ pub(crate) use body::Body;
 #[cfg(feature = "tower")]
 pub use body::Body;
 pub use head::RequestHead;
+pub(crate) use host::Host;
 pub use options::RequestOptions;
 pub use settings::Resilience;
 pub(crate) use upload::Upload;
@@ -125,45 +126,6 @@ impl Route {
                 verdict.not_carried_out()
             }
             Self::NeverConnected | Self::Direct => verdict,
-        }
-    }
-}
-
-/// Whose breaker, budget and quota a request uses.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Host<'a> {
-    pub(crate) name: &'a str,
-    pub(crate) port: u16,
-}
-
-impl Host<'_> {
-    fn label(self) -> Box<str> {
-        format!("{}:{}", self.name.to_ascii_lowercase(), self.port).into()
-    }
-
-    /// The label, if it fits. Every request needs it, so it does without `fmt`.
-    fn write_label(self, buffer: &mut [u8]) -> Option<&str> {
-        let digits = self.port.checked_ilog10().unwrap_or(0) as usize + 1;
-        let label = buffer.get_mut(..self.name.len() + 1 + digits)?;
-        let (name, rest) = label.split_at_mut(self.name.len());
-        name.copy_from_slice(self.name.as_bytes());
-        name.make_ascii_lowercase();
-        rest[0] = b':';
-        let mut port = self.port;
-        for digit in rest[1..].iter_mut().rev() {
-            (*digit, port) = (b'0' + (port % 10) as u8, port / 10);
-        }
-        str::from_utf8(label).ok()
-    }
-}
-
-/// As its label does, so that `Policy::status_of` finds it, but without allocating.
-impl Hash for Host<'_> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        let mut buffer = [0; 96];
-        match self.write_label(&mut buffer) {
-            Some(label) => label.hash(state),
-            None => self.label().hash(state),
         }
     }
 }

@@ -96,6 +96,7 @@ impl QuotaTable {
         transport: &impl Transport<R>,
         plan: &Plan<'_>,
         body: BodyKind,
+        has_deadline: bool,
     ) -> CallQuota<'_> {
         let is_on = self.shared.is_some();
         let key = self.key.as_ref().filter(|_| is_on).map(|key| {
@@ -110,6 +111,7 @@ impl QuotaTable {
             identity: is_given_away.then(|| Box::new(Identity::of(request))),
             longest_wait: match body == BodyKind::OneAttempt || plan.attempts() == 1 {
                 true => Duration::ZERO,
+                false if has_deadline => Duration::MAX,
                 false => plan.backoff().longest_pushback(),
             },
         }
@@ -136,7 +138,7 @@ impl CallQuota<'_> {
     /// Waits until the request may go, or refuses it.
     pub(super) async fn acquire<R: Outgoing>(
         &self,
-        request: &Mutex<Option<R>>,
+        request: &Mutex<Option<Box<R>>>,
     ) -> Result<QuotaPermit, Error> {
         let has_published = |shared: &Arc<Shared>| shared.has_published(self.host);
         if !self.table.shared.as_ref().is_some_and(has_published) {
@@ -168,7 +170,7 @@ impl CallQuota<'_> {
     pub(super) fn settle<R: Outgoing>(
         &self,
         permit: QuotaPermit,
-        request: &Mutex<Option<R>>,
+        request: &Mutex<Option<Box<R>>>,
         response: &impl Incoming,
         is_from_its_host: impl Fn() -> bool,
     ) {
@@ -188,10 +190,13 @@ impl CallQuota<'_> {
 
     /// The quota that `request` draws on. `None` if the table is full.
     #[inline(never)]
-    fn find<R: Outgoing>(&self, request: &Mutex<Option<R>>) -> Option<(Arc<HostQuota>, Identity)> {
+    fn find<R: Outgoing>(
+        &self,
+        request: &Mutex<Option<Box<R>>>,
+    ) -> Option<(Arc<HostQuota>, Identity)> {
         let identity = match &self.identity {
             Some(identity) => **identity,
-            None => Identity::of(lock(request).as_ref()?),
+            None => Identity::of(lock(request).as_deref()?),
         };
         // A clone of the client with another reserve would hold other requests back.
         let (reserve, is_exact) = (self.table.reserve, self.key.is_some());
