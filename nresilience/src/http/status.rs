@@ -17,11 +17,6 @@ pub(crate) fn of_response(status: StatusCode, headers: &HeaderMap) -> Verdict {
     }
 }
 
-/// The verdict of a response that the caller has made an error of.
-pub(crate) fn of_error(status: StatusCode, headers: &HeaderMap) -> Verdict {
-    of_response(status, headers).in_error()
-}
-
 fn of_failure(status: StatusCode, headers: &HeaderMap) -> Verdict {
     let mut used_up = dialects::read(headers);
     used_up.retain(|window| window.remaining == 0);

@@ -37,7 +37,7 @@ impl Classify for Response {
 impl Classify for Error {
     fn verdict(&self) -> Verdict {
         if let Some(status) = self.status() {
-            return status::of_error(status, &HeaderMap::new());
+            return status::of_response(status, &HeaderMap::new()).in_error();
         }
         let unsendable = self.is_builder() || self.is_redirect();
         let Some(cause) = self.source().filter(|_| !unsendable) else {

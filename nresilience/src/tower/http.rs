@@ -101,9 +101,9 @@ where
             service,
             is_write: false,
         };
-        let options: RequestOptions = request.extensions().get().cloned().unwrap_or_default();
-        let request = Box::new(request.map(Body::of_request));
         ResponseFuture(Box::pin(async move {
+            let options: RequestOptions = request.extensions().get().cloned().unwrap_or_default();
+            let request = Box::new(request.map(Body::of_request));
             resilience.call(inner, request, &options).await
         }))
     }
