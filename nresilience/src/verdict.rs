@@ -51,6 +51,8 @@ const NOTE: u64 = 0b11 << 4;
 const SPECIAL: u64 = 1 << 4;
 const LOCAL: u64 = 2 << 4;
 const FINAL_FAILURE: u64 = 3 << 4;
+/// The same note, on a throttled verdict.
+const HELD: u64 = FINAL_FAILURE;
 const PUSHBACK_SHIFT: u32 = 6;
 const PUSHBACK_SATURATED: u64 = u64::MAX >> PUSHBACK_SHIFT;
 
@@ -175,12 +177,25 @@ impl Verdict {
         Self::from_bits(self.0.get() & !NOTE | SPECIAL)
     }
 
+    /// Says of a throttled response that a quota hold keeps back its retry.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    pub(crate) const fn held(self) -> Self {
+        match self.kind() {
+            VerdictKind::Throttled => Self::from_bits(self.0.get() & !NOTE | HELD),
+            _ => self,
+        }
+    }
+
+    pub(crate) const fn is_held(self) -> bool {
+        self.0.get() & NOTE == HELD && matches!(self.kind(), VerdictKind::Throttled)
+    }
+
     pub(crate) const fn is_local(self) -> bool {
         self.0.get() & NOTE == LOCAL
     }
 
     pub(crate) const fn is_final_failure(self) -> bool {
-        self.0.get() & NOTE == FINAL_FAILURE
+        self.0.get() & NOTE == FINAL_FAILURE && !self.is_held()
     }
 
     #[cfg(any(feature = "reqwest", feature = "tower", feature = "tracing"))]

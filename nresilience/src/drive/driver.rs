@@ -263,7 +263,7 @@ impl Driver<'_, '_> {
         if slot == 0 {
             (state.next_drain, state.late_turns) = (None, 0);
             // Nothing is the latest, so this drops the result that is superseded.
-            self.slots.keep_latest(true);
+            self.slots.keep_latest(!state.call.keeps_previous());
             if let Some(shared) = &state.shared {
                 shared.forget_settled(self.setup.plan.retries_nested());
             }
@@ -293,6 +293,9 @@ impl Driver<'_, '_> {
             match polled {
                 Some(Poll::Ready(result)) => self.receive(slot, result),
                 _ => (self.state.call.slot(slot).iter_mut()).for_each(|it| it.time.timed = true),
+            }
+            if self.state.call.release_previous() {
+                self.slots.keep_latest(true);
             }
         }
     }

@@ -89,7 +89,8 @@ impl Call {
         if pushback.is_some() && !self.claim_retrying(input) {
             return Err(Stop::Guarded(Safeguard::ParallelRetries));
         }
-        let paid = !verdict.is_self_imposed();
+        // Behind a hold, the server's own quota paces the retries.
+        let paid = !verdict.is_self_imposed() && !verdict.is_held();
         let holds_back = plan.holds_back(input.around.criticality());
         if paid && let Err(empty) = plan.spend(holds_back, input.timestamp) {
             return Err(Stop::Rejected(

@@ -105,6 +105,17 @@ impl Call {
         round.hedging_over = true;
         let pushback = verdict.retry_after().filter(|_| !verdict.is_self_imposed());
         round.pushback = round.pushback.max(pushback);
+        // A throttled response says more than a refusal of its retry that ends the call.
+        let is_last =
+            round.out_of_time || (verdict.is_out_of_time() && self.time.deadline != Elapsed::NEVER);
+        if std::mem::take(&mut round.keeps_previous)
+            && let Some(held) = self.previous
+            && verdict.is_self_imposed()
+            && is_last
+        {
+            let (verdict, error) = (held, None);
+            (round.kept, round.out_of_time) = (Some(AttemptResult { verdict, error }), true);
+        }
         let keep = (round.kept.as_ref()).is_none_or(|kept| kept.weight() <= result.weight());
         if keep {
             round.kept = Some(result);

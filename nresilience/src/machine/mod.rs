@@ -94,6 +94,8 @@ pub(crate) enum Cut {
 /// One attempt and the hedges beside it, until the next retry starts.
 #[derive(Default)]
 struct Round {
+    /// Whether the previous result, a throttled response, is still there to be returned.
+    keeps_previous: bool,
     hedges: Vec<Option<RunningAttempt>>,
     hedging_over: bool,
     ceiling_passed: bool,
@@ -131,7 +133,8 @@ pub(crate) struct AttemptResult {
 /// What a driver must do next.
 #[derive(Debug)]
 pub(crate) enum Action {
-    /// Start the attempt in this slot. Slot 0 supersedes the result that is kept.
+    /// Start the attempt in this slot. Slot 0 supersedes the result that is kept, unless the
+    /// call [keeps it](Call::keeps_previous).
     Start(usize),
     /// Drop the attempt in this slot, telling the calls inside it the allowance of a timeout.
     Cancel(usize, Option<Elapsed>),

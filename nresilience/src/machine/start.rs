@@ -5,7 +5,7 @@ use super::{
     Action, AttemptResult, BodyKind, Call, Footprint, Input, Round, RunningAttempt, State,
 };
 use crate::control::breaker::Ticket;
-use crate::control::timeout::{AttemptTime, CallTime, Source};
+use crate::control::timeout::{AttemptTime, CallTime, Source, Step};
 use crate::elapsed::Elapsed;
 use crate::error::Cause;
 use crate::policy::Plan;
@@ -70,6 +70,17 @@ impl Call {
         }
     }
 
+    /// Whether a throttled response is kept while its retry asks for quota.
+    pub(crate) fn keeps_previous(&self) -> bool {
+        self.round.keeps_previous
+    }
+
+    /// Says whether to drop that response now, because the retry no longer waits for quota.
+    pub(crate) fn release_previous(&mut self) -> bool {
+        let has_gone = self.first.is_some_and(|it| it.time.step != Step::Quota);
+        has_gone && std::mem::take(&mut self.round.keeps_previous)
+    }
+
     pub(super) fn start_retry(&mut self, input: &Input<'_>) {
         // A task that an earlier attempt spawned may have got further meanwhile.
         let started = match self.safeguard(Footprint::NONE, input) {
@@ -82,7 +93,10 @@ impl Call {
         match started {
             Ok(attempt) => {
                 self.end_wait(input);
+                let is_held = |kept: &AttemptResult| kept.error.is_none() && kept.verdict.is_held();
+                let keeps_previous = self.round.kept.as_ref().is_some_and(is_held);
                 (self.previous, self.round) = (Some(self.verdict()), Round::default());
+                self.round.keeps_previous = keeps_previous;
                 (self.state, self.first) = (State::Running, Some(attempt));
                 self.due = Some(Action::Start(0));
             }

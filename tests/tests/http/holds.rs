@@ -35,6 +35,12 @@ fn named(header: &str, name: &str, remaining: u64) -> Response<String> {
     response(200, &[(header, name), ("ratelimit", &quota)])
 }
 
+/// The same headers, from a server that enforces them.
+fn throttled(mut response: Response<String>) -> Response<String> {
+    *response.status_mut() = http::StatusCode::TOO_MANY_REQUESTS;
+    response
+}
+
 /// It has one request for each `period`, and says so.
 fn one_in(period: u64, resilience: Resilience) -> Fake {
     Fake::slow(resilience, move |_, time| {
@@ -94,7 +100,7 @@ async fn a_route_seen_under_another_name_stays_outside() {
 
 #[tokio::test(start_paused = true)]
 async fn probes_go_at_doubling_intervals_of_a_minute_at_most() {
-    let fake = Fake::new(once(), |_| reading(5, 0, 3000));
+    let fake = Fake::new(once(), |_| throttled(reading(5, 0, 3000)));
     for _ in 0..200 {
         refusal(&fake).await;
         advance(secs(1)).await;
@@ -111,14 +117,14 @@ async fn a_probe_frees_its_route_or_the_host_or_nothing() {
         (name("core", 8), [true, true, false]),
         (response(200, &[]), [true, true, false]),
         (name("search", 8), [true, true, true]),
-        (name("search", 0), [false; 3]),
+        (throttled(name("search", 0)), [false; 3]),
         (response(500, &[]), [false; 3]),
     ] {
         let (answer, lifts) = (probe.clone(), expected[2]);
         let fake = Fake::new(once(), move |index| match index {
             2 | 3 => answer.clone(),
             4.. if lifts => answer.clone(),
-            _ => name("search", 0),
+            _ => throttled(name("search", 0)),
         });
         sent(&fake, ["GET /search/1", "GET /search/2"]).await;
         advance(secs(5)).await;

@@ -15,6 +15,7 @@ mod nginx;
 #[cfg(feature = "tls")]
 mod protocols;
 mod quota;
+mod quota_sharing;
 mod quota_windows;
 mod redirects;
 mod repeating;

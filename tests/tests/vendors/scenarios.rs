@@ -72,6 +72,13 @@ async fn a_hundred_urls_under_one_quota_of_twenty_in_two_seconds() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_hundred_urls_from_a_cold_start_do_not_run_out_of_retry_budget() {
+    let calls = numbered((0..100).map(|index| Call::get(format!("/items/{index}"))));
+    let [bare, ours] = at_their_times(&DRAFT_07, &calls).await;
+    assert_eq!((bare, ours), ((20, 80), (100, 83)));
+}
+
 /// 500 requests a minute, of which another program has just taken all but ten.
 const NEARLY_EMPTY: Vendor = Vendor {
     serve: |meters, call| {

@@ -9,9 +9,13 @@
 //!                   └───────────► lifted ◄──────────┘
 //!                         a request that it covers is served with room left
 //! ```
+//!
+//! A wide hold is only a guess about requests that are [unlike](super::likeness) those that
+//! made it. So they have probes of their own, and once one is served the guess is given up.
 
 use std::time::Duration;
 
+use super::likeness::Likeness;
 use super::window::ends;
 use super::{Admission, BucketName, FIRST_ANSWER, RECENT};
 use super::{Reply, Request, Route, Ticket};
@@ -54,6 +58,9 @@ pub(super) struct Holds {
     holds: Vec<Hold>,
     /// Whether each starts wide.
     is_exact: bool,
+    /// The end of the last hold that an unlike request got past. Until then, a wide
+    /// hold covers only the requests that are like its own.
+    partial_until: Timestamp,
 }
 
 #[derive(Debug)]
@@ -63,18 +70,45 @@ struct Hold {
     claim: Claim,
     /// The first ticket that went in spite of it.
     next_ticket: u64,
-    probes: u32,
-    next_probe: Timestamp,
+    /// The requests that found it spent.
+    spent: Likeness,
+    probes: Probes,
+    /// Those for requests unlike the spent ones, which cannot use them up.
+    unlike_probes: Probes,
     /// When the first request after its end went.
     first_after: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Probes {
+    sent: u32,
+    next: Timestamp,
 }
 
 #[derive(Debug)]
 enum Scope {
     /// The requests with this fingerprint.
     Narrow(Option<u64>),
-    /// Every route but these, and those that were last seen under another name.
-    Wide { exempt: Vec<u64> },
+    /// Every route but these, and those that were last seen under another name or with no
+    /// reading. If it `is_partial`, only the requests that are like the spent ones.
+    Wide { exempt: Vec<u64>, is_partial: bool },
+}
+
+impl Probes {
+    fn starting(now: Timestamp) -> Self {
+        let next = now.plus(FIRST_PROBE);
+        Self { sent: 0, next }
+    }
+
+    fn send(&mut self, now: Timestamp) {
+        self.sent += 1;
+        let interval = FIRST_PROBE.saturating_mul(2_u32.saturating_pow(self.sent));
+        self.next = now.plus(interval.min(LONGEST_PROBE_INTERVAL));
+    }
+
+    fn give_back(&mut self, now: Timestamp) {
+        (self.sent, self.next) = (self.sent.saturating_sub(1), now);
+    }
 }
 
 impl Claim {
@@ -110,8 +144,11 @@ impl Claim {
 
 impl Holds {
     pub(super) fn new(is_exact: bool) -> Self {
-        let holds = Vec::new();
-        Self { holds, is_exact }
+        Self {
+            holds: Vec::new(),
+            is_exact,
+            partial_until: Timestamp::LONG_AGO,
+        }
     }
 
     pub(super) fn is_exact(&self) -> bool {
@@ -126,6 +163,18 @@ impl Holds {
         self.holds.iter().any(|hold| now < hold.claim.end)
     }
 
+    /// Whether `ticket` went in spite of a spent window of `bucket` that surely has not ended.
+    pub(super) fn was_probe(&self, ticket: &Ticket, bucket: BucketName, now: Timestamp) -> bool {
+        self.holds.iter().any(|hold| {
+            let is_tested = hold.is_before(ticket) && hold.covers(ticket.request, ticket.route);
+            is_tested && hold.bucket == bucket && now < hold.claim.earliest_end
+        })
+    }
+
+    pub(super) fn lift(&mut self, bucket: BucketName) {
+        self.holds.retain(|hold| hold.bucket != bucket);
+    }
+
     pub(super) fn admission(
         &self,
         request: Request,
@@ -135,7 +184,11 @@ impl Holds {
         let [mut reset, mut next, mut answer_due] = [now; 3];
         for hold in self.holds.iter().filter(|it| it.covers(request, route)) {
             reset = reset.max(hold.claim.end);
-            next = next.max(hold.claim.end.min(hold.next_probe));
+            let probes = match hold.is_like(request) {
+                true => hold.probes,
+                false => hold.unlike_probes,
+            };
+            next = next.max(hold.claim.end.min(probes.next));
             if let Some(first) = hold.first_after.filter(|_| !hold.claim.refills) {
                 answer_due = answer_due.max(first.plus(FIRST_ANSWER));
             }
@@ -152,9 +205,13 @@ impl Holds {
     pub(super) fn pass(&mut self, request: Request, route: Option<Route>, now: Timestamp) {
         for hold in self.holds.iter_mut().filter(|it| it.covers(request, route)) {
             if now < hold.claim.end {
-                hold.probes += 1;
-                let interval = FIRST_PROBE.saturating_mul(2_u32.saturating_pow(hold.probes));
-                hold.next_probe = now.plus(interval.min(LONGEST_PROBE_INTERVAL));
+                let is_like = hold.is_like(request);
+                if !is_like {
+                    hold.unlike_probes.send(now);
+                }
+                if is_like || hold.probes.next <= now {
+                    hold.probes.send(now);
+                }
             } else {
                 hold.first_after.get_or_insert(now);
             }
@@ -173,6 +230,17 @@ impl Holds {
     ) -> bool {
         let mut changed = report.claim.is_some() || report.reply == Reply::Throttled;
         let is_served = matches!(report.reply, Reply::Served | Reply::Cached);
+        if report.reply == Reply::Served && report.claim.is_none() {
+            let name = route.and_then(|route| route.bucket);
+            let got_past = |hold: &&Hold| {
+                hold.is_before(ticket)
+                    && (name.is_none() || name == hold.bucket)
+                    && now < hold.claim.earliest_end
+                    && !hold.is_like(ticket.request)
+            };
+            let ends = self.holds.iter().filter(got_past).map(|it| it.claim.end);
+            self.partial_until = ends.fold(self.partial_until, Timestamp::max);
+        }
         self.holds.retain_mut(|hold| {
             let is_tested = is_served && hold.covers(ticket.request, route);
             changed |= is_tested;
@@ -187,6 +255,12 @@ impl Holds {
                 (hold.bucket == bucket || hold.bucket == report.bucket) && hold.claim.end <= end
             };
             (self.holds).retain(|hold| hold.is_wide() || !adds_nothing(hold));
+        }
+        for hold in &mut self.holds {
+            if let Scope::Wide { is_partial, .. } = &mut hold.scope {
+                let was_partial = std::mem::replace(is_partial, now < self.partial_until);
+                changed |= was_partial != *is_partial;
+            }
         }
         while self.holds.len() > MOST_HOLDS {
             let worth = |hold: &Hold| (hold.is_wide() && now < hold.claim.end, hold.claim.end);
@@ -213,7 +287,9 @@ impl Holds {
             Some(_) => {}
             None => {
                 let scope = Scope::Narrow(ticket.request.fingerprint);
-                (self.holds).push(Hold::new(scope, bucket, claim, next_ticket, now));
+                let mut hold = Hold::new(scope, bucket, claim, next_ticket, now);
+                hold.spent.add(ticket.request);
+                self.holds.push(hold);
             }
         }
     }
@@ -233,7 +309,8 @@ impl Holds {
             hold.is_wide() && report.may_be_of(hold) && ticket.sent < hold.claim.end.plus(RECENT)
         };
         if let Some(hold) = self.holds.iter_mut().find(continues) {
-            if let Scope::Wide { exempt } = &mut hold.scope {
+            hold.spent.add(ticket.request);
+            if let Scope::Wide { exempt, .. } = &mut hold.scope {
                 exempt.retain(|route| *route != ticket.request.route);
             }
             let replaces = |claim: &Claim| {
@@ -245,17 +322,20 @@ impl Holds {
             }
             return Some((hold.bucket, hold.claim.end));
         }
-        let (bucket, claim) = match self.is_exact {
-            true => (report.bucket, report.claim?),
+        let (bucket, claim, mut spent) = match self.is_exact {
+            true => (report.bucket, report.claim?, Likeness::All),
             false => {
                 let first = self.holds.iter().rfind(|it| it.is_shared(ticket, report))?;
                 let claim = report.claim.map_or(first.claim, |it| first.claim.and(it));
-                (first.bucket, claim)
+                (first.bucket, claim, first.spent.clone())
             }
         };
         (self.holds).retain(|hold| !(hold.is_wide() && hold.bucket == bucket));
-        let scope = Scope::Wide { exempt: Vec::new() };
-        (self.holds).push(Hold::new(scope, bucket, claim, next_ticket, now));
+        let (exempt, is_partial) = (Vec::new(), false);
+        let scope = Scope::Wide { exempt, is_partial };
+        spent.add(ticket.request);
+        let hold = Hold::new(scope, bucket, claim, next_ticket, now);
+        self.holds.push(Hold { spent, ..hold });
         Some((bucket, claim.end))
     }
 }
@@ -280,8 +360,9 @@ impl Hold {
             bucket,
             claim,
             next_ticket,
-            probes: 0,
-            next_probe: now.plus(FIRST_PROBE),
+            spent: Likeness::Routes(Vec::new()),
+            probes: Probes::starting(now),
+            unlike_probes: Probes::starting(now),
             first_after: None,
         }
     }
@@ -289,7 +370,7 @@ impl Hold {
     /// One that is still in force keeps the times of its probes.
     fn renew(&mut self, claim: Claim, next_ticket: u64, now: Timestamp) {
         if self.claim.end <= now {
-            (self.probes, self.next_probe) = (0, now.plus(FIRST_PROBE));
+            [self.probes, self.unlike_probes] = [Probes::starting(now); 2];
         }
         (self.claim, self.next_ticket, self.first_after) = (claim, next_ticket, None);
     }
@@ -302,12 +383,22 @@ impl Hold {
         self.next_ticket <= ticket.number
     }
 
+    fn is_like(&self, request: Request) -> bool {
+        match self.scope {
+            Scope::Narrow(_) => self.covers(request, None),
+            Scope::Wide { .. } => self.spent.includes(request),
+        }
+    }
+
     fn covers(&self, request: Request, route: Option<Route>) -> bool {
         match &self.scope {
             Scope::Narrow(held) => held.is_some() && *held == request.fingerprint,
-            Scope::Wide { exempt } => {
+            Scope::Wide { exempt, is_partial } => {
                 let name = route.and_then(|route| route.bucket);
-                (name.is_none() || name == self.bucket) && !exempt.contains(&request.route)
+                let may_share = !is_partial && route.is_none_or(|route| route.is_metered);
+                (name.is_none() || name == self.bucket)
+                    && !exempt.contains(&request.route)
+                    && (may_share || self.spent.includes(request))
             }
         }
     }
@@ -335,12 +426,13 @@ impl Hold {
         }
         match &mut self.scope {
             _ if !is_probe => true,
-            Scope::Wide { exempt } if now < self.claim.end => {
+            Scope::Wide { exempt, .. } if now < self.claim.end => {
                 if exempt.len() == MOST_EXEMPT {
                     exempt.remove(0);
                 }
                 exempt.push(ticket.request.route);
-                (self.probes, self.next_probe) = (self.probes.saturating_sub(1), now);
+                self.probes.give_back(now);
+                self.unlike_probes.give_back(now);
                 true
             }
             _ => false,

@@ -10,6 +10,7 @@
 //! A client uses the [`Queue`], which puts those that wait in order.
 
 mod hold;
+mod likeness;
 mod queue;
 mod routes;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use hold::{Claim, Holds, Report};
+pub(crate) use likeness::Words;
 #[cfg(any(test, feature = "reqwest", feature = "tower"))]
 pub(crate) use queue::{Caller, Decision, Place, Queue};
 use routes::{Route, Routes};
@@ -44,10 +46,11 @@ type BucketName = Option<u64>;
 /// What tells one request from another.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Request {
-    /// A hash of its method and the first segment of its path.
+    /// A hash of its method and the start of its path.
     pub(crate) route: u64,
     /// A hash of its method, URL and body. Without one it is like no other request.
     pub(crate) fingerprint: Option<u64>,
+    pub(crate) words: Words,
 }
 
 /// What one response says of the quota.
@@ -92,10 +95,19 @@ enum Admission {
     Undecided(Timestamp),
 }
 
+/// What the server has been seen to do with a request for which it has no quota.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+enum Enforcement {
+    Unknown,
+    Serves,
+    Throttles,
+}
+
 #[derive(Debug)]
 pub(crate) struct Quota {
     /// The share of each limit that is left unused.
     reserve: f64,
+    enforcement: Enforcement,
     holds: Holds,
     routes: Routes,
     /// The one that was read last is last.
@@ -137,6 +149,7 @@ impl Quota {
     pub(crate) fn new(reserve: f64, is_exact: bool) -> Self {
         Self {
             reserve,
+            enforcement: Enforcement::Unknown,
             holds: Holds::new(is_exact),
             routes: Routes::default(),
             buckets: Vec::new(),
@@ -154,6 +167,13 @@ impl Quota {
 
     pub(crate) fn has_hold(&self, now: Timestamp) -> bool {
         self.holds.any_in_force(now)
+    }
+
+    /// Whether the request of `ticket` would now have to wait for a reset or a probe.
+    pub(crate) fn is_held(&self, ticket: &Ticket, now: Timestamp) -> bool {
+        let route = self.routes.get(ticket.request.route);
+        let admission = self.holds.admission(ticket.request, route, now);
+        matches!(admission, Admission::Held { .. })
     }
 
     /// The time that a request should have for its answer.
@@ -226,11 +246,48 @@ impl Quota {
         if let Ok(index) = self.in_flight.binary_search_by_key(&ticket.number, number) {
             self.in_flight.remove(index);
         }
-        let mut changed = answer.is_some_and(|answer| self.learn(ticket, answer, now));
+        let mut changed = answer.is_some_and(|answer| {
+            let is_lifted = self.learn_enforcement(ticket, answer, now);
+            let believed = self.without_idle_zeros(answer);
+            self.learn(ticket, believed.as_ref().unwrap_or(answer), now) || is_lifted
+        });
         for (name, _) in std::mem::take(&mut self.full) {
             changed |= !matches!(self.room(name, now), Room::Taken(until) if until >= alarm);
         }
         changed
+    }
+
+    /// A probe that is served from a spent window, by a server that has never throttled,
+    /// lifts the holds of its bucket. Says whether it has.
+    fn learn_enforcement(&mut self, ticket: &Ticket, answer: &Answer, now: Timestamp) -> bool {
+        if answer.reply == Reply::Throttled {
+            self.enforcement = Enforcement::Throttles;
+        }
+        let bucket = answer.bucket.filter(|_| !self.holds.is_exact());
+        // Under a reserve, a hold does not say that the server had nothing left.
+        let serves = (self.enforcement, answer.reply) == (Enforcement::Unknown, Reply::Served)
+            && self.reserve == 0.0
+            && answer.readings.iter().any(Reading::is_spent_window)
+            && self.holds.was_probe(ticket, bucket, now);
+        if serves {
+            self.enforcement = Enforcement::Serves;
+            self.holds.lift(bucket);
+            self.buckets.retain(|it| it.name() != bucket);
+        }
+        serves
+    }
+
+    /// `answer` without the spent windows that do not stop a request, if it has any.
+    fn without_idle_zeros(&self, answer: &Answer) -> Option<Answer> {
+        let is_idle = |reading: &Reading| {
+            answer.reply == Reply::Served
+                && reading.is_spent_window()
+                && (reading.limit == Some(0) || self.enforcement == Enforcement::Serves)
+        };
+        answer.readings.iter().any(is_idle).then(|| Answer {
+            readings: (answer.readings.iter().copied().filter(|it| !is_idle(it))).collect(),
+            ..*answer
+        })
     }
 
     /// Says whether it has changed a hold, or the bucket that some route draws on.

@@ -13,6 +13,9 @@ use crate::timestamp::Timestamp;
 /// it is not being polled.
 const BACKSTOP: Duration = Duration::from_secs(1);
 
+/// A write waits for the answers to other requests only while it has more time than this.
+const WRITE_KEEPS: Duration = Duration::from_secs(10);
+
 /// A request that asks to go, and how long its call can wait.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Caller {
@@ -68,6 +71,24 @@ enum Round {
     LeftoverProbes,
 }
 
+impl Caller {
+    /// The time that it should have for its answer. The answers of other routes say
+    /// little of a new one, so that keeps half of what its call had.
+    fn time_needed(&self, quota: &Quota) -> Duration {
+        let is_new = !self.is_retry && quota.routes.get(self.request.route).is_none();
+        let half = (self.deadline.since(self.call_began) / 2).min(RECENT);
+        (quota.time_needed()).max(if is_new { half } else { Duration::ZERO })
+    }
+
+    /// How long it waits for the answers to others, out of the time that it has `left`.
+    fn patience(&self, left: Duration) -> Duration {
+        match self.is_repeatable {
+            true => left / 2,
+            false => (left / 2).min(left.saturating_sub(WRITE_KEEPS)),
+        }
+    }
+}
+
 impl Waiter {
     /// `None` if it is not asked at all.
     fn may_probe_in(&self, round: Round, quota: &Quota, now: Timestamp) -> Option<bool> {
@@ -104,7 +125,7 @@ impl Waiter {
             // To be cut at the deadline would leave the caller not knowing whether it was done.
             _ if self.has_waited
                 && !caller.is_repeatable
-                && caller.deadline <= now.plus(quota.time_needed()) =>
+                && caller.deadline <= now.plus(caller.time_needed(quota)) =>
             {
                 Ok(Err(Duration::ZERO))
             }
@@ -139,7 +160,7 @@ impl<W: Clone> Queue<W> {
         self.catch_up(now);
         let goes_at = match caller.deadline {
             Timestamp::NEVER => Timestamp::NEVER,
-            deadline => now.plus(deadline.since(now) / 2),
+            deadline => now.plus(caller.patience(deadline.since(now))),
         };
         let mut waiter = Waiter {
             caller,

@@ -4,10 +4,11 @@ const fn at(millis: i64) -> Timestamp {
     Timestamp(millis * 1_000_000)
 }
 
-const fn request(id: u64) -> Request {
+fn request(id: u64) -> Request {
     Request {
         route: id / 100,
         fingerprint: Some(id),
+        words: Words::default(),
     }
 }
 

@@ -47,6 +47,11 @@ pub(crate) enum Kind {
 }
 
 impl Reading {
+    /// Whether it has nothing left, and gets nothing back before its reset.
+    pub(super) fn is_spent_window(&self) -> bool {
+        self.remaining == 0 && (self.kind == Kind::Window || self.limit == Some(0))
+    }
+
     /// The time in which one unit comes back, if it refills and says enough.
     fn refill(&self) -> Option<Duration> {
         let used =

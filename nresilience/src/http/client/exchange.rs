@@ -239,13 +239,14 @@ impl<R: Outgoing> Exchange<'_, R> {
             response.extensions_mut().insert(Redirected);
         }
         let is_ours = || response.host().is_none_or(|host| self.is_ours(host));
-        self.quota.settle(permit, &self.request, response, is_ours);
+        let is_held = self.quota.settle(permit, &self.request, response, is_ours);
         // With a hedge, even the first copy may be the second to arrive.
         let is_copy = self.sent.load(Ordering::Relaxed) > 1;
         let conflict = is_copy && self.has_key && response.status() == StatusCode::CONFLICT;
         match conflict && status::advice(response.headers()) != Some(false) {
             // The server is still at work on another copy.
             true => Verdict::throttled().after_any(time::retry_after(response.headers())),
+            false if is_held => verdict.held(),
             false => verdict,
         }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use http::{Extensions, HeaderMap, Method};
 
 use super::Outgoing;
-use crate::control::quota::Request;
+use crate::control::quota::{Request, Words};
 use crate::policy::keyed;
 
 /// A longer body is not hashed, which would block the task for a millisecond or more.
@@ -77,26 +77,61 @@ pub(super) struct Identity {
 impl Identity {
     pub(super) fn of(request: &impl Outgoing) -> Self {
         let (method, path) = (request.method(), request.path());
-        let body = request.body_in_memory();
+        let (query, body) = (request.query(), request.body_in_memory());
+        let words = Words::of(path, query.unwrap_or_default(), body.unwrap_or_default());
         let body = body.filter(|body| body.len() <= LONGEST_HASHED);
         Self {
-            credentials: credentials(request.headers()),
+            credentials: credentials(request.headers(), query.unwrap_or_default()),
             request: Request {
-                route: keyed::hash(&(method, path.split('/').nth(1))),
-                fingerprint: body.map(|body| keyed::hash(&(method, path, request.query(), body))),
+                route: keyed::hash(&(method, route(path))),
+                words,
+                fingerprint: body.map(|body| keyed::hash(&(method, path, query, body))),
             },
         }
     }
 }
 
-/// A hash of the credentials in `headers`, in any order. Zero for none.
-fn credentials(headers: &HeaderMap) -> u64 {
+/// The start of `path`, up to the first segment that is more than a prefix such as `/api/v3`.
+fn route(path: &str) -> &str {
+    let is_prefix = |segment: &str| match segment.as_bytes() {
+        b"" | b"api" | b"rest" | [b'v', b'0'..=b'9', ..] => true,
+        _ => segment.contains(['.', '-']) && !segment.contains(char::is_alphabetic),
+    };
+    let mut end = 0;
+    for segment in path.split('/') {
+        end += segment.len();
+        if !is_prefix(segment) {
+            return &path[..end];
+        }
+        end += 1;
+    }
+    path
+}
+
+/// A hash of the credentials in `headers` and `query`, in any order. Zero for none.
+fn credentials(headers: &HeaderMap, query: &str) -> u64 {
+    const PARAMETERS: [&str; 9] = [
+        "access_token",
+        "api-key",
+        "api_key",
+        "apikey",
+        "appid",
+        "client_id",
+        "key",
+        "subscription-key",
+        "token",
+    ];
+    let is_key = |pair: &&str| {
+        let name = pair.split_once('=').map_or("", |(name, _)| name);
+        PARAMETERS.iter().any(|key| key.eq_ignore_ascii_case(name))
+    };
     let is_credential = |name: &str| {
         matches!(
             name,
             "authorization"
                 | "api-key"
                 | "apikey"
+                | "cookie"
                 | "ocp-apim-subscription-key"
                 | "private-token"
                 | "x-api-key"
@@ -109,5 +144,6 @@ fn credentials(headers: &HeaderMap) -> u64 {
         .iter()
         .filter(|(name, _)| is_credential(name.as_str()));
     held.map(|header| keyed::hash(&header))
+        .chain(query.split('&').filter(is_key).map(keyed::hash))
         .fold(0, u64::wrapping_add)
 }

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use super::head::Identity;
 use super::{Incoming, Outgoing, RequestHead, Transport};
 use crate::attempt::{self, step};
-use crate::control::quota::{Answer, Caller, Decision, Place, Queue, Quota, Ticket};
+use crate::control::quota::{Answer, Caller, Decision, Place, Queue, Quota, Reply, Ticket};
 use crate::control::timeout::QUOTA;
 use crate::http::dialects;
 use crate::machine::BodyKind;
@@ -144,6 +144,14 @@ impl CallQuota<'_> {
         if !self.table.shared.as_ref().is_some_and(has_published) {
             return Ok(QuotaPermit(None));
         }
+        // Boxed, to keep a ticket and a timer out of the future of every request.
+        Box::pin(self.take_turn(request)).await
+    }
+
+    async fn take_turn<R: Outgoing>(
+        &self,
+        request: &Mutex<Option<Box<R>>>,
+    ) -> Result<QuotaPermit, Error> {
         let Some((quota, identity)) = self.find(request) else {
             return Ok(QuotaPermit(None));
         };
@@ -151,7 +159,7 @@ impl CallQuota<'_> {
         // It is the first thing that an attempt does, so the clock has just been read.
         let decision = match quota.change(|queue| queue.arrive(caller, waker, step::began())) {
             Ok(decision) => decision,
-            // Boxed, to keep a timer out of the future of every request.
+            // Boxed, so that a request that does not wait allocates no room for a timer.
             Err((place, waker)) => Box::pin(Waiter(&quota, Some(place)).wait(place, waker)).await,
         };
         let ticket = decision.map_err(|wait| {
@@ -166,6 +174,7 @@ impl CallQuota<'_> {
     }
 
     /// Ends the request with a response, which counts only if it `is_from_its_host`.
+    /// Says whether it was throttled, and a hold now keeps it back.
     #[inline]
     pub(super) fn settle<R: Outgoing>(
         &self,
@@ -173,10 +182,15 @@ impl CallQuota<'_> {
         request: &Mutex<Option<Box<R>>>,
         response: &impl Incoming,
         is_from_its_host: impl Fn() -> bool,
-    ) {
+    ) -> bool {
         let (status, headers) = (response.status(), response.headers());
         if let Some(mut in_flight) = permit.0 {
             in_flight.answer = is_from_its_host().then(|| dialects::answer(status, headers));
+            let reply = in_flight.answer.as_ref().map(|answer| answer.reply);
+            let throttled = (reply == Some(Reply::Throttled))
+                .then(|| (in_flight.quota.clone(), in_flight.ticket));
+            drop(in_flight);
+            throttled.is_some_and(|(quota, ticket)| quota.is_held(&ticket))
         } else if let Some(shared) = &self.table.shared
             && let Some(answer) = dialects::published(status, headers)
             && is_from_its_host()
@@ -185,6 +199,9 @@ impl CallQuota<'_> {
             let ticket = Ticket::uncounted(identity.request, step::began());
             quota.change(|queue| queue.finish(&ticket, Some(&answer), time::now()));
             shared.set_published(self.host);
+            answer.reply == Reply::Throttled && quota.is_held(&ticket)
+        } else {
+            false
         }
     }
 
@@ -226,6 +243,10 @@ impl CallQuota<'_> {
 }
 
 impl HostQuota {
+    fn is_held(&self, ticket: &Ticket) -> bool {
+        lock(&self.0).quota().is_held(ticket, time::now())
+    }
+
     fn change<T>(&self, change: impl FnOnce(&mut Queue<Arc<Notify>>) -> T) -> T {
         let mut queue = lock(&self.0);
         let (result, woken) = (change(&mut queue), queue.woken());
