@@ -77,7 +77,9 @@ impl Call {
 
     /// Says whether to drop that response now, because the retry no longer waits for quota.
     pub(crate) fn release_previous(&mut self) -> bool {
-        let has_gone = self.first.is_some_and(|it| it.time.step != Step::Quota);
+        let has_gone = self
+            .first
+            .is_some_and(|it| !matches!(it.time.step, Step::Quota));
         has_gone && std::mem::take(&mut self.round.keeps_previous)
     }
 
