@@ -7,7 +7,7 @@ mod timer;
 
 pub(crate) use blocking::block_on;
 pub(crate) use clock::{Instant, Stopwatch, instant, now, timestamp};
-#[cfg(any(feature = "reqwest", feature = "tower"))]
+#[cfg(any(feature = "redis", feature = "reqwest", feature = "tower"))]
 pub(crate) use sleep::timeout_at;
 pub(crate) use sleep::{Sleep, sleep_until};
 pub(crate) use timer::{Timer, has_turn_left};

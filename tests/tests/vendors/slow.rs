@@ -27,10 +27,10 @@ fn call(id: usize, random: &mut Rng) -> Call {
             has_length: true,
             ..Call::get("/files/1")
         },
-        // A write that takes most of the deadline.
+        // A read or a write that takes most of the deadline.
         2 => Call {
             work: ms(random.u64(..29_000)),
-            ..Call::post("/reports", "report")
+            ..Call::post("/reports", "report").method(["GET", "POST", "PUT"][id % 3])
         },
         // A request that says how long it may take.
         _ => Call {
