@@ -78,7 +78,7 @@ impl Flag {
 
 impl Clone for Flag {
     fn clone(&self) -> Self {
-        Self(self.get().into())
+        Self(AtomicBool::new(self.get()))
     }
 }
 
@@ -165,7 +165,7 @@ impl Error {
 
     pub(crate) fn new(cause: Cause) -> Self {
         Self(Box::new(Marker {
-            may_have_run: Flag(matches!(cause, Cause::AlreadyStarted).into()),
+            may_have_run: Flag(AtomicBool::new(matches!(cause, Cause::AlreadyStarted))),
             cause,
             policy: None,
             retry_after: None,
@@ -220,7 +220,9 @@ impl Marker {
 
     /// It leaves a call, whose work may have been done if `ran`.
     pub(crate) fn pass_through(&self, ran: bool) {
-        self.may_have_run.0.fetch_or(ran, Ordering::Relaxed);
+        if ran {
+            self.may_have_run.0.store(true, Ordering::Relaxed);
+        }
     }
 }
 
