@@ -59,12 +59,17 @@ const BUCKET_NAMES: [&str; 3] = [
     expect(dead_code, reason = "only a client keeps readings")
 )]
 pub(super) fn answer(status: StatusCode, headers: &HeaderMap) -> Answer {
-    let readings = read(headers);
+    let is_cached = is_cached(headers);
+    let readings = if is_cached {
+        Vec::new()
+    } else {
+        windows(headers)
+    };
     let is_spent = readings.iter().any(|reading| reading.remaining == 0);
     let retry_after = time::retry_after(headers);
     let says_wait = is_spent || retry_after.is_some();
     let reply = match status.as_u16() {
-        _ if is_cached(headers) => Reply::Cached,
+        _ if is_cached => Reply::Cached,
         429 | 529 => Reply::Throttled,
         403 if says_wait => Reply::Throttled,
         // Without a quota, it may be of one instance or one route behind a proxy.
@@ -107,12 +112,16 @@ fn is_cached(headers: &HeaderMap) -> bool {
     age.is_some_and(|age| age > 0.0)
 }
 
-/// The windows in the most standard dialect that `headers` hold. Those that a cache
-/// has kept are of another time, and maybe of another client.
+/// The [`windows`], unless a cache has kept them: those are of another time, and maybe of another client.
 pub(super) fn read(headers: &HeaderMap) -> Vec<Reading> {
     if is_cached(headers) {
         return Vec::new();
     }
+    windows(headers)
+}
+
+/// The windows in the most standard dialect that `headers` hold.
+fn windows(headers: &HeaderMap) -> Vec<Reading> {
     // One pass over the names costs less than a look-up for each dialect.
     let (mut structured, mut early, mut vendors) = (false, None, Vec::new());
     for name in names(headers) {
