@@ -80,6 +80,11 @@ pub(crate) enum About<'a> {
 }
 
 impl BodyKind {
+    /// Whether it is given away when it starts, so that no attempt can follow that one.
+    pub(crate) fn starts_once(self) -> bool {
+        matches!(self, Self::Consuming | Self::OneAttempt)
+    }
+
     /// What such a body, once it has run, means to the calls around its own.
     pub(super) fn effect(self, plan: &Plan<'_>) -> Effect {
         match plan.repeatable() {
@@ -124,9 +129,9 @@ impl Input<'_> {
 
     /// How many attempts there may be, once a body has started.
     pub(super) fn most_bodies(&self) -> u32 {
-        match self.body {
-            BodyKind::Consuming | BodyKind::OneAttempt => 1,
-            _ => self.plan.attempts(),
+        match self.body.starts_once() {
+            true => 1,
+            false => self.plan.attempts(),
         }
     }
 }

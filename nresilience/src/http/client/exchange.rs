@@ -98,7 +98,7 @@ impl Resilience {
             timing,
             is_write: repeatable != Repeatable::Always || !only_reads(request.method()),
             is_stream,
-            replayable: !matches!(body, BodyKind::OneAttempt | BodyKind::Consuming),
+            replayable: !body.starts_once(),
             has_key,
             attempts: AtomicU32::new(0),
             sent: AtomicU32::new(0),

@@ -102,7 +102,7 @@ impl QuotaTable {
         let key = self.key.as_ref().filter(|_| is_on).map(|key| {
             transport.read_extensions(request, |them| key(&RequestHead::of(request, them)))
         });
-        let is_given_away = is_on && matches!(body, BodyKind::Consuming | BodyKind::OneAttempt);
+        let is_given_away = is_on && body.starts_once();
         CallQuota {
             table: self,
             host,
