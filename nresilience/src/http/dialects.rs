@@ -54,12 +54,9 @@ const BUCKET_NAMES: [&str; 3] = [
 ];
 
 /// All that a response says of its quota.
-#[cfg_attr(
-    not(any(feature = "reqwest", feature = "tower")),
-    expect(dead_code, reason = "only a client keeps readings")
-)]
 pub(super) fn answer(status: StatusCode, headers: &HeaderMap) -> Answer {
     let is_cached = is_cached(headers);
+    // The windows that a cache has kept are of another time, and maybe of another client.
     let readings = if is_cached {
         Vec::new()
     } else {
@@ -86,12 +83,11 @@ pub(super) fn answer(status: StatusCode, headers: &HeaderMap) -> Answer {
     }
 }
 
-/// The [`answer`], if it has anything for a client that knows nothing of the server yet.
+/// Whether a response that has not failed may have anything for its quota.
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 #[inline]
-pub(super) fn published(status: StatusCode, headers: &HeaderMap) -> Option<Answer> {
-    let may_publish = status.as_u16() >= 400 || names(headers).next().is_some();
-    (may_publish.then(|| answer(status, headers))).filter(Answer::publishes)
+pub(super) fn may_publish(headers: &HeaderMap) -> bool {
+    names(headers).next().is_some()
 }
 
 /// The names in `headers` that begin as those of some dialect do.
@@ -110,14 +106,6 @@ fn names(headers: &HeaderMap) -> impl Iterator<Item = &str> {
 fn is_cached(headers: &HeaderMap) -> bool {
     let age = time::text(headers, AGE).and_then(|age| time::number(first(age)));
     age.is_some_and(|age| age > 0.0)
-}
-
-/// The [`windows`], unless a cache has kept them: those are of another time, and maybe of another client.
-pub(super) fn read(headers: &HeaderMap) -> Vec<Reading> {
-    if is_cached(headers) {
-        return Vec::new();
-    }
-    windows(headers)
 }
 
 /// The windows in the most standard dialect that `headers` hold.

@@ -21,12 +21,14 @@ mod dialects;
 pub(crate) mod names;
 pub(crate) mod response;
 pub(crate) mod status;
+mod status_error;
 mod time;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) mod transport;
 
 #[cfg(any(feature = "reqwest", feature = "tower"))]
-pub use client::{RequestHead, RequestOptions, Resilience};
-#[cfg(feature = "reqwest")]
+pub use client::{RequestHead, RequestOptions, Resilience, ResponseView};
+#[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) use response::Head;
-pub use response::{ResponseExt, StatusError};
+pub use response::ResponseExt;
+pub use status_error::StatusError;

@@ -1,21 +1,32 @@
 //! Turning a failed response into an error.
 
-use std::fmt;
-use std::time::Duration;
+use std::future::poll_fn;
+use std::pin::pin;
 
+use bytes::{Buf, BufMut};
 use http::{Extensions, HeaderMap, StatusCode};
+use http_body::Body;
 
-use super::status;
-use crate::{Classify, Verdict};
+use super::{StatusError, status};
+use crate::Verdict;
 
 /// A response of either type, less its body. It seals [`ResponseExt`].
 pub trait Head {
+    type __Body;
+
     fn __head(&self) -> (StatusCode, &HeaderMap, &Extensions);
+    fn __into_http(self) -> http::Response<Self::__Body>;
 }
 
 impl<B> Head for http::Response<B> {
+    type __Body = B;
+
     fn __head(&self) -> (StatusCode, &HeaderMap, &Extensions) {
         (self.status(), self.headers(), self.extensions())
+    }
+
+    fn __into_http(self) -> Self {
+        self
     }
 }
 
@@ -45,10 +56,44 @@ pub trait ResponseExt: Head + Sized {
         if status.is_success() {
             return Ok(self);
         }
-        Err(StatusError {
-            status,
-            verdict: verdict(&self).in_error(),
-        })
+        let verdict = verdict(&self);
+        let (head, _) = self.__into_http().into_parts();
+        Err(StatusError::new(status, verdict, head.headers, Vec::new()))
+    }
+
+    /// As [`ensure_success`](Self::ensure_success), but the error keeps the first `limit`
+    /// bytes of the body, where an API says what was wrong. A success is not read.
+    ///
+    /// ```
+    /// use nresilience::http::ResponseExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), http::Error> {
+    /// let response = http::Response::builder().status(400).body(String::from("no such model"))?;
+    /// let error = response.ensure_success_with_body(4096).await.unwrap_err();
+    /// assert_eq!(error.body(), b"no such model");
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// For any status but 2xx. If the body is cut, the error has the part that came.
+    fn ensure_success_with_body(
+        self,
+        limit: usize,
+    ) -> impl Future<Output = Result<Self, StatusError>>
+    where
+        Self::__Body: Body,
+    {
+        async move {
+            let (status, ..) = self.__head();
+            if status.is_success() {
+                return Ok(self);
+            }
+            let verdict = verdict(&self);
+            let (head, body) = self.__into_http().into_parts();
+            let body = first_bytes(body, limit).await;
+            Err(StatusError::new(status, verdict, head.headers, body))
+        }
     }
 
     /// How many attempts the middleware or layer made to get this response, those
@@ -67,59 +112,36 @@ pub(super) struct AttemptCount(pub(super) u32);
 #[derive(Clone, Copy)]
 pub(super) struct Redirected;
 
+/// The extension of a response whose verdict a client's classifier gave.
+#[derive(Clone, Copy)]
+pub(super) struct Overruled(pub(super) Verdict);
+
 /// The verdict of `response`. After a redirect it proves nothing of the first request.
-#[inline]
 pub(crate) fn verdict(response: &impl Head) -> Verdict {
     let (status, headers, extensions) = response.__head();
-    match status::of_response(status, headers) {
-        verdict if verdict.proves_unsent() && extensions.get::<Redirected>().is_some() => {
-            verdict.without_proof()
-        }
-        verdict => verdict,
+    let verdict = match extensions.get() {
+        Some(&Overruled(verdict)) => verdict,
+        None => status::of_response(status, headers),
+    };
+    match verdict.proves_unsent() && extensions.get::<Redirected>().is_some() {
+        true => verdict.without_proof(),
+        false => verdict,
     }
+}
+
+/// Reads `body` until it has `limit` bytes, ends or fails.
+async fn first_bytes(body: impl Body, limit: usize) -> Vec<u8> {
+    let (mut body, mut bytes) = (pin!(body), Vec::new());
+    while bytes.len() < limit {
+        let Some(Ok(frame)) = poll_fn(|cx| body.as_mut().poll_frame(cx)).await else {
+            break;
+        };
+        if let Ok(data) = frame.into_data() {
+            let room = limit - bytes.len();
+            bytes.put(data.take(room));
+        }
+    }
+    bytes
 }
 
 impl<B> ResponseExt for http::Response<B> {}
-
-/// A response that was not a success, from [`ResponseExt::ensure_success`].
-///
-/// It has the verdict of the response, and is permanent where that was Ok, as for
-/// a 404. It holds neither the URL nor the body, so it is safe to log.
-#[derive(Clone, Debug, Eq, PartialEq)]
-pub struct StatusError {
-    status: StatusCode,
-    verdict: Verdict,
-}
-
-impl StatusError {
-    /// The status of the response.
-    pub fn status(&self) -> StatusCode {
-        self.status
-    }
-
-    /// How long the server asked us to wait, if the failure is worth a retry.
-    pub fn retry_after(&self) -> Option<Duration> {
-        self.verdict.retry_after()
-    }
-}
-
-impl fmt::Display for StatusError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the server answered ")?;
-        self.status.__text(f)
-    }
-}
-
-impl std::error::Error for StatusError {}
-
-impl Classify for StatusError {
-    fn verdict(&self) -> Verdict {
-        self.verdict
-    }
-
-    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-crate::register_error!(StatusError);

@@ -6,6 +6,7 @@ use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 
 use super::{dialects, response, time};
+use crate::control::quota::Answer;
 use crate::{Classify, Verdict, VerdictKind};
 
 /// The verdict of a response.
@@ -13,20 +14,23 @@ use crate::{Classify, Verdict, VerdictKind};
 pub(crate) fn of_response(status: StatusCode, headers: &HeaderMap) -> Verdict {
     match status.as_u16() {
         ..400 => Verdict::OK,
-        _ => of_failure(status, headers),
+        _ => of_answer(status, headers, &dialects::answer(status, headers)),
     }
 }
 
-fn of_failure(status: StatusCode, headers: &HeaderMap) -> Verdict {
-    let mut used_up = dialects::read(headers);
-    used_up.retain(|window| window.remaining == 0);
-    let reset = used_up.iter().filter_map(|window| window.pushback()).max();
-    let pushback = time::retry_after(headers).or(reset.filter(|reset| !reset.is_zero()));
+/// The same, where the `answer` has been read from the headers already.
+pub(super) fn of_answer(status: StatusCode, headers: &HeaderMap, answer: &Answer) -> Verdict {
+    if status.as_u16() < 400 {
+        return Verdict::OK;
+    }
+    let used_up = || (answer.readings.iter()).filter(|window| window.remaining == 0);
+    let reset = used_up().filter_map(|window| window.pushback()).max();
+    let pushback = (answer.retry_after).or(reset.filter(|reset| !reset.is_zero()));
 
     let by_status = match status.as_u16() {
         429 | 529 => Verdict::throttled(),
         403 | 503 if pushback.is_some() => Verdict::throttled(),
-        403 if !used_up.is_empty() => Verdict::throttled(),
+        403 if used_up().next().is_some() => Verdict::throttled(),
         413 if headers.contains_key(RETRY_AFTER) => Verdict::throttled(),
         501 | 505 => Verdict::OK,
         508 | 511 => Verdict::PERMANENT,

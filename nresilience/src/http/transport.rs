@@ -100,7 +100,10 @@ impl TransportError {
     }
 
     /// The original error, to downcast. It is also the `source()`.
-    #[cfg(feature = "tower")]
+    #[cfg_attr(
+        not(feature = "tower"),
+        expect(unreachable_pub, reason = "only `tower` exports it")
+    )]
     pub fn into_inner(self) -> Box<dyn StdError + Send + Sync> {
         self.0
     }

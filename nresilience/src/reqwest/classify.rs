@@ -13,8 +13,14 @@ use crate::http::{Head, ResponseExt, response, status, transport};
 use crate::{Classify, Verdict, VerdictKind};
 
 impl Head for Response {
+    type __Body = reqwest::Body;
+
     fn __head(&self) -> (StatusCode, &HeaderMap, &Extensions) {
         (self.status(), self.headers(), self.extensions())
+    }
+
+    fn __into_http(self) -> http::Response<reqwest::Body> {
+        self.into()
     }
 }
 

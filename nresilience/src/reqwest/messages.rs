@@ -10,6 +10,7 @@ use reqwest::{Request, Response, ResponseBuilderExt, Url};
 use reqwest_middleware::Error;
 
 use crate::http::client::{Body, Host, Incoming, Outgoing, Upload};
+use crate::http::transport::TransportError;
 
 fn host(url: &Url) -> Option<Host<'_>> {
     Some(Host {
@@ -71,6 +72,7 @@ impl Outgoing for Request {
 
 impl Incoming for Response {
     type Error = Error;
+    type Raw = reqwest::Body;
 
     fn status(&self) -> StatusCode {
         self.status()
@@ -92,11 +94,19 @@ impl Incoming for Response {
         self.content_length()
     }
 
-    async fn buffer(mut self, most: usize) -> Result<Self, Error> {
-        let head = head(&mut self);
-        let mut body = Body::new(reqwest::Body::from(self));
-        body.fill(most).await?;
-        Ok(head.map(|()| reqwest::Body::wrap(body)).into())
+    fn open(mut self) -> http::Response<Body<reqwest::Body>> {
+        head(&mut self).map(|()| Body::new(self.into()))
+    }
+
+    fn close(response: http::Response<Body<reqwest::Body>>) -> Self {
+        response.map(reqwest::Body::wrap).into()
+    }
+
+    fn body_error(error: TransportError) -> Error {
+        match error.into_inner().downcast() {
+            Ok(error) => Error::Reqwest(*error),
+            Err(other) => Error::middleware(TransportError::new(other)),
+        }
     }
 
     fn with_idle_timeout(mut self, idle_timeout: Duration) -> Self {

@@ -121,7 +121,7 @@ where
     S::Error: Into<BoxError>,
     S::Future: Send,
     In: Send,
-    Out: http_body::Body<Data = Bytes> + Send + Unpin,
+    Out: http_body::Body<Data = Bytes> + Send + Unpin + 'static,
     Out::Error: Into<BoxError>,
 {
     type Response = Response<Body<Out>>;
@@ -172,9 +172,10 @@ fn follows_redirects<T>() -> bool {
 
 impl<B> Incoming for Response<Body<B>>
 where
-    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin,
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static,
 {
     type Error = TransportError;
+    type Raw = B;
 
     fn status(&self) -> StatusCode {
         self.status()
@@ -196,9 +197,16 @@ where
         http_body::Body::size_hint(self.body()).exact()
     }
 
-    async fn buffer(mut self, most: usize) -> Result<Self, TransportError> {
-        (self.body_mut().fill(most).await).map_err(TransportError::new)?;
-        Ok(self)
+    fn open(self) -> Self {
+        self
+    }
+
+    fn close(response: Self) -> Self {
+        response
+    }
+
+    fn body_error(error: TransportError) -> TransportError {
+        error
     }
 
     fn with_idle_timeout(mut self, idle_timeout: Duration) -> Self {

@@ -3,10 +3,12 @@
 #![cfg(feature = "http")]
 
 mod bodies;
+mod classifier;
 mod classify;
 mod connect;
 mod copies;
 mod dialects;
+mod error_bodies;
 mod holds;
 mod layers;
 mod middleware;

@@ -80,17 +80,33 @@ where
         Frame::data(data)
     }
 
-    /// Reads ahead to the end, or to just past `most` bytes.
-    pub(crate) async fn fill(&mut self, most: usize) -> Result<(), B::Error> {
-        future::poll_fn(|cx| self.poll_fill(most, cx)).await
+    /// Reads ahead to the end, to an error, or to just past `most` bytes.
+    pub(crate) async fn fill(&mut self, most: usize) {
+        future::poll_fn(|cx| self.poll_fill(most, cx)).await;
     }
 
-    fn poll_fill(&mut self, most: usize, cx: &mut Context<'_>) -> Poll<Result<(), B::Error>> {
-        while self.trailers.is_none()
+    /// What has been read ahead.
+    pub(super) fn buffered(&self) -> &Bytes {
+        &self.data
+    }
+
+    /// The error at which reading ahead stopped.
+    pub(super) fn take_error(&mut self) -> Option<TransportError> {
+        self.error.take()
+    }
+
+    pub(super) fn poll_fill(&mut self, most: usize, cx: &mut Context<'_>) -> Poll<()> {
+        while self.error.is_none()
             && self.data.len() <= most
             && let Some(rest) = &mut self.rest
         {
-            let frame = ready!(Pin::new(&mut *rest).poll_frame(cx)).transpose()?;
+            let frame = match ready!(Pin::new(&mut *rest).poll_frame(cx)).transpose() {
+                Ok(frame) => frame,
+                Err(error) => {
+                    self.error = Some(TransportError::new(error));
+                    break;
+                }
+            };
             if frame.is_none() || rest.is_end_stream() {
                 self.rest = None;
             }
@@ -109,7 +125,7 @@ where
                 None => {}
             }
         }
-        Poll::Ready(Ok(()))
+        Poll::Ready(())
     }
 }
 
@@ -129,9 +145,7 @@ where
             this.rest = None;
         } else if sized {
             let cx = &mut Context::from_waker(std::task::Waker::noop());
-            if let Poll::Ready(Err(error)) = this.poll_fill(MOST_COPIED, cx) {
-                this.error = Some(TransportError::new(error));
-            }
+            _ = this.poll_fill(MOST_COPIED, cx);
         }
         this
     }

@@ -5,42 +5,41 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use http::HeaderValue;
 use http::header::CONTENT_LENGTH;
-use http::{HeaderValue, StatusCode};
 
 use super::options::{has_idempotency_key, only_reads};
 use super::quota::{CallQuota, QuotaPermit};
 use super::timing::Timing;
-use super::{Host, Incoming, Outgoing, RequestOptions, Resilience, Route, Transport, Upload};
+use super::{Incoming, Outgoing, RequestOptions, Resilience, Transport, Upload};
 use crate::attempt::{Outcome, call_deadline, step};
 use crate::drive::Execution;
 use crate::elapsed::Elapsed;
 use crate::failure::Fault;
-use crate::http::response::{AttemptCount, Redirected};
-use crate::http::{status, time};
+use crate::http::response::AttemptCount;
 use crate::machine::BodyKind;
 use crate::policy::{Overrides, Plan};
 use crate::repeatable::Repeatable;
 use crate::sync::lock;
-use crate::{Attempt, Criticality, Error, Failure, Verdict};
+use crate::{Attempt, Criticality, Error, Failure};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
 /// What the attempts of one request share.
-struct Exchange<'a, R> {
-    client: &'a Resilience,
-    request: Mutex<Option<Box<R>>>,
-    host: u64,
-    quota: CallQuota<'a>,
+pub(super) struct Exchange<'a, R> {
+    pub(super) client: &'a Resilience,
+    pub(super) request: Mutex<Option<Box<R>>>,
+    pub(super) host: u64,
+    pub(super) quota: CallQuota<'a>,
     timing: Timing,
     /// Whether it matters to anyone that it may have been carried out.
     is_write: bool,
     is_stream: bool,
     replayable: bool,
-    has_key: bool,
+    pub(super) has_key: bool,
     attempts: AtomicU32,
     /// How many copies have left.
-    sent: AtomicU32,
+    pub(super) sent: AtomicU32,
 }
 
 impl Resilience {
@@ -167,7 +166,7 @@ impl<R: Outgoing> Exchange<'_, R> {
             body {
                 if let Err(error) = ready {
                     Outcome::unsent(error)
-                } else if self.client.buffer.is_some() || self.timing.expiry.is_some() {
+                } else if self.may_wait() {
                     // Boxed, to keep it out of the future of every request.
                     Box::pin(self.send_and_wait(&mut transport, quota_permit)).await
                 } else {
@@ -175,10 +174,16 @@ impl<R: Outgoing> Exchange<'_, R> {
                         Some(sending) => sending.await,
                         None => return sent_already(),
                     };
-                    self.conclude(&mut transport, result, quota_permit)
+                    let route = transport.conclude(&result);
+                    self.conclude(result, route, quota_permit, None)
                 }
             }
         }
+    }
+
+    fn may_wait(&self) -> bool {
+        let client = self.client;
+        client.buffer.is_some() || client.classifier.is_some() || self.timing.expiry.is_some()
     }
 
     /// The body of an attempt that may have more to wait for once it has its result.
@@ -191,13 +196,11 @@ impl<R: Outgoing> Exchange<'_, R> {
             Some(sending) => sending.await,
             None => return sent_already(),
         };
-        let mut outcome = self.conclude(transport, result, quota_permit);
-        if let Some(most) = self.client.buffer
-            && outcome.verdict.is_ok()
-            && let Ok(response) = outcome.result
-        {
-            outcome = Outcome::classified(response.buffer(most).await, |_| Verdict::OK);
-        }
+        let route = transport.conclude(&result);
+        let outcome = match result {
+            Ok(response) => self.read_and_conclude(response, route, quota_permit).await,
+            Err(_) => self.conclude(result, route, quota_permit, None),
+        };
         // The transport's timer may be up to a millisecond early, and no retry should start in that.
         if outcome.result.is_err() && self.timing.expiry.is_some() {
             let (deadline, now) = (call_deadline(), crate::time::now());
@@ -215,47 +218,6 @@ impl<R: Outgoing> Exchange<'_, R> {
     ) -> Option<impl Future<Output = Result<T::Response, T::Error>>> {
         self.sent.fetch_add(1, Ordering::Relaxed);
         Some(transport.send(self.request()?, self.is_write))
-    }
-
-    #[inline]
-    fn conclude<T: Transport<R>>(
-        &self,
-        transport: &mut T,
-        mut result: Result<T::Response, T::Error>,
-        quota_permit: QuotaPermit,
-    ) -> Outcome<T::Response, T::Error> {
-        let route = transport.conclude(&result);
-        let judge = |response| self.judge(response, route, quota_permit);
-        let verdict = result.as_mut().map_or(Verdict::OK, judge);
-        let mut outcome = Outcome::classified(result, |_| verdict);
-        outcome.verdict = route.amend(outcome.verdict);
-        outcome
-    }
-
-    /// The verdict of `response`, which also goes to the quota.
-    fn judge(&self, response: &mut impl Incoming, route: Route, permit: QuotaPermit) -> Verdict {
-        let verdict = response.verdict();
-        if route == Route::MaybeRedirected && verdict.proves_unsent() {
-            response.extensions_mut().insert(Redirected);
-        }
-        let is_ours = || response.host().is_none_or(|host| self.is_ours(host));
-        let is_held = self.quota.settle(permit, &self.request, response, is_ours);
-        // With a hedge, even the first copy may be the second to arrive.
-        let is_copy = self.sent.load(Ordering::Relaxed) > 1;
-        let conflict = is_copy && self.has_key && response.status() == StatusCode::CONFLICT;
-        match conflict && status::advice(response.headers()) != Some(false) {
-            // The server is still at work on another copy.
-            true => Verdict::throttled().after_any(time::retry_after(response.headers())),
-            false if is_held => verdict.held(),
-            false => verdict,
-        }
-    }
-
-    fn is_ours(&self, host: Host<'_>) -> bool {
-        match lock(&self.request).as_ref() {
-            Some(request) => request.host() == Some(host),
-            None => host.key() == self.host,
-        }
     }
 
     /// The request for an attempt that is about to send it.

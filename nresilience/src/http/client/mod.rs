@@ -5,9 +5,11 @@
     expect(unreachable_pub, reason = "only `tower` exports its type")
 )]
 mod body;
+mod classifier;
 mod exchange;
 mod head;
 mod host;
+mod judge;
 mod options;
 mod quota;
 mod settings;
@@ -16,18 +18,22 @@ mod upload;
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{Extensions, HeaderMap, Method, StatusCode};
 
 #[cfg(not(feature = "tower"))]
 pub(crate) use body::Body;
 #[cfg(feature = "tower")]
 pub use body::Body;
+pub use classifier::ResponseView;
 pub use head::RequestHead;
 pub(crate) use host::Host;
 pub use options::RequestOptions;
 pub use settings::Resilience;
 pub(crate) use upload::Upload;
 
+use super::Head;
+use super::transport::{BoxError, TransportError};
 use crate::failure::Fault;
 use crate::{Classify, Error, Verdict, VerdictKind};
 
@@ -56,8 +62,10 @@ pub(crate) trait Outgoing: Send + Sized {
 }
 
 /// The response type of a client.
-pub(crate) trait Incoming: Classify + Send + Sized {
-    type Error: Send;
+pub(crate) trait Incoming: Head + Send + Sized {
+    type Error: Classify + Send;
+    /// The body that [`open`](Self::open) wraps.
+    type Raw: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static;
 
     fn status(&self) -> StatusCode;
     fn headers(&self) -> &HeaderMap;
@@ -66,8 +74,12 @@ pub(crate) trait Incoming: Classify + Send + Sized {
     fn host(&self) -> Option<Host<'_>>;
     /// The length of its body, if the body knows it.
     fn length(&self) -> Option<u64>;
-    /// Reads its body ahead to the end, or to just past `most` bytes.
-    fn buffer(self, most: usize) -> impl Future<Output = Result<Self, Self::Error>> + Send;
+    /// The same response, with a body that can be read ahead.
+    fn open(self) -> http::Response<Body<Self::Raw>>;
+    /// Undoes [`open`](Self::open).
+    fn close(response: http::Response<Body<Self::Raw>>) -> Self;
+    /// The `error` of its body, as that of its request.
+    fn body_error(error: TransportError) -> Self::Error;
     /// Makes its body fail after `idle_timeout` without progress.
     fn with_idle_timeout(self, idle_timeout: Duration) -> Self;
 }

@@ -10,10 +10,11 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
+use http::HeaderMap;
 use tokio::sync::Notify;
 
 use super::head::Identity;
-use super::{Incoming, Outgoing, RequestHead, Transport};
+use super::{Outgoing, RequestHead, Transport};
 use crate::attempt::{self, step};
 use crate::control::quota::{Answer, Caller, Decision, Place, Queue, Quota, Reply, Ticket};
 use crate::control::timeout::QUOTA;
@@ -173,27 +174,29 @@ impl CallQuota<'_> {
         }))))
     }
 
-    /// Ends the request with a response, which counts only if it `is_from_its_host`.
-    /// Says whether it was throttled, and a hold now keeps it back.
+    /// Whether it has a use for the answer in the `headers` of a response that has not failed.
     #[inline]
+    pub(super) fn reads(&self, permit: &QuotaPermit, headers: &HeaderMap) -> bool {
+        permit.0.is_some() || (self.table.shared.is_some() && dialects::may_publish(headers))
+    }
+
+    /// Ends the request with the `answer` of its host, if it has one.
+    /// Says whether it was throttled, and a hold now keeps it back.
     pub(super) fn settle<R: Outgoing>(
         &self,
         permit: QuotaPermit,
         request: &Mutex<Option<Box<R>>>,
-        response: &impl Incoming,
-        is_from_its_host: impl Fn() -> bool,
+        answer: Option<Answer>,
     ) -> bool {
-        let (status, headers) = (response.status(), response.headers());
         if let Some(mut in_flight) = permit.0 {
-            in_flight.answer = is_from_its_host().then(|| dialects::answer(status, headers));
+            in_flight.answer = answer;
             let reply = in_flight.answer.as_ref().map(|answer| answer.reply);
             let throttled = (reply == Some(Reply::Throttled))
                 .then(|| (in_flight.quota.clone(), in_flight.ticket));
             drop(in_flight);
             throttled.is_some_and(|(quota, ticket)| quota.is_held(&ticket))
         } else if let Some(shared) = &self.table.shared
-            && let Some(answer) = dialects::published(status, headers)
-            && is_from_its_host()
+            && let Some(answer) = answer.filter(Answer::publishes)
             && let Some((quota, identity)) = self.find(request)
         {
             let ticket = Ticket::uncounted(identity.request, step::began());

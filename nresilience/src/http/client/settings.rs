@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use http::HeaderName;
 
-use super::RequestHead;
+use super::classifier::Classifier;
 use super::options::Shared;
 use super::quota::QuotaTable;
+use super::{RequestHead, ResponseView};
 use crate::attempt::permit::LimiterSet;
 use crate::http::names;
 use crate::invalid::Problems;
 use crate::policy::keyed;
-use crate::{InvalidPolicy, Limiter, Policy, registry};
+use crate::{InvalidPolicy, Limiter, Policy, Verdict, registry};
 
 /// How an HTTP client retries, limits and paces its requests.
 ///
@@ -47,6 +48,7 @@ pub struct Resilience {
     pub(super) limiters: LimiterSet,
     pub(super) quotas: QuotaTable,
     pub(super) buffer: Option<usize>,
+    pub(super) classifier: Option<Arc<Classifier>>,
     pub(super) criticality: Option<HeaderName>,
     pub(super) deadline: Option<HeaderName>,
     #[cfg(feature = "reqwest")]
@@ -64,6 +66,7 @@ impl Resilience {
             limiters: LimiterSet::default(),
             quotas: QuotaTable::new(),
             buffer: None,
+            classifier: None,
             criticality: None,
             deadline: None,
             #[cfg(feature = "reqwest")]
@@ -98,6 +101,33 @@ impl Resilience {
     /// [`idle_timeout`](crate::PolicyBuilder::idle_timeout) bounds its body.
     pub fn buffer_body(mut self, bytes: usize) -> Self {
         self.buffer = Some(bytes);
+        self
+    }
+
+    /// Asks `classify` for the verdict of each response. It gives a [`Verdict`], or an
+    /// `Option` of one where `None` leaves [the usual verdict](crate::http).
+    ///
+    /// It sees the first 64 KiB of the body of a 4xx or 5xx, or as much as comes in 2 s. Of
+    /// any other it sees what [`buffer_body`](Self::buffer_body) reads. The caller still gets
+    /// the whole body, and `ensure_success` keeps the new verdict.
+    ///
+    /// The server's pushback holds unless the new verdict has its own. A response that is
+    /// declared permanent holds back no other request.
+    ///
+    /// ```
+    /// use nresilience::Verdict;
+    /// use nresilience::http::Resilience;
+    ///
+    /// let resilience = Resilience::new().classify(|response| {
+    ///     let body = String::from_utf8_lossy(response.body());
+    ///     (response.status() == 429 && body.contains("out of credit")).then_some(Verdict::PERMANENT)
+    /// });
+    /// ```
+    pub fn classify<V: Into<Option<Verdict>>>(
+        mut self,
+        classify: impl Fn(&ResponseView<'_>) -> V + Send + Sync + 'static,
+    ) -> Self {
+        self.classifier = Some(Arc::new(move |response| classify(response).into()));
         self
     }
 

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::{Outgoing, upload};
-use crate::Error;
 use crate::attempt::nesting;
 use crate::attempt::progress::ProgressHandle;
 use crate::elapsed::Elapsed;
@@ -12,6 +11,7 @@ use crate::policy::Plan;
 use crate::settings::{Bounds, finite};
 use crate::time;
 use crate::timestamp::Timestamp;
+use crate::{Attempt, Error};
 
 /// The bounds of a policy, as one request changes them.
 pub(super) struct Timing {
@@ -74,4 +74,10 @@ impl Timing {
             _ => false,
         }
     }
+}
+
+/// Waits for `work` that an attempt can do without: for `most`, or half of the time that it has left.
+pub(super) async fn briefly(most: Duration, work: impl Future<Output = ()>) {
+    let left = Attempt::current().map_or(Duration::MAX, |attempt| attempt.time_left());
+    time::timeout_at(time::now().plus(most.min(left / 2)), work).await;
 }
