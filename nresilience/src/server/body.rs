@@ -1,28 +1,32 @@
 //! The body of a response that may be a refusal.
 
+use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
+use crate::attempt::permit::KeptPermits;
+
 pin_project! {
     /// The body of a [`Limit`](super::Limit) response: the inner service's, or
-    /// the text of a refusal.
-    #[derive(Debug)]
+    /// the text of a refusal. A long one holds its request's permit until it ends.
     pub struct LimitBody<B> {
         #[pin]
         inner: Option<B>,
         unsent: Bytes,
+        permit: Option<KeptPermits>,
     }
 }
 
 impl<B> LimitBody<B> {
-    pub(super) fn served(inner: B) -> Self {
+    pub(super) fn served(inner: B, permit: Option<KeptPermits>) -> Self {
         Self {
             inner: Some(inner),
             unsent: Bytes::new(),
+            permit,
         }
     }
 
@@ -30,7 +34,17 @@ impl<B> LimitBody<B> {
         Self {
             inner: None,
             unsent: text,
+            permit: None,
         }
+    }
+}
+
+impl<B: fmt::Debug> fmt::Debug for LimitBody<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LimitBody")
+            .field("inner", &self.inner)
+            .field("unsent", &self.unsent)
+            .finish_non_exhaustive()
     }
 }
 
@@ -51,7 +65,12 @@ impl<B: Body<Data = Bytes>> Body for LimitBody<B> {
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let this = self.project();
         match this.inner.as_pin_mut() {
-            Some(inner) => inner.poll_frame(cx),
+            Some(mut inner) => {
+                let frame = ready!(inner.as_mut().poll_frame(cx));
+                let has_more = matches!(&frame, Some(Ok(frame)) if frame.is_data());
+                this.permit.take_if(|_| !has_more || inner.is_end_stream());
+                Poll::Ready(frame)
+            }
             None if this.unsent.is_empty() => Poll::Ready(None),
             None => Poll::Ready(Some(Ok(Frame::data(std::mem::take(this.unsent))))),
         }

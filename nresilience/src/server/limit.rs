@@ -3,17 +3,20 @@
 use std::borrow::Borrow;
 use std::fmt;
 use std::pin::Pin;
+use std::slice;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
+use http_body::Body;
 use tower_layer::Layer;
 use tower_service::Service;
 
 use super::LimitBody;
 use crate::attempt::permit::{Permits, acquire_by};
+use crate::http::client::SMALL_BODY;
 use crate::timestamp::Timestamp;
 use crate::{Deadline, Error, Limiter, Verdict, Weighted, time};
 
@@ -27,8 +30,8 @@ const PUSHBACK: Duration = Duration::from_secs(1);
 /// the limiter cannot know it.
 ///
 /// One limit covers every route and connection, however often the layer is applied
-/// or cloned. The permit is held until the response is ready, not while its body
-/// streams.
+/// or cloned. The permit is held until the body of the response ends or is dropped, unless
+/// that is known to have 64 KiB or less.
 ///
 /// Inside an [`AmbientLayer`](super::AmbientLayer), a request waits in the
 /// limiter's [`queue`](Limiter::queue) no longer than its deadline. With the
@@ -95,6 +98,7 @@ impl<S, In, Out> Service<Request<In>> for LimitService<S>
 where
     S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
     In: Send + 'static,
+    Out: Body,
 {
     type Response = Response<LimitBody<Out>>;
     type Error = S::Error;
@@ -116,10 +120,13 @@ where
                 Err(error) => return Ok(refusal(&request, error).map(LimitBody::refused)),
             };
             let response = inner.call(request).await?;
-            if succeeded(&response) {
-                permit.finish(Verdict::OK);
-            }
-            Ok(response.map(LimitBody::served))
+            let verdict = match succeeded(&response) {
+                true => Verdict::OK,
+                false => Verdict::PERMANENT,
+            };
+            let permit = permit.keep(verdict, slice::from_ref(&layer.0));
+            let permit = permit.filter(|_| !is_small(response.body()));
+            Ok(response.map(|body| LimitBody::served(body, permit)))
         }))
     }
 }
@@ -157,6 +164,11 @@ async fn permit(limiter: &Limiter) -> Result<Permits<[Weighted<'_>; 1]>, Error> 
     });
     let permit = acquire_by(limiter.into(), end).await;
     permit.map_err(|error| error.or_retry_after(PUSHBACK))
+}
+
+/// Such a body is as good as sent, and whoever keeps it unread should not keep its permit.
+fn is_small(body: &impl Body) -> bool {
+    body.is_end_stream() || (body.size_hint().upper()).is_some_and(|most| most <= SMALL_BODY as u64)
 }
 
 /// Whether the time that `response` took tells an adaptive limiter how loaded the server is.

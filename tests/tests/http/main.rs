@@ -14,6 +14,7 @@ mod layers;
 mod middleware;
 mod nested;
 mod nginx;
+mod permits;
 #[cfg(feature = "tls")]
 mod protocols;
 mod quota;

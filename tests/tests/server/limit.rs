@@ -204,3 +204,41 @@ async fn the_layer_also_fits_a_whole_tonic_server() {
     drop(held);
     check(&server.client()).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_permit_is_held_until_a_streaming_body_ends_fails_or_is_dropped() {
+    use http_body_util::BodyExt;
+
+    static ONE: Limiter = Limiter::concurrency(1);
+    let serve = async |chunks: Vec<Result<&'static str, &'static str>>| {
+        let handler = service_fn(move |_| {
+            let body = axum::body::Body::from_stream(futures_util::stream::iter(chunks.clone()));
+            ready(Ok::<_, Infallible>(Response::new(body)))
+        });
+        let service = LimitLayer::new(&ONE).layer(handler);
+        service.oneshot(Request::new(())).await.unwrap().into_body()
+    };
+    for chunks in [vec![Ok("a")], vec![Ok("a"), Err("cut")]] {
+        let mut body = serve(chunks).await;
+        body.frame().await.unwrap().unwrap();
+        assert_eq!(ONE.in_use(), 1);
+        assert!(!matches!(body.frame().await, Some(Ok(_))));
+        assert_eq!(ONE.in_use(), 0);
+    }
+    let unread = serve(vec![Ok("a")]).await;
+    assert_eq!(ONE.in_use(), 1);
+    drop(unread);
+    assert_eq!(ONE.in_use(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_large_body_in_memory_holds_the_permit_while_it_is_unread() {
+    static ONE: Limiter = Limiter::concurrency(1);
+    for (length, held) in [(0, 0), (64 << 10, 0), ((64 << 10) + 1, 1)] {
+        let handler =
+            service_fn(move |_| ready(Ok::<_, Infallible>(Response::new("x".repeat(length)))));
+        let service = LimitLayer::new(&ONE).layer(handler);
+        let _unread = service.oneshot(Request::new(())).await.unwrap();
+        assert_eq!(ONE.in_use(), held);
+    }
+}

@@ -2,6 +2,8 @@
 
 mod acquire;
 mod by_hand;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+mod kept;
 mod owned;
 mod permits;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
@@ -11,6 +13,8 @@ pub use acquire::Acquire;
 #[cfg(feature = "tower")]
 pub(crate) use acquire::acquire_by;
 pub use by_hand::Permit;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) use kept::KeptPermits;
 pub use owned::OwnedPermit;
 pub use permits::Permits;
 #[cfg(any(feature = "reqwest", feature = "tower"))]

@@ -29,6 +29,11 @@ impl LimiterSet {
         Ok(Permits::new(claims))
     }
 
+    /// The limiter of each claim that [`acquire`](Self::acquire) makes.
+    pub(crate) fn owners(&self) -> &[super::kept::Owner] {
+        &self.0
+    }
+
     fn iter(&self) -> impl Iterator<Item = &Limiter> {
         self.0.iter().map(|limiter| (**limiter).borrow())
     }

@@ -7,10 +7,11 @@ use std::{fmt, future, io, mem};
 
 use bytes::{Bytes, BytesMut};
 use http::HeaderMap;
-use http_body::{Frame, SizeHint};
+use http_body::{Body as _, Frame, SizeHint};
 use tokio::runtime::Handle;
 use tokio::time::{Sleep, sleep};
 
+use super::boxed::{BoxBody, Either};
 use super::upload::{LARGEST_CHUNK, Upload};
 use crate::http::transport::{BoxError, TransportError};
 
@@ -24,7 +25,7 @@ pub struct Body<B> {
     data: Bytes,
     trailers: Option<Box<HeaderMap>>,
     error: Option<TransportError>,
-    rest: Option<B>,
+    rest: Option<Either<B>>,
     watch: Watch,
     upload: Option<Box<Upload>>,
 }
@@ -41,6 +42,15 @@ where
     B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
 {
     pub(crate) fn new(body: B) -> Self {
+        Self::of(Either::Own(body))
+    }
+
+    /// One that yields what `body` does, in place of a `B`.
+    pub(crate) fn boxed(body: BoxBody) -> Self {
+        Self::of(Either::Boxed(Box::new(body)))
+    }
+
+    fn of(body: Either<B>) -> Self {
         Self {
             data: Bytes::new(),
             trailers: None,
@@ -90,6 +100,13 @@ where
         &self.data
     }
 
+    /// Whether nothing more will come from the peer.
+    pub(super) fn has_arrived(&self) -> bool {
+        let is_over =
+            |rest: &Either<B>| rest.is_end_stream() || rest.size_hint().exact() == Some(0);
+        self.error.is_some() || self.rest.as_ref().is_none_or(is_over)
+    }
+
     /// The error at which reading ahead stopped.
     pub(super) fn take_error(&mut self) -> Option<TransportError> {
         self.error.take()
@@ -103,7 +120,7 @@ where
             let frame = match ready!(Pin::new(&mut *rest).poll_frame(cx)).transpose() {
                 Ok(frame) => frame,
                 Err(error) => {
-                    self.error = Some(TransportError::new(error));
+                    self.error = Some(error);
                     break;
                 }
             };
@@ -193,7 +210,7 @@ where
                     Ok(data) => this.yield_data(data),
                     Err(trailers) => trailers,
                 })),
-                Poll::Ready(Some(Err(error))) => Some(Err(TransportError::new(error))),
+                Poll::Ready(Some(Err(error))) => Some(Err(error)),
                 Poll::Ready(None) => None,
                 Poll::Pending => Some(Err(ready!(this.watch.poll_stall(cx)))),
             },
@@ -206,12 +223,12 @@ where
         self.data.is_empty()
             && self.trailers.is_none()
             && self.error.is_none()
-            && self.rest.as_ref().is_none_or(B::is_end_stream)
+            && self.rest.as_ref().is_none_or(Either::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
         let held = self.data.len() as u64;
-        let Some(rest) = self.rest.as_ref().map(B::size_hint) else {
+        let Some(rest) = self.rest.as_ref().map(Either::size_hint) else {
             return SizeHint::with_exact(held);
         };
         let mut hint = SizeHint::new();

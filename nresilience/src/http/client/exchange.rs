@@ -11,7 +11,8 @@ use http::header::CONTENT_LENGTH;
 use super::options::{has_idempotency_key, only_reads};
 use super::quota::{CallQuota, QuotaPermit};
 use super::timing::Timing;
-use super::{Incoming, Outgoing, RequestOptions, Resilience, Transport, Upload};
+use super::{Incoming, Outgoing, RequestOptions, Resilience, Transport, Upload, limited};
+use crate::attempt::permit::{Permits, Weighted};
 use crate::attempt::{Outcome, call_deadline, step};
 use crate::drive::Execution;
 use crate::elapsed::Elapsed;
@@ -21,7 +22,7 @@ use crate::machine::BodyKind;
 use crate::policy::{Overrides, Plan};
 use crate::repeatable::Repeatable;
 use crate::sync::lock;
-use crate::{Attempt, Criticality, Error, Failure};
+use crate::{Attempt, Criticality, Error, Failure, VerdictKind};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -168,7 +169,7 @@ impl<R: Outgoing> Exchange<'_, R> {
                     Outcome::unsent(error)
                 } else if self.may_wait() {
                     // Boxed, to keep it out of the future of every request.
-                    Box::pin(self.send_and_wait(&mut transport, quota_permit)).await
+                    Box::pin(self.send_and_wait(&mut transport, quota_permit, &mut permits)).await
                 } else {
                     let result = match self.send(&mut transport) {
                         Some(sending) => sending.await,
@@ -183,7 +184,10 @@ impl<R: Outgoing> Exchange<'_, R> {
 
     fn may_wait(&self) -> bool {
         let client = self.client;
-        client.buffer.is_some() || client.classifier.is_some() || self.timing.expiry.is_some()
+        !client.limiters.owners().is_empty()
+            || client.buffer.is_some()
+            || client.classifier.is_some()
+            || self.timing.expiry.is_some()
     }
 
     /// The body of an attempt that may have more to wait for once it has its result.
@@ -191,16 +195,28 @@ impl<R: Outgoing> Exchange<'_, R> {
         &self,
         transport: &mut T,
         quota_permit: QuotaPermit,
+        permits: &mut Option<Permits<Vec<Weighted<'_>>>>,
     ) -> Outcome<T::Response, T::Error> {
         let result = match self.send(transport) {
             Some(sending) => sending.await,
             None => return sent_already(),
         };
         let route = transport.conclude(&result);
-        let outcome = match result {
+        let mut outcome = match result {
             Ok(response) => self.read_and_conclude(response, route, quota_permit).await,
             Err(_) => self.conclude(result, route, quota_permit, None),
         };
+        // A response that may be retried is kept during the retry, which needs its permits.
+        if matches!(
+            outcome.verdict.kind(),
+            VerdictKind::Ok | VerdictKind::Permanent
+        ) && outcome.result.is_ok()
+            && let Some(permits) = permits.take()
+            && let Some(permits) = permits.keep(outcome.verdict, self.client.limiters.owners())
+            && let Ok(response) = outcome.result
+        {
+            outcome.result = Ok(limited::holding(response, permits).await);
+        }
         // The transport's timer may be up to a millisecond early, and no retry should start in that.
         if outcome.result.is_err() && self.timing.expiry.is_some() {
             let (deadline, now) = (call_deadline(), crate::time::now());

@@ -5,11 +5,13 @@
     expect(unreachable_pub, reason = "only `tower` exports its type")
 )]
 mod body;
+mod boxed;
 mod classifier;
 mod exchange;
 mod head;
 mod host;
 mod judge;
+mod limited;
 mod options;
 mod quota;
 mod settings;
@@ -25,6 +27,7 @@ use http::{Extensions, HeaderMap, Method, StatusCode};
 pub(crate) use body::Body;
 #[cfg(feature = "tower")]
 pub use body::Body;
+pub(crate) use boxed::BoxBody;
 pub use classifier::ResponseView;
 pub use head::RequestHead;
 pub(crate) use host::Host;
@@ -36,6 +39,9 @@ use super::Head;
 use super::transport::{BoxError, TransportError};
 use crate::failure::Fault;
 use crate::{Classify, Error, Verdict, VerdictKind};
+
+/// The longest body that holds no concurrency permit while it waits to be read.
+pub(crate) const SMALL_BODY: usize = 64 << 10;
 
 /// The request type of a client.
 pub(crate) trait Outgoing: Send + Sized {

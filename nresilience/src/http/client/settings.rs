@@ -87,8 +87,8 @@ impl Resilience {
     /// `&'static Limiter`, a `Limiter` or an `Arc<Limiter>`. Call it again to add
     /// another. An attempt takes all its permits or none.
     ///
-    /// A concurrency permit is held until the head of the response has come, and
-    /// what [`buffer_body`](Self::buffer_body) reads.
+    /// A concurrency permit is held until the body of the response has arrived, fails or is
+    /// dropped. A body of up to 64 KiB is read ahead, so it need not be read to free its permit.
     pub fn limit(mut self, limiter: impl Borrow<Limiter> + Send + Sync + 'static) -> Self {
         self.limiters.add(limiter);
         self
