@@ -19,6 +19,12 @@ pub(crate) mod client;
 mod dialects;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) mod names;
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+#[cfg_attr(
+    not(feature = "reqwest"),
+    expect(dead_code, reason = "only reqwest downloads")
+)]
+pub(crate) mod range;
 pub(crate) mod response;
 pub(crate) mod status;
 mod status_error;
@@ -27,7 +33,7 @@ mod time;
 pub(crate) mod transport;
 
 #[cfg(any(feature = "reqwest", feature = "tower"))]
-pub use client::{RequestHead, RequestOptions, Resilience, ResponseView};
+pub use client::{BodySource, RequestHead, RequestOptions, Resilience, ResponseView};
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) use response::Head;
 pub use response::ResponseExt;

@@ -9,7 +9,7 @@ use http::{Extensions, HeaderMap, Method, StatusCode, Version};
 use reqwest::{Request, Response, ResponseBuilderExt, Url};
 use reqwest_middleware::Error;
 
-use crate::http::client::{Body, Host, Incoming, Outgoing, Upload};
+use crate::http::client::{Body, Content, Host, Incoming, Outgoing, Upload};
 use crate::http::transport::TransportError;
 
 fn host(url: &Url) -> Option<Host<'_>> {
@@ -50,6 +50,13 @@ impl Outgoing for Request {
 
     fn replay(&self) -> Option<Self> {
         self.try_clone()
+    }
+
+    fn set_body(&mut self, content: Content) {
+        *self.body_mut() = Some(match content {
+            Content::Memory(bytes) => bytes.into(),
+            Content::Stream(body) => reqwest::Body::wrap(body),
+        });
     }
 
     fn track(&mut self, upload: Upload) {
@@ -136,7 +143,7 @@ impl Incoming for Response {
 }
 
 /// Takes all but the body out of `response`, with its URL where reqwest will look for it.
-fn head(response: &mut Response) -> http::Response<()> {
+pub(super) fn head(response: &mut Response) -> http::Response<()> {
     // Only a builder can be given the URL.
     let mut builder = http::Response::builder();
     if let Some(extensions) = builder.extensions_mut() {

@@ -16,11 +16,13 @@
 //! each attempt.
 
 mod classify;
+mod download;
 mod held_body;
 mod messages;
 mod middleware;
 mod redirect;
 
+pub use download::RequestBuilderExt;
 pub use redirect::report_redirects;
 pub use reqwest_middleware::{self, ClientWithMiddleware, Error as MiddlewareError};
 
@@ -71,6 +73,10 @@ pub fn client(client: reqwest::Client) -> ClientWithMiddleware {
 /// As [`client`], with settings of your own.
 pub fn client_with(client: reqwest::Client, mut resilience: Resilience) -> ClientWithMiddleware {
     resilience.ends_the_chain = true;
+    #[cfg(feature = "reqwest-multipart")]
+    {
+        resilience.form_encoder = Some(client.clone());
+    }
     reqwest_middleware::ClientBuilder::new(client)
         .with(resilience)
         .build()
@@ -80,6 +86,7 @@ mod sealed {
     pub trait Sealed {}
 
     impl Sealed for super::MiddlewareError {}
+    impl Sealed for reqwest_middleware::RequestBuilder {}
 }
 
 /// A method of the client's [`MiddlewareError`].

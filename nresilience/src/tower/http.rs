@@ -12,7 +12,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{Body, ResponseFuture, TransportError};
-use crate::http::client::{Host, Incoming, Outgoing, Route, Transport, Upload};
+use crate::http::client::{Content, Host, Incoming, Outgoing, Route, Transport, Upload};
 use crate::http::transport::BoxError;
 use crate::http::{RequestOptions, Resilience};
 use crate::{Classify, Failure};
@@ -20,7 +20,8 @@ use crate::{Classify, Failure};
 /// Gives an HTTP client, such as hyper's, what [`Resilience`] describes.
 ///
 /// A request can be retried if its body is empty, or has a known length and is
-/// all in memory, as `Full` and `String` are. Any other is sent once.
+/// all in memory, as `Full` and `String` are. Any other is sent once, unless
+/// [`RequestOptions::body_from`] makes it.
 ///
 /// Put a layer that follows redirects outside this one, so that each hop is a call of its
 /// own. Over reqwest or tower-http's `FollowRedirect`, no write that has left is sent again.
@@ -253,6 +254,10 @@ where
 
     fn body_in_memory(&self) -> Option<&[u8]> {
         self.body().in_memory()
+    }
+
+    fn set_body(&mut self, content: Content) {
+        *self.body_mut() = Body::of_content(content);
     }
 
     fn track(&mut self, upload: Upload) {

@@ -8,8 +8,10 @@ mod classify;
 mod connect;
 mod copies;
 mod dialects;
+mod downloads;
 mod error_bodies;
 mod holds;
+mod large_download;
 mod layers;
 mod middleware;
 mod nested;
@@ -26,3 +28,4 @@ mod support;
 mod timing;
 #[cfg(feature = "tls")]
 mod tls;
+mod uploads;

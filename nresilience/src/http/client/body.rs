@@ -11,6 +11,7 @@ use http_body::{Body as _, Frame, SizeHint};
 use tokio::runtime::Handle;
 use tokio::time::{Sleep, sleep};
 
+use super::Content;
 use super::boxed::{BoxBody, Either};
 use super::upload::{LARGEST_CHUNK, Upload};
 use crate::http::transport::{BoxError, TransportError};
@@ -144,13 +145,7 @@ where
         }
         Poll::Ready(())
     }
-}
 
-#[cfg(feature = "tower")]
-impl<B> Body<B>
-where
-    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
-{
     /// A request's body, taken into memory if it can be had without waiting.
     pub(crate) fn of_request(body: B) -> Self {
         /// How much of a body in several pieces is copied. One piece may be of any size.
@@ -167,19 +162,44 @@ where
         this
     }
 
+    #[cfg(feature = "tower")]
+    pub(crate) fn of_content(content: Content) -> Self {
+        match content {
+            Content::Stream(body) => Self::boxed(body),
+            Content::Memory(data) => Self::whole(data, None),
+        }
+    }
+
+    pub(super) fn into_content(self) -> Content
+    where
+        B: Send + 'static,
+    {
+        match self.rest.is_none() && self.trailers.is_none() {
+            true => Content::Memory(self.data),
+            false => Content::Stream(BoxBody::new(self)),
+        }
+    }
+
+    #[cfg(feature = "tower")]
     pub(crate) fn in_memory(&self) -> Option<&[u8]> {
         self.rest.is_none().then_some(&self.data)
     }
 
+    #[cfg(feature = "tower")]
     pub(crate) fn replay(&self) -> Option<Self> {
-        self.rest.is_none().then(|| Self {
-            data: self.data.clone(),
-            trailers: self.trailers.clone(),
+        (self.rest.is_none()).then(|| Self::whole(self.data.clone(), self.trailers.clone()))
+    }
+
+    #[cfg(feature = "tower")]
+    fn whole(data: Bytes, trailers: Option<Box<HeaderMap>>) -> Self {
+        Self {
+            data,
+            trailers,
             error: None,
             rest: None,
             watch: Watch::default(),
             upload: None,
-        })
+        }
     }
 }
 

@@ -10,8 +10,9 @@ use http::header::CONTENT_LENGTH;
 
 use super::options::{has_idempotency_key, only_reads};
 use super::quota::{CallQuota, QuotaPermit};
+use super::remade::{self, Made};
 use super::timing::Timing;
-use super::{Incoming, Outgoing, RequestOptions, Resilience, Transport, Upload, limited};
+use super::{Incoming, Opening, Outgoing, RequestOptions, Resilience, Transport, Upload, limited};
 use crate::attempt::permit::{Permits, Weighted};
 use crate::attempt::{Outcome, call_deadline, step};
 use crate::drive::Execution;
@@ -29,13 +30,13 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 /// What the attempts of one request share.
 pub(super) struct Exchange<'a, R> {
     pub(super) client: &'a Resilience,
+    pub(super) options: &'a RequestOptions,
     pub(super) request: Mutex<Option<Box<R>>>,
     pub(super) host: u64,
     pub(super) quota: CallQuota<'a>,
     timing: Timing,
     /// Whether it matters to anyone that it may have been carried out.
     is_write: bool,
-    is_stream: bool,
     replayable: bool,
     pub(super) has_key: bool,
     attempts: AtomicU32,
@@ -60,8 +61,7 @@ impl Resilience {
             drop(request.headers_mut().try_insert(name, level));
         }
 
-        let policy = options.policy.as_deref().unwrap_or(&*self.policy);
-        let mut plan = Plan::new(policy.borrow());
+        let mut plan = Plan::new(options.policy_or(self));
         let host = request.host().map_or(0, |host| {
             let key = host.key();
             plan.set_key(key, &|| Some(host.label()));
@@ -91,13 +91,18 @@ impl Resilience {
 
         let timing = Timing::start(&plan, &*request);
         let has_deadline = timing.bounds.deadline != Elapsed::NEVER;
+        let mut quota =
+            (self.quotas).for_call(host, &*request, &transport, &plan, body, has_deadline);
+        if options.body.is_some() {
+            quota.without_body(&*request);
+        }
         let exchange = Exchange {
             client: self,
+            options,
             host,
-            quota: (self.quotas).for_call(host, &*request, &transport, &plan, body, has_deadline),
+            quota,
             timing,
             is_write: repeatable != Repeatable::Always || !only_reads(request.method()),
-            is_stream,
             replayable: !body.starts_once(),
             has_key,
             attempts: AtomicU32::new(0),
@@ -130,7 +135,8 @@ impl<R: Outgoing> Exchange<'_, R> {
         }
         let length = response.length();
         let has_length = length.is_some() || response.headers().contains_key(CONTENT_LENGTH);
-        match self.timing.idle_timeout(has_length) {
+        let resumes = self.options.download.is_some() && self.permit_resuming(&mut response);
+        match self.timing.idle_timeout(has_length, resumes) {
             Some(idle_timeout) if length != Some(0) => response.with_idle_timeout(idle_timeout),
             _ => response,
         }
@@ -154,6 +160,7 @@ impl<R: Outgoing> Exchange<'_, R> {
 
     async fn attempt<T: Transport<R>>(&self, mut transport: T) -> Outcome<T::Response, T::Error> {
         let (quota_permit, ready);
+        let mut made = None;
         step::steps! {
             queue(permits) {
                 quota_permit = match self.quota.acquire(&self.request).await {
@@ -161,6 +168,13 @@ impl<R: Outgoing> Exchange<'_, R> {
                     Err(refusal) => return Outcome::library(refusal),
                 };
                 let permits = self.client.limiters.acquire().await;
+                // After the waits, so that a long queue holds no open files.
+                if let Some(maker) = self.options.body.as_deref().filter(|_| permits.is_ok()) {
+                    match Box::pin(remade::make(maker, self.client)).await {
+                        Ok(body) => made = Some(body),
+                        Err(error) => return Outcome::unsent(T::Response::body_error(error)),
+                    }
+                }
                 ready = if permits.is_ok() { transport.ready().await } else { Ok(()) };
                 permits
             }
@@ -169,9 +183,9 @@ impl<R: Outgoing> Exchange<'_, R> {
                     Outcome::unsent(error)
                 } else if self.may_wait() {
                     // Boxed, to keep it out of the future of every request.
-                    Box::pin(self.send_and_wait(&mut transport, quota_permit, &mut permits)).await
+                    Box::pin(self.send_and_wait(&mut transport, made, quota_permit, &mut permits)).await
                 } else {
-                    let result = match self.send(&mut transport) {
+                    let result = match self.send(&mut transport, made) {
                         Some(sending) => sending.await,
                         None => return sent_already(),
                     };
@@ -182,10 +196,16 @@ impl<R: Outgoing> Exchange<'_, R> {
         }
     }
 
+    /// How much of a response's body is read in the attempt. A download waits for its first
+    /// bytes, so that one which is cut before any progress is retried like any failure.
+    pub(super) fn buffer(&self) -> Option<usize> {
+        self.options.download.map(|_| 0).or(self.client.buffer)
+    }
+
     fn may_wait(&self) -> bool {
         let client = self.client;
         !client.limiters.owners().is_empty()
-            || client.buffer.is_some()
+            || self.buffer().is_some()
             || client.classifier.is_some()
             || self.timing.expiry.is_some()
     }
@@ -194,10 +214,11 @@ impl<R: Outgoing> Exchange<'_, R> {
     async fn send_and_wait<T: Transport<R>>(
         &self,
         transport: &mut T,
+        made: Option<Box<Made>>,
         quota_permit: QuotaPermit,
         permits: &mut Option<Permits<Vec<Weighted<'_>>>>,
     ) -> Outcome<T::Response, T::Error> {
-        let result = match self.send(transport) {
+        let result = match self.send(transport, made) {
             Some(sending) => sending.await,
             None => return sent_already(),
         };
@@ -206,6 +227,9 @@ impl<R: Outgoing> Exchange<'_, R> {
             Ok(response) => self.read_and_conclude(response, route, quota_permit).await,
             Err(_) => self.conclude(result, route, quota_permit, None),
         };
+        if self.options.download == Some(Opening::AfterCut) {
+            outcome.verdict = self.allow_for_a_restart(outcome.verdict);
+        }
         // A response that may be retried is kept during the retry, which needs its permits.
         if matches!(
             outcome.verdict.kind(),
@@ -231,18 +255,20 @@ impl<R: Outgoing> Exchange<'_, R> {
     fn send<T: Transport<R>>(
         &self,
         transport: &mut T,
+        made: Option<Box<Made>>,
     ) -> Option<impl Future<Output = Result<T::Response, T::Error>>> {
         self.sent.fetch_add(1, Ordering::Relaxed);
-        Some(transport.send(self.request()?, self.is_write))
+        Some(transport.send(self.request(made)?, self.is_write))
     }
 
     /// The request for an attempt that is about to send it.
-    fn request(&self) -> Option<R> {
+    fn request(&self, made: Option<Box<Made>>) -> Option<R> {
         let mut request = if self.replayable {
             lock(&self.request).as_ref()?.replay()?
         } else {
             *lock(&self.request).take()?
         };
+        let is_remade = made.map(|made| made.put_in(&mut request)).is_some();
         if let Some(expiry) = self.timing.expiry {
             // Rounded down, so that the transport's timer fires first and the error is its own.
             let left = expiry.since(crate::time::now());
@@ -250,10 +276,13 @@ impl<R: Outgoing> Exchange<'_, R> {
                 left.as_secs(),
                 left.subsec_millis() * 1_000_000,
             ));
-        } else if self.is_stream {
-            request.track(Upload::new(
-                self.timing.bounds.deadline.since(Elapsed::START),
-            ));
+        } else if is_remade || !self.replayable {
+            let upload = || Upload::new(self.timing.bounds.deadline.since(Elapsed::START));
+            match request.body_in_memory() {
+                None => request.track(upload()),
+                Some(bytes) if is_remade => upload().advance(bytes.len()),
+                Some(_) => {}
+            }
         }
         if let Some(name) = &self.client.deadline
             && let Some(attempt) = Attempt::current()

@@ -31,7 +31,7 @@ impl<R: Outgoing> Exchange<'_, R> {
         route: Route,
         permit: QuotaPermit,
     ) -> Outcome<I, I::Error> {
-        let (buffer, mut seen) = (self.client.buffer, None);
+        let (buffer, mut seen) = (self.buffer(), None);
         if self.client.classifier.is_some() {
             let mut open = response.open();
             let (status, body) = (open.status(), open.body_mut());

@@ -12,8 +12,10 @@ mod head;
 mod host;
 mod judge;
 mod limited;
+mod opening;
 mod options;
 mod quota;
+mod remade;
 mod settings;
 mod timing;
 mod upload;
@@ -31,7 +33,12 @@ pub(crate) use boxed::BoxBody;
 pub use classifier::ResponseView;
 pub use head::RequestHead;
 pub(crate) use host::Host;
+#[cfg(feature = "reqwest")]
+pub(crate) use opening::SentOnce;
+pub(crate) use options::Opening;
 pub use options::RequestOptions;
+pub use remade::BodySource;
+pub(crate) use remade::Content;
 pub use settings::Resilience;
 pub(crate) use upload::Upload;
 
@@ -55,6 +62,7 @@ pub(crate) trait Outgoing: Send + Sized {
     fn body_in_memory(&self) -> Option<&[u8]>;
     /// A copy, unless its body is a stream.
     fn replay(&self) -> Option<Self>;
+    fn set_body(&mut self, content: Content);
     /// Makes its streaming body tell `upload` of its progress.
     fn track(&mut self, upload: Upload);
 

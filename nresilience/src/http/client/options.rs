@@ -4,11 +4,13 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::header::{IF_MATCH, IF_NONE_MATCH, IF_UNMODIFIED_SINCE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use uuid::Uuid;
 
-use super::Outgoing;
+use super::remade::Maker;
+use super::{BodySource, Content, Outgoing, Resilience};
 use crate::Policy;
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -31,10 +33,23 @@ pub(super) type Shared<T> = Arc<dyn Borrow<T> + Send + Sync>;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct RequestOptions {
-    repeatable: Option<bool>,
+    pub(super) repeatable: Option<bool>,
     mints_key: bool,
     pub(super) one_attempt: bool,
     pub(super) policy: Option<Shared<Policy>>,
+    pub(super) body: Option<Arc<Maker>>,
+    pub(crate) download: Option<Opening>,
+}
+
+/// Which request of a download this is.
+#[derive(Clone, Copy, Eq, PartialEq)]
+#[cfg_attr(
+    not(feature = "reqwest"),
+    expect(dead_code, reason = "only reqwest downloads")
+)]
+pub(crate) enum Opening {
+    First,
+    AfterCut,
 }
 
 impl RequestOptions {
@@ -45,6 +60,8 @@ impl RequestOptions {
             mints_key: false,
             one_attempt: false,
             policy: None,
+            body: None,
+            download: None,
         }
     }
 
@@ -79,8 +96,41 @@ impl RequestOptions {
         self
     }
 
-    /// Adds the key, if one is to be minted. Says whether that alone makes the request repeatable.
+    /// Makes the body with `make` for each attempt, in place of any that the request has, so
+    /// that a file or a multipart form can be sent again.
+    ///
+    /// `make` may be async and may fail: [`BodySource`] lists what it can give. It is cloned
+    /// for each attempt, and must start from the beginning each time, so open a file inside it.
+    /// Its error ends the request unless it is transient, and never counts against the server.
+    ///
+    /// This does not make a POST repeatable. It is sent again when a POST from memory would be.
+    ///
+    /// ```
+    /// use nresilience::http::RequestOptions;
+    /// use std::path::PathBuf;
+    ///
+    /// let path = PathBuf::from("backup.tar");
+    /// let options = RequestOptions::new().body_from(move || tokio::fs::File::open(path));
+    /// ```
+    pub fn body_from<S: BodySource<Kind>, Kind>(
+        mut self,
+        make: impl FnOnce() -> S + Clone + Send + Sync + 'static,
+    ) -> Self {
+        self.body = Some(Arc::new(move |client| make.clone()().__make(client)));
+        self
+    }
+
+    /// The policy of a request of `client`.
+    pub(super) fn policy_or<'a>(&'a self, client: &'a Resilience) -> &'a Policy {
+        self.policy.as_deref().unwrap_or(&*client.policy).borrow()
+    }
+
+    /// Drops a body that is to be replaced, and adds the key if one is to be minted. Says whether
+    /// that alone makes the request repeatable.
     pub(super) fn prepare(&self, request: &mut impl Outgoing) -> bool {
+        if self.body.is_some() {
+            request.set_body(Content::Memory(Bytes::new()));
+        }
         if !self.mints_key || has_idempotency_key(request.headers()) {
             return false;
         }
@@ -131,6 +181,7 @@ impl fmt::Debug for RequestOptions {
             .field("mint_idempotency_key", &self.mints_key)
             .field("one_attempt", &self.one_attempt)
             .field("policy", &policy.map(Policy::name))
-            .finish()
+            .field("body_from", &self.body.is_some())
+            .finish_non_exhaustive()
     }
 }

@@ -56,11 +56,12 @@ pub(super) struct CallQuota<'a> {
     host: u64,
     /// What `quota_key` gave.
     key: Option<u64>,
-    /// That of a request which is given away when it is sent.
+    /// That of a request which is given away when it is sent, or has no body until then.
     identity: Option<Box<Identity>>,
     /// The furthest reset that the call waits for, if it has no deadline. Zero for none at all.
     longest_wait: Duration,
     is_repeatable: bool,
+    is_replayable: bool,
 }
 
 /// Leave to send a request, which counts against its quota until this is dropped.
@@ -109,6 +110,7 @@ impl QuotaTable {
             host,
             key,
             is_repeatable: plan.repeatable() == Repeatable::Always,
+            is_replayable: !body.starts_once(),
             identity: is_given_away.then(|| Box::new(Identity::of(request))),
             longest_wait: match body == BodyKind::OneAttempt || plan.attempts() == 1 {
                 true => Duration::ZERO,
@@ -136,6 +138,14 @@ impl Shared {
 }
 
 impl CallQuota<'_> {
+    /// Says that the body of `request` is still to be made, so that it is like no other request.
+    #[cold]
+    pub(super) fn without_body(&mut self, request: &impl Outgoing) {
+        let mut identity = Identity::of(request);
+        identity.request.fingerprint = None;
+        self.identity = Some(Box::new(identity));
+    }
+
     /// Waits until the request may go, or refuses it.
     pub(super) async fn acquire<R: Outgoing>(
         &self,
@@ -240,7 +250,7 @@ impl CallQuota<'_> {
             },
             is_repeatable: self.is_repeatable,
             is_retry: Attempt::current().is_some_and(|attempt| attempt.number() > 1),
-            is_replayable: self.identity.is_none(),
+            is_replayable: self.is_replayable,
         }
     }
 }

@@ -56,6 +56,9 @@ pub struct Resilience {
     /// Whether it was put directly in front of reqwest.
     #[cfg(feature = "reqwest")]
     pub(crate) ends_the_chain: bool,
+    /// Any client, for the length of a multipart form.
+    #[cfg(feature = "reqwest-multipart")]
+    pub(crate) form_encoder: Option<reqwest::Client>,
 }
 
 impl Resilience {
@@ -73,6 +76,8 @@ impl Resilience {
             redirects_are_reported: false,
             #[cfg(feature = "reqwest")]
             ends_the_chain: false,
+            #[cfg(feature = "reqwest-multipart")]
+            form_encoder: None,
         }
     }
 

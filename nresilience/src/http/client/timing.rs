@@ -13,6 +13,8 @@ use crate::time;
 use crate::timestamp::Timestamp;
 use crate::{Attempt, Error};
 
+const LONGEST_STALL: Duration = Duration::from_secs(60);
+
 /// The bounds of a policy, as one request changes them.
 pub(super) struct Timing {
     pub(super) bounds: Bounds,
@@ -55,9 +57,14 @@ impl Timing {
         this
     }
 
-    /// An event stream or a watch has no length, and is silent while nothing happens.
-    pub(super) fn idle_timeout(&self, has_known_length: bool) -> Option<Duration> {
-        (self.idle_timeout).filter(|_| has_known_length || self.idle_timeout_is_written)
+    /// An event stream or a watch has no length, and is silent while nothing happens. A body
+    /// that `resumes` loses nothing by being cut, so it has a bound even if the policy has none.
+    pub(super) fn idle_timeout(&self, has_known_length: bool, resumes: bool) -> Option<Duration> {
+        match self.idle_timeout {
+            timeout if self.idle_timeout_is_written => timeout,
+            None if resumes && self.expiry.is_none() => Some(LONGEST_STALL),
+            timeout => timeout.filter(|_| has_known_length || resumes),
+        }
     }
 
     /// Whether `error` is the expiry of the request's own timeout.
