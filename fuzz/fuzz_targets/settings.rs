@@ -48,6 +48,8 @@ const KEYS: &[(&str, &[&str])] = &[
     ("ambient_criticality breaker.recovery", FLAGS),
     ("backoff budget breaker hedge ceiling", FLAGS),
     ("backoff.jitter breaker.jitter", JITTERS),
+    ("on_rejection", &["'fail'", "'wait'"]),
+    ("reset_after max_pushback", TIMES),
     (
         "backoff.factor budget.fraction budget.min_per_second",
         FLOATS,

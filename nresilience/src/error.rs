@@ -43,6 +43,8 @@ pub enum ErrorKind {
     /// The work must not happen twice, and another attempt of an enclosing call reached
     /// it first: a racing copy, or a task spawned with [`inherit`](crate::inherit).
     AlreadyStarted,
+    /// [`failover`](crate::Policy::failover) was given no targets.
+    NoTargets,
     /// A test injected the failure, with the `testing` feature.
     Injected,
 }
@@ -104,6 +106,8 @@ pub(crate) enum Cause {
         "this work must not happen twice, and another attempt of an enclosing call has started it"
     )]
     AlreadyStarted,
+    #[error("`failover` was given no targets")]
+    NoTargets,
     #[error("`admit` stopped the attempt as {0}")]
     NotAdmitted(Verdict),
     #[error("a failure injected by a test ({0})")]
@@ -138,6 +142,7 @@ impl Error {
             Cause::BreakerOpen | Cause::BreakerIsolated => ErrorKind::BreakerOpen,
             Cause::Refused(_) => ErrorKind::Refused,
             Cause::AlreadyStarted => ErrorKind::AlreadyStarted,
+            Cause::NoTargets => ErrorKind::NoTargets,
             Cause::NotAdmitted(_) => ErrorKind::NotAdmitted,
             Cause::Overweight { .. } => ErrorKind::Overweight,
             Cause::Injected(_) => ErrorKind::Injected,
@@ -299,7 +304,9 @@ impl Classify for Marker {
             }
             Cause::NotAdmitted(verdict) => verdict,
             Cause::Injected(verdict) => verdict.in_error(),
-            Cause::Overweight { .. } | Cause::AlreadyStarted => Verdict::PERMANENT,
+            Cause::Overweight { .. } | Cause::AlreadyStarted | Cause::NoTargets => {
+                Verdict::PERMANENT
+            }
         };
         match self.policy.is_some() && !self.is_evidence {
             true => verdict.local(),
@@ -320,7 +327,7 @@ impl From<Error> for io::Error {
         let kind = match error.kind() {
             ErrorKind::AttemptTimeout | ErrorKind::DeadlineExceeded => io::ErrorKind::TimedOut,
             ErrorKind::BreakerOpen | ErrorKind::Refused => io::ErrorKind::ResourceBusy,
-            ErrorKind::Overweight => io::ErrorKind::InvalidInput,
+            ErrorKind::Overweight | ErrorKind::NoTargets => io::ErrorKind::InvalidInput,
             ErrorKind::NotAdmitted | ErrorKind::AlreadyStarted | ErrorKind::Injected => {
                 io::ErrorKind::Other
             }

@@ -106,6 +106,12 @@ pub enum EventKind {
         /// The pause: 100 ms, or the time left if that is less.
         pause: Duration,
     },
+    /// The call would have been rejected, and is about to [wait](crate::OnRejection::Wait) instead.
+    #[non_exhaustive]
+    Waiting {
+        /// What it waits for.
+        reason: WaitReason,
+    },
     /// The breaker opened.
     #[non_exhaustive]
     BreakerOpened {
@@ -203,6 +209,35 @@ impl Summary {
             attempt_count: self.attempt_count,
             duration,
         }
+    }
+}
+
+/// What a call [waits](crate::OnRejection::Wait) for.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum WaitReason {
+    /// The breaker is not closed.
+    Breaker,
+    /// The retry budget has no token.
+    Budget,
+    /// This process refused the attempt, or rejected a call inside it.
+    Refusal,
+}
+
+impl WaitReason {
+    pub(crate) const fn as_str(self) -> &'static str {
+        match self {
+            Self::Breaker => "breaker",
+            Self::Budget => "budget",
+            Self::Refusal => "refusal",
+        }
+    }
+}
+
+/// The name of the variant in `snake_case`.
+impl fmt::Display for WaitReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
     }
 }
 

@@ -25,6 +25,8 @@ pub enum StopReason {
     DependencyUnavailable,
     /// The process is [draining](crate::drain).
     Draining,
+    /// The wait that was asked for is longer than [`max_pushback`](crate::PolicyBuilder::max_pushback).
+    PushbackTooLong,
 }
 
 impl StopReason {
@@ -37,6 +39,7 @@ impl StopReason {
             Self::BudgetExhausted => "budget_exhausted",
             Self::DependencyUnavailable => "dependency_unavailable",
             Self::Draining => "draining",
+            Self::PushbackTooLong => "pushback_too_long",
         }
     }
 }

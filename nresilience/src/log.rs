@@ -96,6 +96,14 @@ impl Log {
         records.insert(place, record);
     }
 
+    /// Forgets the latest record.
+    pub(crate) fn pop(&mut self) {
+        match self {
+            Self::Many(records) => drop(records.pop()),
+            _ => *self = Self::Empty,
+        }
+    }
+
     pub(crate) fn records(&self) -> &[AttemptRecord] {
         match self {
             Self::Empty => &[],

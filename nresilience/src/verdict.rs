@@ -190,6 +190,10 @@ impl Verdict {
         self.0.get() & NOTE == HELD && matches!(self.kind(), VerdictKind::Throttled)
     }
 
+    pub(crate) const fn without_pushback(self) -> Self {
+        Self::from_bits(self.0.get() & ((1 << PUSHBACK_SHIFT) - 1))
+    }
+
     pub(crate) const fn is_local(self) -> bool {
         self.0.get() & NOTE == LOCAL
     }

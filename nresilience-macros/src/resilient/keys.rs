@@ -15,6 +15,7 @@ pub(super) enum Value {
     Duration,
     Flag,
     Jitter,
+    OnRejection,
     Repeatable,
     Text,
     Function,
@@ -27,15 +28,34 @@ pub(super) const fn key(name: &'static str, value: Value) -> Key {
 }
 
 /// The presets, each with its constructor on `Policy`.
-pub(super) const PRESETS: [(&str, &str); 3] = [
+pub(super) const PRESETS: [(&str, &str); 5] = [
     ("default", "builder"),
     ("http", "http"),
     ("database", "database"),
+    ("batch", "batch"),
+    ("forever", "forever"),
 ];
 
-/// The values of `jitter`, each with its variant of `Jitter`.
-pub(super) const JITTERS: [(&str, &str); 3] =
-    [("full", "Full"), ("equal", "Equal"), ("none", "None")];
+/// An enum of the runtime, whose variants the attribute takes as quoted words.
+pub(super) struct Choice {
+    pub(super) ty: &'static str,
+    /// What one of its values is called in a message.
+    pub(super) noun: &'static str,
+    /// Each word, with its variant.
+    pub(super) values: &'static [(&'static str, &'static str)],
+}
+
+pub(super) const JITTER: Choice = Choice {
+    ty: "Jitter",
+    noun: "kind of jitter",
+    values: &[("full", "Full"), ("equal", "Equal"), ("none", "None")],
+};
+
+pub(super) const ON_REJECTION: Choice = Choice {
+    ty: "OnRejection",
+    noun: "value of `on_rejection`",
+    values: &[("fail", "Fail"), ("wait", "Wait")],
+};
 
 /// Keys that are about the function and not settings of its policy.
 pub(super) const FUNCTION: &[&str] = &[

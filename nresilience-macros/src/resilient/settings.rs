@@ -79,7 +79,8 @@ impl Reader<'_> {
             Value::Count => count(name, entry.value("3")?)?,
             Value::Float => float(name, entry.value("0.5")?)?,
             Value::Duration => duration::expand(entry.value(r#""5s""#)?, self.runtime)?,
-            Value::Jitter => self.jitter(entry.value(r#""equal""#)?)?,
+            Value::Jitter => self.choice(&keys::JITTER, entry.value(r#""equal""#)?)?,
+            Value::OnRejection => self.choice(&keys::ON_REJECTION, entry.value(r#""wait""#)?)?,
             Value::Text => entry.value(r#""payments""#)?.to_token_stream(),
             Value::Function => entry.value("my_function")?.to_token_stream(),
         };
@@ -123,19 +124,20 @@ impl Reader<'_> {
         Ok(quote!(#runtime::#ty::new() #calls))
     }
 
-    fn jitter(&self, value: &Expr) -> Result<TokenStream> {
+    fn choice(&self, choice: &keys::Choice, value: &Expr) -> Result<TokenStream> {
         let written = match (literal(value), bare(value)) {
             (Some(Lit::Str(text)), _) => text.value(),
             (Some(other), _) => other.to_token_stream().to_string(),
             (None, _) => return Ok(value.to_token_stream()),
         };
-        let Some((_, variant)) = keys::JITTERS.iter().find(|(name, _)| *name == written) else {
-            let advice = advice(&written, &keys::JITTERS.map(|(name, _)| name), '"');
-            let message = format!("unknown kind of jitter: {advice}");
+        let Some((_, variant)) = choice.values.iter().find(|(name, _)| *name == written) else {
+            let names: Vec<_> = choice.values.iter().map(|(name, _)| *name).collect();
+            let message = format!("unknown {}: {}", choice.noun, advice(&written, &names, '"'));
             return Err(Error::new_spanned(value, message));
         };
-        let (runtime, variant) = (self.runtime, Ident::new(variant, Span::call_site()));
-        Ok(quote!(#runtime::Jitter::#variant))
+        let [ty, variant] = [choice.ty, variant].map(|name| Ident::new(name, Span::call_site()));
+        let runtime = self.runtime;
+        Ok(quote!(#runtime::#ty::#variant))
     }
 
     /// Settings live in a `static`, which sees nothing of the function around it.

@@ -12,6 +12,9 @@ pub(super) const OVERRIDES: &[Key] = &[
     key("backoff", Value::Group("Backoff", BACKOFF)),
     key("repeatable", Value::Repeatable),
     key("retry_nested", Value::Flag),
+    key("on_rejection", Value::OnRejection),
+    key("reset_after", Value::Duration),
+    key("max_pushback", Value::Duration),
 ];
 
 pub(super) const LAYER: &[Key] = &[

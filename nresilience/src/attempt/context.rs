@@ -25,10 +25,17 @@ pub(crate) struct Frame {
     pub(crate) attempt: RunningAttempt,
     pub(crate) time: CallTime,
     pub(crate) previous: Option<Verdict>,
+    /// The attempt's number, as the caller knows it.
+    pub(crate) number: u32,
+    /// Where the caller of `failover` listed the attempt's target.
+    pub(crate) target: u32,
+    /// What tells its call from others, if that waits out rejections. Otherwise zero.
+    pub(crate) waiter: usize,
     /// The id of the breaker whose probe it is, or zero.
     pub(crate) probe_of: usize,
     pub(crate) faults: FaultRule,
     pub(crate) has_fallback: bool,
+    pub(crate) ambient_deadline: bool,
     /// Whether it is being dropped for a timeout, whose allowance is in `time`.
     pub(crate) timed_out: bool,
 }
@@ -158,6 +165,17 @@ pub(super) fn is_in_attempt() -> bool {
 pub(crate) fn is_last_chance() -> bool {
     let is_queued = |frame: &Frame| frame.attempt.time.step == Step::Queue;
     (innermost().filter(is_queued)).is_some_and(|frame| frame.time.deadline != Elapsed::NEVER)
+}
+
+/// Whether the innermost call waits where another would be rejected.
+#[allow(dead_code, reason = "for the limiters")]
+pub(crate) fn waits_for_rejection() -> bool {
+    innermost().is_some_and(|frame| frame.waiter != 0)
+}
+
+/// Where the caller of `failover` listed the target of the innermost attempt.
+pub(crate) fn target() -> usize {
+    with_innermost(|frame| frame.as_ref().map_or(0, |frame| frame.target as usize))
 }
 
 /// When the innermost call must end.

@@ -40,10 +40,46 @@ impl Attempt {
         context::with_innermost(|frame| frame.is_some().then(|| Self::of(frame.as_ref())))
     }
 
+    /// Says that what the body has done so far will not be done again, because a retry
+    /// would go on from here. Outside the body of a call it does nothing.
+    ///
+    /// The count of attempts, the backoff, the attempt timeout and a preset's deadline
+    /// start afresh, with this attempt as the first, and the breaker hears of an answer.
+    /// The next retry costs no budget and waits at least 100 ms. Calls inside this attempt
+    /// that have already ended no longer forbid it, though `repeatable` still holds.
+    ///
+    /// Only a `deadline` that you set is certain to end a body that always makes progress.
+    ///
+    /// ```
+    /// use nresilience::{Attempt, resilient};
+    /// use std::io;
+    ///
+    /// # fn copy_row(row: u32) -> io::Result<()> {
+    /// #     let fails = row == 10 * Attempt::current().unwrap().number();
+    /// #     if fails { Err(io::ErrorKind::ConnectionReset.into()) } else { Ok(()) }
+    /// # }
+    /// #[resilient]
+    /// async fn copy_table(next: &mut u32) -> io::Result<()> {
+    ///     while *next < 100 {
+    ///         copy_row(*next)?; // Fails every ten rows.
+    ///         *next += 1;
+    ///         Attempt::progress();
+    ///     }
+    ///     Ok(())
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// assert!(copy_table(&mut 0).await.is_ok());
+    /// # }
+    /// ```
+    pub fn progress() {
+        super::progress::save();
+    }
+
     #[inline]
     pub(super) fn of(frame: Option<&Frame>) -> Self {
         Self {
-            number: frame.map_or(0, |frame| frame.attempt.number),
+            number: frame.map_or(0, |frame| frame.number),
             previous: frame.and_then(|frame| frame.previous),
             watch: frame.map_or(Stopwatch::STOPPED, |frame| frame.watch),
             end: frame.map_or(Elapsed::NEVER, |frame| frame.attempt.time.end(frame.time)),

@@ -10,14 +10,15 @@ pub(crate) mod nesting;
 pub(crate) mod notice;
 mod outcome;
 pub(crate) mod permit;
-#[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) mod progress;
 mod scope;
 mod shared_footprint;
 pub mod step;
 pub(crate) mod steps_future;
 
-pub(crate) use context::{Entered, Frame, call_deadline, is_last_chance};
+#[allow(unused_imports, reason = "for the limiters")]
+pub(crate) use context::waits_for_rejection;
+pub(crate) use context::{Entered, Frame, call_deadline, is_last_chance, target};
 pub use current::Attempt;
 pub use deadline::Deadline;
 pub(crate) use nesting::{is_timed_out, queue_deadline};

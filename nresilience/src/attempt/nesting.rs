@@ -16,7 +16,7 @@ use crate::policy::keyed;
 use crate::timestamp::Timestamp;
 
 /// An attempt that the code runs in.
-enum Visited<'a> {
+pub(super) enum Visited<'a> {
     Here(&'a mut Frame, &'a mut Option<Arc<SharedFootprint>>),
     Inherited(&'a Arc<Entry>),
 }
@@ -42,7 +42,7 @@ fn each<B>(mut visit: impl FnMut(Visited<'_>) -> ControlFlow<B>) -> Option<B> {
 
 /// Visits them while `visit` agrees, and says whether it agreed to all.
 #[inline]
-fn all(mut visit: impl FnMut(&mut Visited<'_>) -> bool) -> bool {
+pub(super) fn all(mut visit: impl FnMut(&mut Visited<'_>) -> bool) -> bool {
     each(|mut attempt| {
         if visit(&mut attempt) {
             Continue(())
@@ -59,7 +59,7 @@ fn find<T>(find: impl Fn(&Frame) -> Option<T>) -> Option<T> {
 }
 
 impl Visited<'_> {
-    fn frame(&self) -> &Frame {
+    pub(super) fn frame(&self) -> &Frame {
         match self {
             Self::Here(frame, _) => frame,
             Self::Inherited(entry) => &entry.frame,
@@ -73,9 +73,19 @@ impl Visited<'_> {
         }
     }
 
+    /// Its shared footprint, which is made if it has none yet.
+    pub(super) fn share(&mut self) -> Option<&Arc<SharedFootprint>> {
+        match self {
+            Self::Here(frame, shared) => {
+                Some(shared.get_or_insert_with(|| SharedFootprint::starting_with(&frame.attempt)))
+            }
+            Self::Inherited(entry) => entry.shared.as_ref(),
+        }
+    }
+
     fn change(&mut self, change: impl FnOnce(&mut Footprint)) {
         if let Some(shared) = self.shared() {
-            shared.change(self.frame().attempt.number, change);
+            shared.change(self.frame().attempt.id, change);
         } else if let Self::Here(frame, _) = self {
             change(&mut frame.attempt.inner);
         }
@@ -83,7 +93,7 @@ impl Visited<'_> {
 
     fn claim(&mut self, activity: Activity) -> bool {
         match self.shared() {
-            Some(shared) => return shared.claim(self.frame().attempt.number, activity),
+            Some(shared) => return shared.claim(self.frame().attempt.id, activity),
             None => self.change(|footprint| footprint.begin(activity)),
         }
         true
@@ -186,16 +196,25 @@ pub(crate) fn is_timed_out() -> bool {
     timeout().is_some()
 }
 
-/// The code, as the breaker with this id sees it.
-pub(crate) fn caller(breaker: usize) -> Caller {
+/// The code, as the breaker with this id sees it. `waiter` is as in a [`Frame`].
+///
+/// Calls that wait take turns as probes, so each stands for a task of its own.
+pub(crate) fn caller(breaker: usize, waiter: usize) -> Caller {
     let probe = |frame: &Frame| (frame.probe_of == breaker).then_some(frame.attempt.ticket);
-    let task = match tokio::task::try_id() {
-        Some(task) => keyed::hash(&task),
-        None => keyed::hash(&std::thread::current().id()),
+    let enclosing = |attempt: Visited<'_>| match attempt {
+        Visited::Here(frame, _) if frame.waiter != 0 => Break(frame.waiter),
+        _ => Continue(()),
+    };
+    let waiter = (waiter != 0).then_some(waiter).or_else(|| each(enclosing));
+    let task = match (waiter, tokio::task::try_id()) {
+        (Some(waiter), _) => keyed::hash(&waiter),
+        (None, Some(task)) => keyed::hash(&task),
+        (None, None) => keyed::hash(&std::thread::current().id()),
     };
     Caller {
         task,
         inside_probe: find(probe),
+        waits: waiter.is_some(),
     }
 }
 
@@ -222,7 +241,7 @@ pub(super) fn share_attempts() -> Vec<Arc<Entry>> {
             }
             // One that has no call or rival left is let go, so that tasks can spawn tasks for ever.
             Visited::Inherited(entry) => (entry.shared.as_ref())
-                .filter(|it| Arc::strong_count(it) > 1 || it.has_rival(entry.frame.attempt.number))
+                .filter(|it| Arc::strong_count(it) > 1 || it.has_rival(entry.frame.attempt.id))
                 .map(|_| entry.clone()),
         });
         Continue(())

@@ -1,16 +1,88 @@
 //! Telling attempts, from any task, that their work is moving.
+//!
+//! It wakes nobody: a call looks at the progress of an attempt after each poll, and
+//! before it cuts it.
 
-use std::sync::Arc;
-
-use super::context::Entry;
-use super::nesting;
+use super::context::{self, Frame};
+use super::nesting::{self, Visited};
+use crate::control::timeout::{Source, Step};
+use crate::elapsed::Elapsed;
+use crate::machine::Progress;
+use crate::time;
 use crate::timestamp::Timestamp;
 
-/// The attempts that some work is a part of.
-///
-/// It wakes nobody: a call looks at the progress of an attempt before it cuts it.
-pub(crate) struct ProgressHandle(Vec<Arc<Entry>>);
+/// What the innermost attempt has done so far will not be done again.
+pub(super) fn save() {
+    let now = time::now();
+    tell(|progress| progress.saved = Some(now), Some(now));
+}
 
+/// The stream of the innermost attempt is open. Until that attempt ends, only a written or
+/// an imposed deadline runs.
+#[allow(dead_code, reason = "for streams")]
+pub(crate) fn opened() {
+    tell(|progress| progress.opened = true, None);
+}
+
+/// The stream of the innermost attempt has given an item.
+#[allow(dead_code, reason = "for streams")]
+pub(crate) fn delivered() {
+    tell(|progress| progress.delivered = true, None);
+}
+
+/// The stream of the innermost attempt has given an item that it can be reopened after.
+#[allow(dead_code, reason = "for streams")]
+pub(crate) fn checkpoint() {
+    let say = |it: &mut Progress| (it.delivered, it.checkpoint) = (true, true);
+    tell(say, context::is_nested().then(time::now));
+}
+
+/// Tells the innermost attempt, if it is in its body. To those around it, the work is `moving`.
+fn tell(say: impl Fn(&mut Progress), moving: Option<Timestamp>) {
+    let scope = context::with(|context| context.ambient.get()).deadline;
+    let mut is_innermost = true;
+    nesting::all(|attempt| {
+        let mut progress = Progress::default();
+        match std::mem::take(&mut is_innermost) {
+            true if attempt.frame().attempt.time.step != Step::Body => return false,
+            true => say(&mut progress),
+            false => progress.moving = moving,
+        }
+        let id = attempt.frame().attempt.id;
+        (attempt.share()).inspect(|shared| shared.add_progress(id, progress));
+        if let Visited::Here(frame, _) = attempt {
+            frame.postpone(progress, scope);
+        }
+        moving.is_some()
+    });
+}
+
+impl Frame {
+    /// Does to its bounds what its call will do, for the code that reads them before then.
+    fn postpone(&mut self, progress: Progress, scope: Timestamp) {
+        let Some(start) = progress.saved.or(progress.moving) else {
+            return;
+        };
+        let elapsed =
+            |time: Timestamp| Elapsed::at(time.since(self.watch.timestamp(Elapsed::START)));
+        let imposed = match self.time.source {
+            Source::Policy if self.ambient_deadline => (elapsed(scope), Source::Scope),
+            Source::Policy => (Elapsed::NEVER, Source::Policy),
+            source => (self.time.deadline, source),
+        };
+        self.time.postpone(elapsed(start), imposed);
+        match progress.saved {
+            Some(_) => self.attempt.time.restart(self.time, elapsed(start)),
+            None => self.attempt.time.postpone(self.time, elapsed(start)),
+        }
+    }
+}
+
+/// The attempts that some work is a part of.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub(crate) struct ProgressHandle(Vec<std::sync::Arc<context::Entry>>);
+
+#[cfg(any(feature = "reqwest", feature = "tower"))]
 impl ProgressHandle {
     /// Every attempt that this code runs in.
     pub(crate) fn current() -> Self {
@@ -19,9 +91,13 @@ impl ProgressHandle {
 
     /// Makes the bounds of their presets count from `until`, which may lie ahead.
     pub(crate) fn report(&self, until: Timestamp) {
+        let progress = Progress {
+            moving: Some(until),
+            ..Progress::default()
+        };
         for attempt in &self.0 {
             if let Some(shared) = &attempt.shared {
-                shared.add_progress(attempt.frame.attempt.number, until);
+                shared.add_progress(attempt.frame.attempt.id, progress);
             }
         }
     }

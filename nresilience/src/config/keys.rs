@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::repeatable::Repeatable;
 use crate::settings::{
-    Backoff, Breaker, Budget, Ceiling, Curve, Hedge, Jitter, Layer, Overrides, Switch,
+    Backoff, Breaker, Budget, Ceiling, Curve, Hedge, Jitter, Layer, OnRejection, Overrides, Switch,
     settings_table,
 };
 
@@ -33,6 +33,7 @@ pub(super) enum Field<'a> {
     Duration(&'a mut Option<Duration>),
     Flag(&'a mut Option<bool>),
     Jitter(&'a mut Option<Jitter>),
+    OnRejection(&'a mut Option<OnRejection>),
     Repeatable(&'a mut Option<Repeatable>),
     Group(&'a mut dyn Group),
     /// It takes a value that only code can give.
@@ -92,6 +93,7 @@ fields_from! {
     Duration(Duration),
     Flag(bool),
     Jitter(Jitter),
+    OnRejection(OnRejection),
     Repeatable(Repeatable),
 }
 

@@ -192,6 +192,9 @@ impl<'a> Reader<'a> {
                 duration => format!("{duration:?}"),
             },
             Field::Jitter(place) => format!("{:?}", place.insert(value.jitter()?)).to_lowercase(),
+            Field::OnRejection(place) => {
+                format!("{:?}", place.insert(value.on_rejection()?)).to_lowercase()
+            }
             Field::Repeatable(place) => match place.insert(value.repeatable()?) {
                 Repeatable::Always => "true".into(),
                 Repeatable::IfUnsent => "if_unsent".into(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::suggest::{self, folded};
 use super::tree::Value;
 use crate::repeatable::Repeatable;
-use crate::{Jitter, duration};
+use crate::{Jitter, OnRejection, duration};
 
 /// The error says what to write.
 type Read<T> = Result<T, &'static str>;
@@ -59,6 +59,14 @@ impl Value {
                 r#"a bare number could be seconds or milliseconds: add the unit, as in "5s" or "250ms""#,
             ),
             _ => Err(r#"write a duration, such as "250ms" or "1.5s", or "none""#),
+        }
+    }
+
+    pub(super) fn on_rejection(&self) -> Read<OnRejection> {
+        match &*self.word() {
+            "fail" => Ok(OnRejection::Fail),
+            "wait" => Ok(OnRejection::Wait),
+            _ => Err(r#"write "fail" or "wait""#),
         }
     }
 

@@ -51,6 +51,31 @@ impl Backoff {
         );
     }
 
+    /// The delays after each of a run of transient failures, for a loop of your own. They
+    /// are capped and jittered as a call's are, and never end.
+    ///
+    /// ```
+    /// use nresilience::{Backoff, Jitter};
+    ///
+    /// let delays = Backoff::new().jitter(Jitter::None).delays();
+    /// let millis: Vec<_> = delays.take(4).map(|delay| delay.as_millis()).collect();
+    /// assert_eq!(millis, [100, 200, 400, 800]);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the settings are invalid, as [`build`](crate::PolicyBuilder::build) does.
+    #[track_caller]
+    pub const fn delays(self) -> Delays {
+        let mut problems = Problems::new();
+        self.check(&mut problems);
+        problems.refuse(None);
+        Delays {
+            backoff: self.over(&Self::new()),
+            failures: 0,
+        }
+    }
+
     /// The longest pushback of a server that a call with no deadline waits out.
     pub(crate) fn longest_pushback(&self) -> Duration {
         self.max_delay.unwrap_or(LONGEST_PUSHBACK)
@@ -87,3 +112,26 @@ impl Backoff {
         scale(base, values.factor.powi(steps))
     }
 }
+
+/// The endless iterator of [`Backoff::delays`].
+#[derive(Clone, Debug)]
+#[must_use = "iterators do nothing unless consumed"]
+pub struct Delays {
+    backoff: Backoff,
+    failures: u32,
+}
+
+impl Iterator for Delays {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        self.failures = self.failures.saturating_add(1);
+        Some((self.backoff).delay(self.failures, Verdict::TRANSIENT, fastrand::f64()))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (usize::MAX, None)
+    }
+}
+
+impl std::iter::FusedIterator for Delays {}

@@ -20,6 +20,7 @@ pub(crate) mod quota;
 mod ring;
 mod share;
 pub(crate) mod timeout;
+pub(crate) mod waiters;
 
 use std::time::Duration;
 

@@ -16,6 +16,7 @@ const TIMER_SLACK: Duration = Duration::from_millis(5);
 pub(crate) const QUOTA: &str = "the published quota";
 
 /// Only a preset's bounds give way to what is learnt of the work. A written one always holds.
+#[cfg(any(feature = "reqwest", feature = "tower"))]
 impl Bounds {
     /// The preset's bounds, each longer by `extra`.
     pub(crate) fn extended(mut self, extra: Elapsed) -> Self {
@@ -29,7 +30,6 @@ impl Bounds {
     }
 
     /// `deadline`, which the caller wrote for this one call, in place of the preset's bounds.
-    #[cfg(any(feature = "reqwest", feature = "tower"))]
     pub(crate) fn replaced_by(self, deadline: Elapsed) -> Self {
         let written = self.extended(Elapsed::NEVER);
         Self {
@@ -46,9 +46,21 @@ pub(crate) struct CallTime {
     pub(crate) deadline: Elapsed,
     /// The attempt timeout, or the deadline if there is none.
     pub(crate) allowance: Elapsed,
+    /// The deadline of the policy, whether or not another is nearer.
+    own_deadline: Elapsed,
+    deadline_is_preset: bool,
+    timeout: Timeout,
     pub(crate) source: Source,
     /// Whether the attempt timeout is there only to make room for a retry.
     pub(crate) timeout_gives_way: bool,
+}
+
+/// Where the attempt timeout came from.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+enum Timeout {
+    None,
+    Preset,
+    Written,
 }
 
 /// Where a call's deadline came from. Of equal deadlines the first counts, because an
@@ -66,6 +78,9 @@ impl CallTime {
     pub(crate) const UNBOUNDED: Self = Self {
         deadline: Elapsed::NEVER,
         allowance: Elapsed::NEVER,
+        own_deadline: Elapsed::NEVER,
+        deadline_is_preset: false,
+        timeout: Timeout::None,
         source: Source::Policy,
         timeout_gives_way: false,
     };
@@ -77,29 +92,38 @@ impl CallTime {
             true => imposed,
             false => (bounds.deadline, Source::Policy),
         };
-        let allowance = match bounds.attempt_timeout {
-            Elapsed::NEVER => deadline,
-            timeout => timeout,
+        let (allowance, timeout) = match bounds.attempt_timeout {
+            Elapsed::NEVER => (deadline, Timeout::None),
+            timeout if bounds.timeout_is_preset => (timeout, Timeout::Preset),
+            timeout => (timeout, Timeout::Written),
         };
         let timeout_gives_way = bounds.timeout_is_preset && deadline != Elapsed::NEVER;
         Self {
             deadline,
             allowance,
+            own_deadline: bounds.deadline,
+            deadline_is_preset: bounds.deadline_is_preset,
+            timeout,
             source,
             timeout_gives_way,
         }
     }
 
-    /// A preset's deadline counts afresh from `progress`. It never comes nearer.
-    pub(crate) fn postpone(
-        &mut self,
-        bounds: Bounds,
-        progress: Elapsed,
-        imposed: (Elapsed, Source),
-    ) {
-        let later = Self::new(bounds.extended(progress), imposed);
+    /// A preset's deadline counts afresh from `start`.
+    pub(crate) fn restart(&mut self, start: Elapsed, imposed: (Elapsed, Source)) {
+        let own = match self.deadline_is_preset {
+            true => start.then(self.own_deadline),
+            false => self.own_deadline,
+        };
+        (self.deadline, self.source) = imposed.min((own, Source::Policy));
+    }
+
+    /// As [`restart`](Self::restart), unless that would bring the deadline nearer.
+    pub(crate) fn postpone(&mut self, progress: Elapsed, imposed: (Elapsed, Source)) {
+        let mut later = *self;
+        later.restart(progress, imposed);
         if later.deadline > self.deadline {
-            (self.deadline, self.source) = (later.deadline, later.source);
+            *self = later;
         }
     }
 
@@ -177,10 +201,23 @@ impl AttemptTime {
         overdue && now < self.end(call)
     }
 
-    /// A preset's attempt timeout counts afresh from `progress`. It never comes nearer.
-    pub(crate) fn postpone(&mut self, bounds: Bounds, progress: Elapsed) {
-        if bounds.timeout_is_preset || bounds.attempt_timeout == Elapsed::NEVER {
-            self.timeout_at = self.timeout_at.max(progress.then(bounds.attempt_timeout));
+    /// Another attempt may follow this one after all, so its timeout holds again.
+    pub(crate) fn make_retryable(&mut self) {
+        self.whole_deadline = false;
+    }
+
+    /// The attempt timeout counts afresh from `start`. It never comes nearer.
+    pub(crate) fn restart(&mut self, call: CallTime, start: Elapsed) {
+        self.timeout_at = match call.timeout {
+            Timeout::None => Elapsed::NEVER,
+            _ => self.timeout_at.max(start.then(call.allowance)),
+        };
+    }
+
+    /// As [`restart`](Self::restart), unless the timeout is written.
+    pub(crate) fn postpone(&mut self, call: CallTime, progress: Elapsed) {
+        if call.timeout != Timeout::Written {
+            self.restart(call, progress);
         }
     }
 
@@ -281,8 +318,8 @@ mod tests {
         let mut call = CallTime::new(bounds, imposed);
         let mut attempt = AttemptTime::new(call, Elapsed::START);
         for &seconds in progress {
-            call.postpone(bounds, at(seconds), imposed);
-            attempt.postpone(bounds, at(seconds));
+            call.postpone(at(seconds), imposed);
+            attempt.postpone(call, at(seconds));
         }
         [call.deadline, attempt.end(call)]
     }

@@ -8,13 +8,12 @@ use std::time::Duration;
 
 use tokio::sync::futures::Notified;
 
-use super::fast_path::{Progress, Stage};
+use super::fast_path::{Stage, UntypedCall};
 use super::setup::{Around, Setup};
 use crate::attempt::{Entered, SharedFootprint, nesting};
 use crate::elapsed::Elapsed;
 use crate::failure::Summary;
 use crate::machine::{Action, AttemptResult, BodyKind, Call, Input, Retries, RunningAttempt};
-use crate::settings::Bounds;
 use crate::time::{self, Timer};
 use crate::{Error, drain};
 
@@ -45,8 +44,6 @@ pub(super) trait Cancel {
 
 pub(super) struct DriverState {
     call: Call,
-    /// Those of this one call, if they are not its plan's.
-    bounds: Option<Bounds>,
     shared: Option<Arc<SharedFootprint>>,
     next_drain: Option<Pin<Box<Notified<'static>>>>,
     /// Whether the runtime has had a turn since the call began or last failed.
@@ -61,7 +58,6 @@ impl DriverState {
         let yielded = call.first.is_some_and(|first| first.time.timed);
         Self {
             call,
-            bounds: None,
             shared,
             next_drain: None,
             yielded,
@@ -79,7 +75,7 @@ impl DriverState {
         let (call, shared) = (&mut self.call, self.shared.as_deref());
         for slot in call.slots() {
             if let (Some(attempt), Some(shared)) = (call.slot(slot), shared) {
-                attempt.inner = shared.of(attempt.number);
+                attempt.inner = shared.of(attempt.id);
             }
         }
         (call, setup.around(shared, slots))
@@ -95,7 +91,15 @@ impl DriverState {
         action: impl FnOnce() -> R,
     ) -> Option<R> {
         let Self { call, shared, .. } = self;
-        let mut frame = setup.frame((*call.slot(slot))?, call.time, call.previous);
+        let attempt = (*call.slot(slot))?;
+        let mut frame = setup.frame(attempt, call.time, call.previous);
+        frame.number = call.number(&attempt);
+        if let Some((index, state)) = call.target_of(&attempt) {
+            frame.target = index;
+            if frame.probe_of != 0 {
+                frame.probe_of = setup.plan.of_target(state).breaker_id();
+            }
+        }
         if let Some(allowance) = timeout {
             (frame.timed_out, frame.time.allowance) = (true, allowance);
         }
@@ -125,15 +129,22 @@ struct Driver<'a, 'p> {
     slots: &'a mut dyn Slots,
 }
 
-impl Progress<'_> {
+impl UntypedCall<'_> {
     /// Starts a new call now, with `bounds` in place of its plan's. The fast path has no room for them.
     #[cfg(any(feature = "reqwest", feature = "tower"))]
-    pub(super) fn begin_within(&mut self, bounds: Bounds) {
+    pub(super) fn begin_within(&mut self, bounds: crate::settings::Bounds) {
         self.setup.watch = time::Stopwatch::start();
         let call = Call::begin_within(bounds, &self.setup.around(None, None).at(Elapsed::START));
-        let mut state = Box::new(DriverState::new(call, None));
-        state.bounds = Some(bounds);
-        self.stage = Stage::Driven(std::mem::ManuallyDrop::new(state));
+        self.stage = Stage::driven(call, None);
+    }
+
+    /// Its attempts share their footprints from the start, so that the calls inside a later
+    /// one know if those inside an earlier one have used up their retries.
+    fn begin_failover(&mut self, targets: &[u64]) {
+        self.setup.watch = time::Stopwatch::start();
+        let call = Call::begin_failover(targets, &self.setup.around(None, None).at(Elapsed::START));
+        let shared = call.first.as_ref().map(SharedFootprint::starting_with);
+        self.stage = Stage::driven(call, shared);
     }
 
     /// Ready with the summary, and the library's error if that is the result.
@@ -145,6 +156,9 @@ impl Progress<'_> {
         timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
     ) -> Poll<(Summary, Option<Error>)> {
+        if let Some(targets) = self.stage.take_targets() {
+            self.begin_failover(&targets);
+        }
         let (setup, Stage::Driven(state)) = (&self.setup, &mut self.stage) else {
             panic!("a call was polled after it had finished");
         };
@@ -170,6 +184,9 @@ impl Progress<'_> {
     #[cold]
     #[inline(never)]
     pub(super) fn abandon(&mut self, mut futures: Pin<&mut dyn Cancel>) {
+        if self.stage.take_targets().is_some() {
+            return;
+        }
         let alone = self.call();
         let state = (self.stage.finish()).map_or_else(|| DriverState::new(alone, None), |it| *it);
         let Abandoned(setup, state) = &mut Abandoned(&self.setup, state);
@@ -232,7 +249,20 @@ impl Driver<'_, '_> {
                     ready!(self.poll_fair_turn(had_turn, cx));
                     until
                 }
-                Action::Backoff(_) if self.poll_drain(cx).is_ready() => continue,
+                Action::Wait(..) if self.state.next_drain.is_none() => {
+                    self.state.next_drain = Some(Box::pin(drain::next_drain()));
+                    continue;
+                }
+                Action::Backoff(_) | Action::Wait(..) if self.poll_drain(cx).is_ready() => continue,
+                Action::Wait(_, Some(place))
+                    if self.setup.plan.poll_called(place, cx).is_ready() =>
+                {
+                    Elapsed::START
+                }
+                Action::Wait(until, _) => {
+                    ready!(self.poll_until(until, timer.as_mut(), cx));
+                    until
+                }
                 Action::Backoff(until) | Action::Pause(until) => {
                     ready!(self.poll_delay(until, timer.as_mut(), cx))
                 }
@@ -249,11 +279,10 @@ impl Driver<'_, '_> {
 
     fn tell_progress(&mut self, slot: usize) {
         if let (Some(shared), Some(attempt)) = (&self.state.shared, self.state.call.slot(slot))
-            && let Some(progress) = shared.progress_of(attempt.number)
+            && let Some(progress) = shared.take_progress(attempt.id)
         {
-            let bounds = (self.state.bounds).unwrap_or_else(|| self.setup.plan.bounds());
             self.tell(Elapsed::START, |call, input| {
-                call.handle_progress(slot, progress, bounds, input)
+                call.handle_progress(slot, progress, input)
             });
         }
     }
@@ -264,8 +293,9 @@ impl Driver<'_, '_> {
             (state.next_drain, state.late_turns) = (None, 0);
             // Nothing is the latest, so this drops the result that is superseded.
             self.slots.keep_latest(!state.call.keeps_previous());
-            if let Some(shared) = &state.shared {
-                shared.forget_settled(self.setup.plan.retries_nested());
+            if let (Some(shared), Some(attempt)) = (&state.shared, &state.call.first) {
+                let plan = &self.setup.plan;
+                shared.begin_round(attempt.id, plan.retries_nested(), plan.waits());
             }
         } else if state.shared.is_none() {
             state.shared = state

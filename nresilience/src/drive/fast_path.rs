@@ -18,7 +18,7 @@ use crate::time::{self, Stopwatch, Timer};
 use crate::{Verdict, drain, telemetry};
 
 /// A call, as far as it does not depend on any type.
-pub(super) struct Progress<'p> {
+pub(super) struct UntypedCall<'p> {
     pub(super) setup: Setup<'p>,
     pub(super) stage: Stage,
 }
@@ -27,13 +27,24 @@ pub(super) enum Stage {
     New,
     Done,
     Alone(FirstAttempt),
-    /// It is dropped by hand, so that dropping any other stage takes no code.
+    /// A new call that fails over between the targets with these hashes. This and the next
+    /// are dropped by hand, so that dropping any other stage takes no code.
+    Failover(ManuallyDrop<Box<[u64]>>),
     Driven(ManuallyDrop<Box<DriverState>>),
 }
 
 impl Stage {
-    fn driven(call: Call, shared: Option<Arc<SharedFootprint>>) -> Self {
+    pub(super) fn driven(call: Call, shared: Option<Arc<SharedFootprint>>) -> Self {
         Self::Driven(ManuallyDrop::new(Box::new(DriverState::new(call, shared))))
+    }
+
+    pub(super) fn take_targets(&mut self) -> Option<Box<[u64]>> {
+        let Self::Failover(targets) = self else {
+            return None;
+        };
+        let targets = mem::take(&mut **targets);
+        *self = Self::Done;
+        Some(targets)
     }
 
     /// Ends the call, and gives what the driver held of it.
@@ -64,7 +75,7 @@ impl Drop for OnPanic<'_> {
     }
 }
 
-impl<'p> Progress<'p> {
+impl<'p> UntypedCall<'p> {
     #[inline]
     pub(super) fn new(plan: Plan<'p>, body: BodyKind, has_fallback: bool) -> Self {
         let watch = Stopwatch::STOPPED;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use pin_project_lite::pin_project;
 
 use super::driver::Cancel;
-use super::fast_path::Progress;
+use super::fast_path::{Stage, UntypedCall};
 use super::rare::Rare;
 use super::results::{Attempts, TypedCall};
 use crate::Failure;
@@ -53,9 +53,9 @@ pin_project! {
     impl<O, Fut, T, E> PinnedDrop for Execution<'_, O, Fut, T, E> {
         #[inline]
         fn drop(this: Pin<&mut Self>) {
-            if this.call.progress.is_under_way() {
+            if this.call.untyped.is_under_way() {
                 let this = this.project();
-                this.call.progress.abandon(this.futures);
+                this.call.untyped.abandon(this.futures);
             }
         }
     }
@@ -92,7 +92,7 @@ impl<'p, O, Fut, T, E> Execution<'p, O, Fut, T, E> {
                 hedges: Rare::NONE,
                 operation,
             },
-            call: TypedCall::new(Progress::new(plan, body, has_fallback)),
+            call: TypedCall::new(UntypedCall::new(plan, body, has_fallback)),
             timer: Timer::UNSET,
         }
     }
@@ -103,25 +103,28 @@ impl<'p, O, Fut, T, E> Execution<'p, O, Fut, T, E> {
         mut self,
         map: impl FnOnce(&mut O) -> O2,
     ) -> Execution<'p, O2, Fut2, T, E> {
-        let setup = &mut self.call.progress.setup;
+        let setup = &mut self.call.untyped.setup;
         let blank = Plan::new(setup.plan.policy);
         let plan = std::mem::replace(&mut setup.plan, blank);
-        Execution::new(
-            plan,
-            setup.body,
-            setup.has_fallback,
-            map(&mut self.futures.operation),
-        )
+        let operation = map(&mut self.futures.operation);
+        let mut mapped = Execution::new(plan, setup.body, setup.has_fallback, operation);
+        std::mem::swap(&mut mapped.call.untyped.stage, &mut self.call.untyped.stage);
+        mapped
+    }
+
+    /// Makes a new call fail over between the targets with these hashes.
+    pub(super) fn fail_over(&mut self, targets: Box<[u64]>) {
+        self.call.untyped.stage = Stage::Failover(std::mem::ManuallyDrop::new(targets));
     }
 
     /// Starts the call now, with `bounds` in place of its plan's.
     #[cfg(any(feature = "reqwest", feature = "tower"))]
     pub(crate) fn begin_within(self: Pin<&mut Self>, bounds: crate::settings::Bounds) {
-        self.project().call.progress.begin_within(bounds);
+        self.project().call.untyped.begin_within(bounds);
     }
 
     pub(super) fn plan(&mut self) -> &mut Plan<'p> {
-        &mut self.call.progress.setup.plan
+        &mut self.call.untyped.setup.plan
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod blocking;
 mod driver;
+mod failover;
 mod fast_path;
 mod future;
 mod rare;

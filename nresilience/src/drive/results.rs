@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use super::driver::{Cancel, Slots};
-use super::fast_path::Progress;
+use super::fast_path::UntypedCall;
 use super::rare::Rare;
 use crate::Failure;
 use crate::attempt::{Outcome, Text};
@@ -24,7 +24,7 @@ pub(super) trait Attempts<T, E>: Cancel {
 }
 
 pub(super) struct TypedCall<'p, T, E> {
-    pub(super) progress: Progress<'p>,
+    pub(super) untyped: UntypedCall<'p>,
     results: Rare<Box<Results<T, E>>>,
 }
 
@@ -41,9 +41,9 @@ struct Own<T, E> {
 
 impl<'p, T, E> TypedCall<'p, T, E> {
     #[inline]
-    pub(super) fn new(progress: Progress<'p>) -> Self {
+    pub(super) fn new(untyped: UntypedCall<'p>) -> Self {
         Self {
-            progress,
+            untyped,
             results: Rare::NONE,
         }
     }
@@ -58,8 +58,8 @@ impl<'p, T, E> TypedCall<'p, T, E> {
         report: Option<&mut Summary>,
     ) -> Poll<Result<T, Failure<E>>> {
         let mut first = None;
-        if let Some(entered) = self.progress.enter() {
-            let on_panic = self.progress.on_panic(&entered);
+        if let Some(entered) = self.untyped.enter() {
+            let on_panic = self.untyped.on_panic(&entered);
             let polled = attempts.as_mut().poll(0, cx);
             std::mem::forget(on_panic);
             match polled {
@@ -68,15 +68,15 @@ impl<'p, T, E> TypedCall<'p, T, E> {
                     result: Ok(value),
                     ..
                 }) if verdict.is_ok() => {
-                    self.progress.succeed(entered, verdict, report);
+                    self.untyped.succeed(entered, verdict, report);
                     return Poll::Ready(Ok(value));
                 }
                 Poll::Ready(outcome) => {
-                    self.progress.hand_over(entered);
+                    self.untyped.hand_over(entered);
                     first = Some(outcome);
                 }
                 Poll::Pending => {
-                    if self.progress.suspend(entered, timer.as_mut(), cx) {
+                    if self.untyped.suspend(entered, timer.as_mut(), cx) {
                         return Poll::Pending;
                     }
                 }
@@ -103,7 +103,7 @@ impl<'p, T, E> TypedCall<'p, T, E> {
         let results = &mut **self.results.0.get_or_insert_with(empty);
         let mut typed = Typed { attempts, results };
         let first = first.map(|outcome| typed.receive(outcome));
-        let (summary, error) = ready!(self.progress.drive(first, &mut typed, timer, cx));
+        let (summary, error) = ready!(self.untyped.drive(first, &mut typed, timer, cx));
         let fault = match (error, results.kept.take().map(|own| own.result)) {
             (Some(error), _) => Fault::Library(error),
             (None, Some(Err(error))) => Fault::Own(error),

@@ -259,6 +259,11 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         self.with_repeatable(Repeatable::IfUnsent)
     }
 
+    pub(super) fn with_targets(mut self, hashes: Box<[u64]>) -> Self {
+        self.execution.fail_over(hashes);
+        self
+    }
+
     fn with_repeatable(mut self, repeatable: Repeatable) -> Self {
         self.execution.plan().overrides = Some(Overrides::only_repeatable(repeatable));
         self

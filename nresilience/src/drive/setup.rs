@@ -42,6 +42,9 @@ impl Setup<'_> {
             attempt,
             time,
             previous,
+            number: 1,
+            target: 0,
+            waiter: self.waiter(),
             probe_of: if attempt.ticket.is_probe() {
                 plan.breaker_id()
             } else {
@@ -49,7 +52,17 @@ impl Setup<'_> {
             },
             faults: plan.sandbox.faults_of(|| plan.policy.name()),
             has_fallback: self.has_fallback,
+            ambient_deadline: plan.settings().ambient_deadline,
             timed_out: false,
+        }
+    }
+
+    /// The address of a call that waits out rejections. It is pinned from its first poll.
+    #[inline(always)]
+    fn waiter(&self) -> usize {
+        match self.plan.waits() {
+            true => std::ptr::from_ref(self).addr(),
+            false => 0,
         }
     }
 
@@ -117,8 +130,8 @@ impl Surroundings for Around<'_> {
         }
     }
 
-    fn caller(&self) -> Caller {
-        nesting::caller(self.setup.plan.breaker_id())
+    fn caller(&self, breaker: usize) -> Caller {
+        nesting::caller(breaker, self.setup.waiter())
     }
 
     fn claim(&self, activity: Activity) -> bool {

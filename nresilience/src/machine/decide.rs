@@ -1,19 +1,35 @@
-//! Whether to retry, hedge, wait or stop.
+//! Whether to retry, wait or stop.
 
 use std::time::Duration;
 
-use super::{
-    About, Action, Activity, BodyKind, Call, Cut, Footprint, Input, RunningAttempt, State,
-};
+use super::failover::Destination;
+use super::{About, Action, Activity, BodyKind, Call, Footprint, Input, State};
 use crate::control::breaker::Rejection;
-use crate::control::timeout::Step;
 use crate::elapsed::Elapsed;
 use crate::repeatable::Repeatable;
-use crate::{EventKind, HedgeGate, Safeguard, StopReason, Verdict, VerdictKind};
+use crate::{EventKind, Safeguard, StopReason, Verdict, VerdictKind};
 
 /// How long a rejection waits before it is reported, so that a caller in a tight
 /// loop cannot spin a core.
 pub(crate) const REJECTION_PAUSE: Duration = Duration::from_millis(100);
+
+/// The shortest delay after progress. That retry is free, so nothing else would slow a
+/// body that gains a little and fails at once.
+const PAUSE_AFTER_PROGRESS: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Retry {
+    delay: Duration,
+    pub(super) token: Token,
+}
+
+/// What a retry costs the budget.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Token {
+    Free,
+    Owed,
+    Paid,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Stop {
@@ -30,17 +46,26 @@ impl Call {
 
     /// Whether the settings allow another attempt after a body that gave no result.
     pub(super) fn may_retry_a_timeout(&self, input: &Input<'_>) -> bool {
-        self.summary.attempt_count < input.most_bodies()
-            && input.plan.repeatable() == Repeatable::Always
+        self.history.counted < input.most_bodies() && input.plan.repeatable() == Repeatable::Always
     }
 
     /// What forbids another attempt. `running` is the footprint of one that is still in flight.
     pub(super) fn safeguard(&self, running: Footprint, input: &Input<'_>) -> Option<Safeguard> {
-        if self.summary.may_have_run && input.plan.repeatable() != Repeatable::Always {
+        if (self.summary.may_have_run && input.plan.repeatable() != Repeatable::Always)
+            || (self.round.reached.delivered && input.body == BodyKind::Stream)
+        {
             return Some(Safeguard::NotRepeatable);
         }
         let inner = self.history.inner.merge(input.around.spawned());
-        (inner.merge(running)).safeguard(self.verdict(), input.plan.retries_nested())
+        match (inner.merge(running)).safeguard(self.verdict(), input.plan.retries_nested())? {
+            // A call that waits is meant to outlast them, and a new target has not had them.
+            Safeguard::NestedRetries | Safeguard::NestedRefusal
+                if input.plan.waits() || self.has_new_target(input) =>
+            {
+                None
+            }
+            safeguard => Some(safeguard),
+        }
     }
 
     pub(super) fn claim_retrying(&mut self, input: &Input<'_>) -> bool {
@@ -50,65 +75,128 @@ impl Call {
 
     /// The first rule that applies decides. The budget comes last, so that a token
     /// is spent only on a retry that is going to happen.
-    fn decide(&mut self, input: &Input<'_>) -> Result<(Duration, bool), Stop> {
-        let (plan, verdict, pushback) = (input.plan, self.verdict(), self.round.pushback);
-        let attempts = self.summary.attempt_count;
+    pub(super) fn decide(&mut self, input: &Input<'_>) -> Result<Retry, Stop> {
+        let (plan, verdict) = (input.plan, self.verdict());
         let most = match input.body {
             BodyKind::Consuming if !self.history.started => plan.attempts(),
             _ => input.most_bodies(),
         };
+        let is_used_up = input.body.starts_once() && self.history.started;
+        let waives = self.waits_out_refusal(input) && !is_used_up;
         match (verdict.kind(), self.safeguard(Footprint::NONE, input)) {
             (VerdictKind::Ok, _) => Err(Stop::Because(StopReason::Succeeded)),
             (VerdictKind::Permanent, _) => Err(Stop::Because(StopReason::Permanent)),
             _ if self.round.out_of_time => Err(Stop::Because(StopReason::DeadlineExceeded)),
-            _ if attempts >= most => Err(Stop::Because(StopReason::AttemptsExhausted)),
+            _ if self.history.counted >= most && !waives => {
+                Err(Stop::Because(StopReason::AttemptsExhausted))
+            }
             (_, Some(safeguard)) => Err(Stop::Guarded(safeguard)),
             _ if input.is_draining() => Err(Stop::Because(StopReason::Draining)),
             _ => Ok(()),
         }?;
 
-        let backoff = plan.backoff();
-        let delay = backoff.delay(attempts, verdict.after_any(pushback), input.around.random());
-        let delay = delay.max(pushback.unwrap_or_default());
-        let needed = delay.saturating_add(plan.usual_latency(input.timestamp));
-        let fits = match self.time.deadline {
-            _ if input.now.plus(delay) == Elapsed::NEVER => false,
-            Elapsed::NEVER => pushback <= Some(backoff.longest_pushback()),
-            _ if verdict.is_self_imposed() && verdict.is_out_of_time() => false,
-            deadline => needed < deadline.since(input.now),
+        // Behind a hold, the server's own quota paces the retries.
+        let mut is_free =
+            verdict.is_self_imposed() || verdict.is_held() || self.round.reached.advanced;
+        let mut delay = self.delay(input);
+        let choice = self.targets.as_mut().map(|it| it.choose(delay, input));
+        let rejection = match choice {
+            None => None,
+            Some(Ok(Destination::New { is_free: escapes })) => {
+                (self.round.pushback, is_free) = (None, is_free || escapes);
+                // A refusal before the body is this process's, and would meet the next too.
+                if !self.round.stopped_before_body {
+                    delay = self.least_delay();
+                }
+                None
+            }
+            Some(Ok(Destination::Tried(pushback))) => {
+                self.round.pushback = pushback;
+                delay = self.delay(input);
+                None
+            }
+            Some(Err(open)) => Some(open),
         };
-        if !fits && verdict.is_self_imposed() && !self.history.waited {
-            return Err(Stop::Rejected(StopReason::DeadlineExceeded, None));
-        } else if !fits {
-            return Err(Stop::Because(StopReason::DeadlineExceeded));
-        }
-        if let Some(open) = plan.rejection_after(delay, input.timestamp) {
+        self.check_delay(delay, input)?;
+        let rejection = match self.targets {
+            _ if plan.waits() => None,
+            Some(_) => rejection,
+            None => plan.rejection_after(delay, input.timestamp),
+        };
+        if let Some(open) = rejection {
             return Err(Stop::breaker(open));
         }
         // A new call would not know of the pushback, so to wait it out is to be retrying.
-        if pushback.is_some() && !self.claim_retrying(input) {
+        if self.round.pushback.is_some() && !self.claim_retrying(input) {
             return Err(Stop::Guarded(Safeguard::ParallelRetries));
         }
-        // Behind a hold, the server's own quota paces the retries.
-        let paid = !verdict.is_self_imposed() && !verdict.is_held();
-        let holds_back = plan.holds_back(input.around.criticality());
-        if paid && let Err(empty) = plan.spend(holds_back, input.timestamp) {
-            return Err(Stop::Rejected(
-                StopReason::BudgetExhausted,
-                empty.retry_after,
-            ));
+        let token = if is_free { Token::Free } else { Token::Owed };
+        match (Retry { delay, token }) {
+            retry if is_free || plan.waits() => Ok(retry),
+            retry => retry.pay(input),
         }
-        Ok((delay, paid))
+    }
+
+    fn least_delay(&self) -> Duration {
+        match self.round.reached.advanced {
+            true => PAUSE_AFTER_PROGRESS,
+            false => Duration::ZERO,
+        }
+    }
+
+    /// The pushback of the round, or else the backoff.
+    fn delay(&self, input: &Input<'_>) -> Duration {
+        if self.waits_out_refusal(input) {
+            return self.delay_of_refusal(input);
+        }
+        let (verdict, pushback) = (self.verdict(), self.round.pushback);
+        let verdict = match verdict.is_self_imposed() {
+            true => verdict,
+            false => verdict.without_pushback(),
+        };
+        let (attempt, random) = (self.history.counted, input.around.random());
+        let delay = (input.plan.backoff()).delay(attempt, verdict.after_any(pushback), random);
+        (delay.max(pushback.unwrap_or_default())).max(self.least_delay())
+    }
+
+    /// Stops a call that cannot, or will not, wait for `delay`.
+    fn check_delay(&self, delay: Duration, input: &Input<'_>) -> Result<(), Stop> {
+        let (plan, verdict, pushback) = (input.plan, self.verdict(), self.round.pushback);
+        let of_refusal =
+            (verdict.retry_after()).filter(|_| verdict.is_self_imposed() && !delay.is_zero());
+        let max_pushback = plan.max_pushback();
+        if max_pushback.is_some() && pushback.max(of_refusal) > max_pushback {
+            return Err(Stop::Because(StopReason::PushbackTooLong));
+        }
+        let needed = delay.saturating_add(plan.usual_latency(input.timestamp));
+        let fits = match self.time.deadline {
+            _ if input.now.plus(delay) == Elapsed::NEVER => false,
+            Elapsed::NEVER if plan.waits() || max_pushback.is_some() => true,
+            Elapsed::NEVER => pushback <= Some(plan.backoff().longest_pushback()),
+            _ if verdict.is_self_imposed() && verdict.is_out_of_time() => false,
+            deadline => needed < deadline.since(input.now),
+        };
+        match fits {
+            true => Ok(()),
+            false if verdict.is_self_imposed() && !self.history.waited => {
+                Err(Stop::Rejected(StopReason::DeadlineExceeded, None))
+            }
+            false => Err(Stop::Because(StopReason::DeadlineExceeded)),
+        }
     }
 
     pub(super) fn retry_or_stop(&mut self, input: &Input<'_>) {
-        let (delay, paid) = match self.round.retry.map_or_else(|| self.decide(input), Ok) {
+        let retry = match self.round.retry.map_or_else(|| self.decide(input), Ok) {
             Ok(retry) => retry,
             Err(stop) => return self.stop(stop, input),
         };
+        let delay = retry.delay;
+        if self.waits_out_refusal(input) {
+            return self.wait_out_refusal(delay, input);
+        }
         self.state = State::Backoff { began: input.now };
         self.begin_wait(input);
-        (self.round.retry, self.history.latest_delay) = (Some((delay, paid)), delay);
+        (self.round.retry, self.history.latest_delay) = (Some(retry), delay);
         self.history.waited |= !delay.is_zero();
         let (attempt, verdict) = (self.summary.attempt_count, self.verdict());
         self.emit(
@@ -151,7 +239,7 @@ impl Call {
     }
 
     pub(super) fn call_off_retry(&mut self, input: &Input<'_>) {
-        if let Some((_, true)) = self.round.retry.take() {
+        if (self.round.retry.take()).is_some_and(|retry| retry.token == Token::Paid) {
             input.plan.refund();
         }
     }
@@ -162,142 +250,15 @@ impl Call {
         let about = library.map_or(About::Kept, About::Library);
         input.around.emit(kind, about);
     }
+}
 
-    /// When an attempt next runs out of time, a hedge is due, or the ceiling is reached.
-    pub(crate) fn alarm(&self, input: &Input<'_>) -> Elapsed {
-        let (hedge, ceiling) = self.hedge_and_ceiling(input);
-        let ends = self.running().map(|(_, copy)| copy.time.end(self.time));
-        ends.fold(hedge.min(ceiling), Elapsed::min)
-    }
-
-    fn hedge_and_ceiling(&self, input: &Input<'_>) -> (Elapsed, Elapsed) {
-        let (round, plan) = (&self.round, input.plan);
-        let may_overtake = self.may_retry_a_timeout(input) && input.body != BodyKind::Blocking;
-        let latest = round.hedges.last().unwrap_or(&self.first);
-        let Some(latest) = latest.filter(|it| may_overtake && it.time.step == Step::Body) else {
-            return (Elapsed::NEVER, Elapsed::NEVER);
-        };
-        let (hedge, ceiling) =
-            plan.hedge_delay_and_ceiling(round.hedges.len() + 1, input.timestamp);
-        let no_hedge = round.hedging_over || plan.holds_back(input.around.criticality());
-        let no_ceiling = round.ceiling_passed || !round.hedges.is_empty();
-        let due = |after, never| {
-            if never {
-                Elapsed::NEVER
-            } else {
-                latest.time.began.plus(after)
-            }
-        };
-        (due(hedge, no_hedge), due(ceiling, no_ceiling))
-    }
-
-    /// Does the first thing that is due.
-    pub(super) fn handle_alarm(&mut self, input: &Input<'_>) {
-        let (time, now, (hedge, ceiling)) = (self.time, input.now, self.hedge_and_ceiling(input));
-        let overdue = self.running().find(|(_, copy)| copy.time.end(time) <= now);
-        if let Some((slot, attempt)) = overdue {
-            *self.slot(slot) = Some(self.time_out(attempt, input));
-        } else if hedge <= now {
-            self.try_hedge(input);
-        } else if ceiling <= now {
-            self.reach_ceiling(input);
-        }
-    }
-
-    /// Cuts an attempt whose time is up, unless its timeout gives way.
-    fn time_out(&mut self, mut attempt: RunningAttempt, input: &Input<'_>) -> RunningAttempt {
-        let (time, waited) = (self.time, attempt.inner.waited(input.timestamp));
-        attempt.time.leave_out(waited, time);
-        // A retry would only go to the back of the queue that has taken the attempt's time.
-        let queued =
-            attempt.inner.is_waiting() || waited > time.allowance.since(Elapsed::START) / 2;
-        let guarded = self.safeguard(attempt.inner, input).is_some();
-        if queued || guarded || !self.may_retry_a_timeout(input) {
-            attempt.time.make_final(time);
-        }
-        let alone = self.running().count() == 1 && self.round.kept.is_none();
-        let could_give_way = attempt.time.could_give_way(time, input.now);
-        if could_give_way && matches!(input.body, BodyKind::Request | BodyKind::Keyed) {
-            attempt.time.make_final(time);
-            if self.round.pushback.is_none() {
-                self.try_hedge(input);
-            }
-        } else if could_give_way && alone {
-            match self.decide(input) {
-                Ok(retry) => self.round.retry = Some(retry),
-                Err(_) => attempt.time.make_final(time),
-            }
-        }
-        attempt.cut = (attempt.time.end(time) <= input.now).then_some(Cut::Timeout);
-        attempt
-    }
-
-    fn try_hedge(&mut self, input: &Input<'_>) {
-        if let Err(gate) = self.hedge(input) {
-            self.round.hedging_over = true;
-            input.emit(EventKind::HedgeSuppressed { gate });
-        }
-    }
-
-    fn hedge(&mut self, input: &Input<'_>) -> Result<(), HedgeGate> {
-        use HedgeGate::*;
-        let (plan, now) = (input.plan, input.timestamp);
-        let pass = |open: bool, gate| if open { Ok(()) } else { Err(gate) };
-        pass(input.body != BodyKind::Exclusive, ExclusiveArgument)?;
-        pass(self.may_overtake(input), NotRepeatable)?;
-        pass(!input.is_draining(), Draining)?;
-        pass(plan.breaker_allows_hedges(now), Breaker)?;
-        pass(plan.hedge_rate(|rate| rate.admits(now)), NotWinning)?;
-        pass(plan.spend(false, now).is_ok(), Budget)?;
-        let hedge = pass(self.claim_retrying(input), NotRepeatable)
-            .and_then(|()| self.start_attempt(input).or(Err(Breaker)))
-            .inspect_err(|_| plan.refund())?;
-        self.round.hedges.push(Some(hedge));
-        self.due = Some(Action::Start(self.round.hedges.len()));
-        plan.hedge_rate(|rate| rate.started());
-        let attempt = hedge.number;
-        input.emit(EventKind::HedgeStarted { attempt });
-        Ok(())
-    }
-
-    /// Cuts the attempt if a retry is then decided, and one that is just as slow would fit.
-    fn reach_ceiling(&mut self, input: &Input<'_>) {
-        self.round.ceiling_passed = true;
-        if let Some(attempt) = self.first
-            && self.time.deadline.since(input.now) / 2 > input.now.since(attempt.time.began)
-            && self.may_overtake(input)
-            && input.plan.ticket_if_closed().is_some()
-            && let Ok(retry) = self.decide(input)
-        {
-            self.round.retry = Some(retry);
-            self.cut_all_but(None, Cut::Ceiling);
-        }
-    }
-
-    /// Whether another copy may begin before those in flight have ended. Not even
-    /// `retry_nested` allows that beside unrepeatable work or retries.
-    fn may_overtake(&self, input: &Input<'_>) -> bool {
-        let inner = self.running().map(|(_, copy)| copy.inner);
-        let inner = inner.fold(input.around.spawned(), Footprint::merge);
-        !inner.excludes_any(false)
-    }
-
-    /// A copy that has reached unrepeatable work is the only one that can finish
-    /// the job, and must not be dropped because another returned first.
-    pub(super) fn drop_rivals_of_a_writer(&mut self) {
-        let writes = |inner: Footprint| inner.excludes(Activity::Writing, false);
-        let writer = (self.running()).find(|(_, copy)| copy.cut.is_none() && writes(copy.inner));
-        if let Some((writer, _)) = writer {
-            self.cut_all_but(Some(writer), Cut::Lost);
-        }
-    }
-
-    pub(super) fn cut_all_but(&mut self, spared: Option<usize>, cut: Cut) {
-        for slot in self.slots().filter(|slot| Some(*slot) != spared) {
-            if let Some(attempt) = self.slot(slot) {
-                attempt.cut = Some(cut);
-            }
-        }
+impl Retry {
+    pub(super) fn pay(self, input: &Input<'_>) -> Result<Self, Stop> {
+        let holds_back = input.plan.holds_back(input.around.criticality());
+        (input.plan.spend(holds_back, input.timestamp))
+            .map_err(|empty| Stop::Rejected(StopReason::BudgetExhausted, empty.retry_after))?;
+        let token = Token::Paid;
+        Ok(Self { token, ..self })
     }
 }
 

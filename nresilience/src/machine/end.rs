@@ -6,7 +6,7 @@ use super::evidence::Ending;
 use super::{About, Action, Activity, AttemptResult, BodyKind, Call, Cut, Footprint, Input};
 use super::{Effect, Report, Retries, RunningAttempt, State, Wait};
 use crate::control::breaker::Evidence;
-use crate::control::timeout::{Source, Step};
+use crate::control::timeout::Source;
 use crate::elapsed::Elapsed;
 use crate::error::Cause;
 use crate::failure::Summary;
@@ -52,7 +52,7 @@ impl Call {
         }
         if verdict.is_ok() && slot > 0 {
             input.plan.hedge_rate(|rate| rate.won());
-            let attempt = attempt.number;
+            let attempt = self.number(&attempt);
             input.emit(EventKind::HedgeWon { attempt });
         }
         keep
@@ -88,7 +88,8 @@ impl Call {
         let (verdict, plan) = (result.verdict, input.plan);
         let record = self.record(slot, attempt, verdict, input.now);
         self.summary.log.push(record);
-        if verdict.is_ok() && slot == 0 {
+        let is_whole = self.round.reached.answered.is_none() && !self.round.reached.opened;
+        if verdict.is_ok() && slot == 0 && is_whole {
             plan.measure(record.duration, input.timestamp);
         } else if verdict.is_self_imposed() && slot > 0 {
             plan.refund();
@@ -100,9 +101,16 @@ impl Call {
         }
         let about = result.error.as_ref().map_or(About::Latest, About::Library);
         self.settle(attempt, ending, Some((record, about)), input);
+        self.reset_if_long(attempt, input);
+        self.restart_deadline(input);
+        if let Some(targets) = &mut self.targets {
+            targets.conclude(attempt, verdict, input);
+        }
 
         let round = &mut self.round;
         round.hedging_over = true;
+        round.nested_retries_spent |= attempt.inner.at_worst().retries == Retries::Spent;
+        round.stopped_before_body = !attempt.is_in_body();
         let pushback = verdict.retry_after().filter(|_| !verdict.is_self_imposed());
         round.pushback = round.pushback.max(pushback);
         // A throttled response says more than a refusal of its retry that ends the call.
@@ -134,7 +142,7 @@ impl Call {
             // it ran, and taking it at twice that lets a low estimate rise in a few steps.
             (input.plan).measure(record.duration.saturating_mul(2), input.timestamp);
         }
-        let attempt = loser.number;
+        let attempt = self.number(loser);
         input.emit(EventKind::HedgeDiscarded { attempt });
     }
 
@@ -146,7 +154,7 @@ impl Call {
         now: Elapsed,
     ) -> AttemptRecord {
         let delay = (slot == 0).then_some(self.history.latest_delay);
-        AttemptRecord::new(of.number, verdict, delay, now.since(of.time.began))
+        AttemptRecord::new(self.number(of), verdict, delay, now.since(of.time.began))
     }
 
     /// Tells the enclosing attempts, the breaker and the listeners that `attempt` has ended.
@@ -161,12 +169,14 @@ impl Call {
         let trusts_proof = input.plan.repeatable() != Repeatable::Never;
         let (history, mut footprint) = (&mut self.history, Footprint::NONE);
         history.inner = history.inner.merge(attempt.inner.at_worst());
-        if attempt.time.step == Step::Body {
+        if attempt.is_in_body() {
             history.started = true;
             history.reached |= !verdict.is_self_imposed();
-            if !(trusts_proof && attempt.inner.is_undone_by(verdict)) {
-                (self.summary.may_have_run, footprint.effect) =
-                    (true, input.body.effect(input.plan));
+            // Proof speaks of the work since the last progress. A reopened stream starts over.
+            let is_undone = trusts_proof && attempt.inner.is_undone_by(verdict);
+            self.summary.may_have_run |= !is_undone || self.round.reached.delivered;
+            if !is_undone || history.answered {
+                footprint.effect = input.body.effect(input.plan);
             }
         } else {
             history.waited |= input.now.since(attempt.time.began).as_millis() > 0;
@@ -175,7 +185,8 @@ impl Call {
         input.around.report(input.activity(), footprint);
 
         let evidence = self.evidence(attempt, ending, input);
-        let transition = input.plan.record(attempt.ticket, evidence, input.timestamp);
+        let record = |plan: &Plan<'_>| plan.record(attempt.ticket, evidence, input.timestamp);
+        let transition = self.with_plan_of(attempt, input, record);
         let about = told.map_or(About::Nothing, |(_, about)| about);
         let ended = told.map(|(record, _)| record.event());
         for kind in ended.into_iter().chain(transition.map(EventKind::from)) {
@@ -193,8 +204,9 @@ impl Call {
     }
 
     pub(super) fn end_wait(&mut self, input: &Input<'_>) {
+        self.leave_place(false, input);
         let waited = match self.state {
-            State::Backoff { began } => input.now.since(began),
+            State::Backoff { began } | State::Waiting { began, .. } => input.now.since(began),
             State::Pausing { began, until } if until > began => input.now.since(began),
             State::Running | State::Pausing { .. } => return,
         };
@@ -209,6 +221,7 @@ impl Call {
 
     pub(super) fn finish(&mut self, input: &Input<'_>) -> Action {
         self.end_wait(input);
+        self.summary.may_have_run |= self.history.answered;
         let error = (self.round.kept.as_ref()).and_then(|kept| kept.error.as_ref());
         let outrun = error.is_some_and(|error| error.kind() == ErrorKind::AlreadyStarted);
         let spent = match (self.summary.reason, self.time.source) {

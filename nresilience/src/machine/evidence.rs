@@ -2,7 +2,7 @@
 
 use super::{Call, Cut, Input, RunningAttempt};
 use crate::control::breaker::Evidence;
-use crate::control::timeout::{Source, Step};
+use crate::control::timeout::Source;
 use crate::elapsed::Elapsed;
 use crate::{Verdict, VerdictKind};
 
@@ -38,12 +38,13 @@ impl Call {
         ending: Ending,
         input: &Input<'_>,
     ) -> Evidence {
-        let (now, waited) = (input.now, attempt.inner.waited(input.timestamp));
-        let had = now.since(attempt.time.began).saturating_sub(waited);
+        let (now, had) = (input.now, attempt.had(input));
         // A dependency that was told the caller's deadline reports it just before our timer would.
         let hurried = self.time.is_imposed() && attempt.time.is_near_deadline(self.time, now);
         match ending {
-            _ if attempt.time.step != Step::Body => Evidence::Nothing,
+            _ if !attempt.is_in_body() || self.round.reached.answered.is_some() => {
+                Evidence::Nothing
+            }
             Ending::Result(verdict) => match verdict.kind() {
                 _ if verdict.is_local() || (verdict.is_out_of_time() && hurried) => {
                     Evidence::Nothing

@@ -39,6 +39,10 @@ pub enum BodyKind {
     Write,
     /// A `Request` under a key that an enclosing retry would replace.
     Keyed,
+    /// It opens a stream and hands out its items, so it ends the call once it has given one.
+    Stream,
+    /// A `Stream` that can be reopened after its last checkpoint.
+    Resumable,
 }
 
 /// The program around a call.
@@ -47,8 +51,8 @@ pub(crate) trait Surroundings {
     fn random(&self) -> f64;
     fn criticality(&self) -> Criticality;
     fn inherited(&self) -> Inherited;
-    /// The call, as its breaker sees it.
-    fn caller(&self) -> Caller;
+    /// The call, as the breaker with this id sees it.
+    fn caller(&self, breaker: usize) -> Caller;
     /// Begins `activity` in the enclosing attempts, unless a rival of one of them excludes it.
     fn claim(&self, activity: Activity) -> bool;
     /// Ends an activity that was claimed, and adds `footprint` to the enclosing attempts.
@@ -83,6 +87,11 @@ impl BodyKind {
     /// Whether it is given away when it starts, so that no attempt can follow that one.
     pub(crate) fn starts_once(self) -> bool {
         matches!(self, Self::Consuming | Self::OneAttempt)
+    }
+
+    /// Whether a slow one may be hedged, or cut by a ceiling.
+    pub(super) fn can_be_overtaken(self) -> bool {
+        !matches!(self, Self::Blocking | Self::Stream | Self::Resumable)
     }
 
     /// What such a body, once it has run, means to the calls around its own.

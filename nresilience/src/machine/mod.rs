@@ -1,16 +1,20 @@
 //! The rules of one call, with no clock, no task and no futures.
 //!
 //! ```text
-//!            admitted                 retry
-//!   begin ─────────────► Running ─────────────► Backoff
-//!     │                   │ ↺ ▲                  │  │
-//!     │ no time left,     │ │ └──────────────────┘  │ a drain, or the
-//!     │ or rejected  stop │ hedge,  admitted        │ retry is called off
-//!     │                   ▼ cancel                  │
-//!     └───────────────► Pausing ◄───────────────────┘
-//!                         │
-//!                         ▼ finish
+//!     ┌──── rejected ────► Waiting ◄── no token, ──┐
+//!     │                     │   ▲      rejected    │
+//!     │            its turn ▼   │ refused          │
+//!   begin ── admitted ────► Running ─── retry ──► Backoff
+//!     │                     │ ↺   ▲                │  │
+//!     │ no time left,       │ │   └─── admitted ───┘  │ a drain, or the
+//!     │ or rejected    stop │ hedge, progress,        │ retry is called off
+//!     │                     ▼ cancel                  │
+//!     └─────────────────► Pausing ◄───────────────────┘
+//!                           │
+//!                           ▼ finish
 //! ```
+//!
+//! Only a call with `on_rejection = "wait"` enters `Waiting`, which its deadline or a drain ends.
 //!
 //! A driver calls [`Call::begin`], and runs the attempt in slot 0. Then it repeats:
 //!
@@ -24,22 +28,30 @@
 mod decide;
 mod end;
 mod evidence;
+mod failover;
 mod footprint;
 mod input;
+mod overtake;
+mod progress;
 mod start;
 #[cfg(test)]
 mod tests;
+mod wait;
 
 use std::time::Duration;
 
 pub(crate) use decide::REJECTION_PAUSE;
-use decide::Stop;
+use decide::{Retry, Stop, Token};
+use failover::Targets;
 pub(crate) use footprint::{Activity, Effect, Footprint, Retries, Wait};
 pub use input::BodyKind;
 pub(crate) use input::{About, Inherited, Input, Surroundings};
+pub(crate) use progress::Progress;
+use progress::Reached;
 
 use crate::control::breaker::Ticket;
-use crate::control::timeout::{AttemptTime, CallTime};
+use crate::control::timeout::{AttemptTime, CallTime, Step};
+use crate::control::waiters::Place;
 use crate::elapsed::Elapsed;
 use crate::failure::Summary;
 use crate::{Error, StopReason, Verdict};
@@ -54,6 +66,7 @@ pub(crate) struct Call {
     pub(crate) previous: Option<Verdict>,
     summary: Summary,
     history: History,
+    targets: Option<Box<Targets>>,
     /// The action that a timeout has made due.
     due: Option<Action>,
 }
@@ -64,6 +77,12 @@ enum State {
     Backoff {
         began: Elapsed,
     },
+    /// It asks again at `until`: for its turn at a control, or without a `place` after a refusal.
+    Waiting {
+        began: Elapsed,
+        until: Elapsed,
+        place: Option<Place>,
+    },
     /// The call has decided to stop, and a rejection first takes its time.
     Pausing {
         began: Elapsed,
@@ -73,8 +92,8 @@ enum State {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RunningAttempt {
-    /// From 1.
-    pub(crate) number: u32,
+    /// From 1. It runs ahead of the [number](Call::number) once a refusal has been waited out.
+    pub(crate) id: u32,
     pub(crate) time: AttemptTime,
     /// What the calls inside its step have done.
     pub(crate) inner: Footprint,
@@ -104,14 +123,25 @@ struct Round {
     /// The longest pushback that a copy received.
     pushback: Option<Duration>,
     out_of_time: bool,
-    /// The delay of the retry that has been decided, and whether it cost a token.
-    retry: Option<(Duration, bool)>,
+    nested_retries_spent: bool,
+    stopped_before_body: bool,
+    reached: Reached,
+    /// Whether it is a refusal that is waited out, and so will not have been an attempt.
+    is_waived: bool,
+    /// The retry that has been decided.
+    retry: Option<Retry>,
 }
 
 /// What the attempts that have ended did.
 #[derive(Default)]
 struct History {
     inner: Footprint,
+    /// The attempts that count against `attempts`, and set the backoff.
+    counted: u32,
+    /// The refusals that were waited out.
+    waived: u32,
+    /// Whether an attempt has made progress or given an item.
+    answered: bool,
     /// Whether a body has started, and whether one got further than a refusal.
     started: bool,
     reached: bool,
@@ -144,6 +174,8 @@ pub(crate) enum Action {
     Run(Elapsed),
     /// Wait until this time, or until a drain begins.
     Backoff(Elapsed),
+    /// Wait until this time, until a drain begins, or until the place is called.
+    Wait(Elapsed, Option<Place>),
     Pause(Elapsed),
     /// Return the library's error, or else the result that is kept, and tell the enclosing attempts.
     Finish(Summary, Option<Error>, Report),
@@ -151,6 +183,17 @@ pub(crate) enum Action {
 
 /// The activity that has ended, and the footprint to add.
 pub(crate) type Report = (Option<Activity>, Footprint);
+
+impl RunningAttempt {
+    fn is_in_body(&self) -> bool {
+        self.time.step == Step::Body
+    }
+
+    /// The time of its step so far, less any that was spent waiting in this process.
+    fn had(&self, input: &Input<'_>) -> Duration {
+        (input.now.since(self.time.began)).saturating_sub(self.inner.waited(input.timestamp))
+    }
+}
 
 impl Call {
     /// A call whose first attempt, if it has one, has been running by itself.
@@ -162,7 +205,11 @@ impl Call {
             round: Round::default(),
             previous: None,
             summary: Summary::after(first.is_some().into()),
-            history: History::default(),
+            history: History {
+                counted: first.is_some().into(),
+                ..History::default()
+            },
+            targets: None,
             due: None,
         }
     }
@@ -176,6 +223,11 @@ impl Call {
             None => &mut self.first,
             Some(hedge) => &mut self.round.hedges[hedge],
         }
+    }
+
+    /// The number of an attempt of this round, as the caller knows it.
+    pub(crate) fn number(&self, attempt: &RunningAttempt) -> u32 {
+        attempt.id.saturating_sub(self.history.waived)
     }
 
     /// The attempts in flight, each with its slot.
@@ -195,11 +247,14 @@ impl Call {
         match self.state {
             State::Running if self.running().count() > 0 => return Action::Run(self.alarm(input)),
             State::Running => self.retry_or_stop(input),
-            State::Backoff { .. } if input.is_draining() => {
+            State::Backoff { .. } | State::Waiting { .. } if input.is_draining() => {
                 self.stop(Stop::Because(StopReason::Draining), input)
             }
             State::Backoff { began } => {
                 return Action::Backoff(began.plus(self.history.latest_delay));
+            }
+            State::Waiting { until, place, .. } => {
+                return Action::Wait(until.min(self.time.deadline), place);
             }
             State::Pausing { until, .. } => return Action::Pause(until),
         }
@@ -211,6 +266,7 @@ impl Call {
         match self.state {
             State::Running => self.handle_alarm(input),
             State::Backoff { .. } => self.start_retry(input),
+            State::Waiting { .. } => self.ask_turn(input),
             State::Pausing { .. } => self.due = Some(self.finish(input)),
         }
     }

@@ -1,24 +1,25 @@
 //! Starting a call, and each of its attempts.
 
 use super::decide::Stop;
+use super::failover::{Admission, Targets};
 use super::{
     Action, AttemptResult, BodyKind, Call, Footprint, Input, Round, RunningAttempt, State,
 };
-use crate::control::breaker::Ticket;
+use crate::control::breaker::{Rejection, Ticket};
 use crate::control::timeout::{AttemptTime, CallTime, Source, Step};
+use crate::control::waiters::Control;
 use crate::elapsed::Elapsed;
 use crate::error::Cause;
 use crate::policy::Plan;
 use crate::repeatable::Repeatable;
 use crate::settings::Bounds;
-use crate::timestamp::Timestamp;
 use crate::{Safeguard, StopReason};
 
 impl RunningAttempt {
     #[inline(always)]
     pub(crate) const fn first(time: CallTime, ticket: Ticket) -> Self {
         Self {
-            number: 1,
+            id: 1,
             time: AttemptTime::new(time, Elapsed::START),
             // Not the constant, which would be copied in a way that stalls the processor.
             inner: Footprint::of(super::Effect::None, super::Retries::Left),
@@ -46,28 +47,31 @@ impl Call {
 
     /// As [`begin`](Self::begin), with `bounds` in place of the plan's.
     pub(crate) fn begin_within(bounds: Bounds, input: &Input<'_>) -> Self {
-        let mut call = Self::new(CallTime::new(bounds, input.imposed_deadline()), None);
-        match call.start_attempt(input) {
-            Ok(attempt) => call.first = Some(attempt),
-            Err(stop) => call.stop(stop, input),
-        }
-        call
+        Self::unstarted(bounds, input).start(input)
     }
 
-    /// The attempt in `slot` is known to be getting on with its work until `progress`.
-    pub(crate) fn handle_progress(
-        &mut self,
-        slot: usize,
-        progress: Timestamp,
-        bounds: Bounds,
-        input: &Input<'_>,
-    ) {
-        let progress = input.elapsed(progress);
-        self.time
-            .postpone(bounds, progress, input.imposed_deadline());
-        if let Some(attempt) = self.slot(slot) {
-            attempt.time.postpone(bounds, progress);
+    /// As [`begin`](Self::begin), for a call that fails over between the targets with these hashes.
+    pub(crate) fn begin_failover(targets: &[u64], input: &Input<'_>) -> Self {
+        let mut call = Self::unstarted(input.plan.bounds(), input);
+        if targets.is_empty() {
+            let stop = call.deny(Cause::NoTargets, Stop::Because(StopReason::Permanent));
+            call.stop(stop, input);
+            return call;
         }
+        call.targets = Some(Box::new(Targets::new(targets, input)));
+        call.start(input)
+    }
+
+    fn unstarted(bounds: Bounds, input: &Input<'_>) -> Self {
+        Self::new(CallTime::new(bounds, input.imposed_deadline()), None)
+    }
+
+    fn start(mut self, input: &Input<'_>) -> Self {
+        match self.start_attempt(input) {
+            Ok(attempt) => self.first = Some(attempt),
+            Err(stop) => self.wait_or_stop(stop, input),
+        }
+        self
     }
 
     /// Whether a throttled response is kept while its retry asks for quota.
@@ -90,20 +94,47 @@ impl Call {
             None if self.history.reached && !self.claim_retrying(input) => {
                 Err(Stop::Guarded(Safeguard::ParallelRetries))
             }
-            None => self.start_attempt(input),
+            None if input.now >= self.time.deadline => self.start_attempt(input),
+            None => (self.pay_if_owed(input)).and_then(|()| self.start_attempt(input)),
         };
         match started {
-            Ok(attempt) => {
+            Ok(attempt) => self.begin_round(attempt, input),
+            // The new target that it was going to would not have it after all.
+            Err(Stop::Rejected(StopReason::DependencyUnavailable, _))
+                if matches!(self.state, State::Backoff { .. })
+                    && self.targets.as_mut().is_some_and(|it| it.end_first_pass()) =>
+            {
                 self.end_wait(input);
-                let is_held = |kept: &AttemptResult| kept.error.is_none() && kept.verdict.is_held();
-                let keeps_previous = self.round.kept.as_ref().is_some_and(is_held);
-                (self.previous, self.round) = (Some(self.verdict()), Round::default());
-                self.round.keeps_previous = keeps_previous;
-                (self.state, self.first) = (State::Running, Some(attempt));
-                self.due = Some(Action::Start(0));
+                self.call_off_retry(input);
+                self.state = State::Running;
             }
-            Err(stop) => self.stop(stop, input),
+            Err(stop) => self.wait_or_stop(stop, input),
         }
+    }
+
+    fn begin_round(&mut self, attempt: RunningAttempt, input: &Input<'_>) {
+        if let State::Waiting { began, .. } = self.state {
+            self.history.latest_delay = input.now.since(began);
+        }
+        self.leave_place(true, input);
+        self.end_wait(input);
+        if self.round.is_waived {
+            self.history.waived = self.history.waived.saturating_add(1);
+            self.summary.attempt_count -= 1;
+            self.summary.log.pop();
+        }
+        if let Some(targets) = &mut self.targets {
+            targets.begin_round(attempt.id);
+        }
+        let is_held = |kept: &AttemptResult| kept.error.is_none() && kept.verdict.is_held();
+        let keeps_previous = self.round.kept.as_ref().is_some_and(is_held);
+        self.previous = (self.number(&attempt) > 1).then(|| self.verdict());
+        self.round = Round {
+            keeps_previous,
+            ..Round::default()
+        };
+        (self.state, self.first) = (State::Running, Some(attempt));
+        self.due = Some(Action::Start(0));
     }
 
     /// Starts an attempt, if the time, the enclosing calls and the breaker allow.
@@ -119,11 +150,8 @@ impl Call {
             (self.round.kept, self.summary.may_have_run) = (None, true);
             return Err(self.deny(Cause::AlreadyStarted, Stop::Because(StopReason::Permanent)));
         }
-        let admission = match input.plan.ticket_if_closed() {
-            Some(ticket) => Ok((ticket, None)),
-            None => input.plan.admit(input.around.caller(), input.timestamp),
-        };
-        let (ticket, transition) = admission.map_err(|open| {
+        let id = (self.summary.attempt_count.saturating_add(1)).saturating_add(self.history.waived);
+        let (ticket, transition) = self.admit(id, input).map_err(|open| {
             input.around.report(input.activity(), Footprint::NONE);
             let cause = if open.isolated {
                 Cause::BreakerIsolated
@@ -135,15 +163,38 @@ impl Call {
         if let Some(transition) = transition {
             input.emit(transition.into());
         }
-        self.summary.attempt_count += 1;
+        self.summary.attempt_count = self.summary.attempt_count.saturating_add(1);
+        // It stays below `u32::MAX`, which as a setting is no limit.
+        self.history.counted = (self.history.counted + 1).min(u32::MAX - 1);
         let mut attempt = RunningAttempt::first(self.time, ticket);
-        attempt.number = self.summary.attempt_count;
+        attempt.id = id;
         attempt.time = AttemptTime::new(self.time, input.now);
         attempt.time.timed = input.body == BodyKind::Blocking;
         if !self.may_retry_a_timeout(input) || input.body == BodyKind::Write {
             attempt.time.make_final(self.time);
         }
         Ok(attempt)
+    }
+
+    /// Asks the breaker, or that of each target in turn. A probe is for the waiter whose turn it is.
+    fn admit(&mut self, id: u32, input: &Input<'_>) -> Admission {
+        let mut targets = self.targets.take();
+        let ask = |plan: &Plan<'_>| {
+            if let Some(ticket) = plan.ticket_if_closed() {
+                return Ok((ticket, None));
+            }
+            let caller = input.around.caller(plan.breaker_id());
+            if caller.inside_probe.is_none() && self.waiters_ahead(Control::Breaker, input) > 0 {
+                return Err(Rejection::open(None));
+            }
+            plan.admit(caller, input.timestamp)
+        };
+        let admission = match &mut targets {
+            Some(targets) => targets.admit(id, input, ask),
+            None => ask(input.plan),
+        };
+        self.targets = targets;
+        admission
     }
 
     /// The caller's own last error comes back, and `cause` only if there is none to come.

@@ -53,10 +53,11 @@ impl Surroundings for Bench {
         }
     }
 
-    fn caller(&self) -> Caller {
+    fn caller(&self, _: usize) -> Caller {
         Caller {
             task: 0,
             inside_probe: None,
+            waits: false,
         }
     }
 
@@ -156,6 +157,7 @@ impl Bench {
                 Action::Retry(_) => continue,
                 Action::Run(until) => ("run", until),
                 Action::Backoff(until) => ("back off", until),
+                Action::Wait(until, _) => ("wait", until),
                 Action::Pause(until) => ("pause", until),
             };
             if until > self.now.replace(until) {

@@ -6,11 +6,11 @@ use super::{Listener, Name, Policy, Settings, Shared};
 use crate::invalid::Problems;
 use crate::repeatable::Repeatable;
 use crate::settings::{Layer, Switch, setters, settings_table};
-use crate::{Backoff, Breaker, Budget, Ceiling, Event, Hedge, InvalidPolicy};
+use crate::{Backoff, Breaker, Budget, Ceiling, Event, Hedge, InvalidPolicy, OnRejection};
 
 /// The methods for the top-level keys.
 macro_rules! builder_setters {
-    ($(#[$meta:meta])* struct Overrides { $($rows:tt)* }) => {
+    ($(#[$meta:meta])* struct Overrides { $($rows:tt)* } $($rest:tt)*) => {
         setters!([written.call] $($rows)*);
     };
     ($(#[$meta:meta])* struct Layer { $($rows:tt)* } $($rest:tt)*) => {

@@ -102,6 +102,11 @@ impl Overrides {
             "attempt_timeout",
             "`attempt_timeout` is longer than `deadline`, so it never applies: shorten it, remove it, or lengthen `deadline`",
         );
+        problems.add_if(
+            is_zero(self.reset_after),
+            "reset_after",
+            r#"a zero `reset_after` retries for ever with no backoff: give the time after which a connection counts as healthy, such as "1m""#,
+        );
         self.backoff.check(problems);
     }
 }

@@ -24,7 +24,7 @@ impl Plan<'_> {
         match self.breaker() {
             Some((breaker, state)) => state.circuit(|circuit| circuit.admit(&breaker, caller, now)),
             // The key has no room, or a reload has turned the breaker off. Nothing reads the ticket.
-            None => self.isolation().map_or(Ok((Ticket(0), None)), Err),
+            None => self.isolation().map_or(Ok((Ticket::SPENT, None)), Err),
         }
     }
 
@@ -73,6 +73,11 @@ impl Plan<'_> {
         }
     }
 
+    /// Whether the breaker, if there is one, takes the dependency to be down.
+    pub(crate) fn shows_an_outage(&self) -> bool {
+        (self.breaker()).is_some_and(|(_, state)| state.circuit(|it| it.shows_an_outage()))
+    }
+
     /// Whether an answer would leave the breaker and the estimates as they are.
     #[inline]
     pub(crate) fn answer_changes_nothing(&self) -> bool {
@@ -106,6 +111,13 @@ impl Plan<'_> {
     pub(crate) fn spend(&self, holds_back: bool, now: Timestamp) -> Result<(), Empty> {
         self.budget().map_or(Ok(()), |(budget, state)| {
             state.bucket(|bucket| bucket.spend(&budget, now, holds_back))
+        })
+    }
+
+    /// Whether the budget, if there is one, has more than `count` tokens to spend.
+    pub(crate) fn has_tokens_beyond(&self, count: usize, now: Timestamp) -> bool {
+        self.budget().is_none_or(|(budget, state)| {
+            state.bucket(|bucket| bucket.level(&budget, now).tokens >= count as f64 + 1.0)
         })
     }
 

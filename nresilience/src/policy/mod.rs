@@ -15,6 +15,7 @@ mod shared;
 mod slot;
 mod state;
 mod status;
+mod waiting;
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::revision::RevisionRef;
 use super::state::Borrowed;
@@ -10,7 +11,7 @@ use crate::control::breaker::Ticket;
 use crate::repeatable::Repeatable;
 use crate::sandbox::SandboxRef;
 use crate::settings::{Bounds, CallLayers, Layer, Switch};
-use crate::{Backoff, Breaker, Budget, Criticality};
+use crate::{Backoff, Breaker, Budget, Criticality, OnRejection};
 
 /// The settings that one call runs under, and the state that it shares.
 #[must_use]
@@ -51,6 +52,24 @@ impl<'p> Plan<'p> {
     pub fn key(mut self, hash: u64) -> Self {
         self.set_key(hash, &|| None);
         self
+    }
+
+    /// The state of the target of `failover` with this hash. It has a breaker unless
+    /// the policy has turned that off.
+    pub(crate) fn target_state(&self, hash: u64) -> Arc<State> {
+        let state = self.policy.state_for(hash, &|| None);
+        (state.inspect(|state| state.make_target())).unwrap_or_else(State::no_room)
+    }
+
+    /// This plan, with the state of a target.
+    pub(crate) fn of_target(&self, target: &Arc<State>) -> Self {
+        Self {
+            policy: self.policy,
+            revision: self.revision.clone(),
+            overrides: self.overrides,
+            keyed: Some(target.clone()),
+            sandbox: self.sandbox.clone(),
+        }
     }
 
     /// `label` is asked only for a new key, and gives it as events may show it.
@@ -118,7 +137,11 @@ impl<'p> Plan<'p> {
     }
 
     pub(super) fn breaker_settings(&self) -> Option<Cow<'_, Breaker>> {
-        self.control(self.policy.breaker_owner, |layer| &layer.breaker)
+        let of_a_target = || {
+            let is_unset = matches!(self.settings().layer.breaker, Switch::Unset);
+            (is_unset && self.state().is_target()).then(|| Cow::Owned(Breaker::new()))
+        };
+        (self.control(self.policy.breaker_owner, |layer| &layer.breaker)).or_else(of_a_target)
     }
 
     /// The call's breaker. A key that found no room has none: in a shared one,
@@ -191,6 +214,21 @@ impl<'p> Plan<'p> {
     pub(crate) fn retries_nested(&self) -> bool {
         (self.layers().topmost(|call| call.retry_nested))
             .unwrap_or(Overrides::new().or_defaults().retry_nested)
+    }
+
+    /// Whether the call waits where another would be rejected.
+    #[inline]
+    pub(crate) fn waits(&self) -> bool {
+        let written = self.layers().topmost(|call| call.on_rejection);
+        written.unwrap_or(Overrides::new().or_defaults().on_rejection) == OnRejection::Wait
+    }
+
+    pub(crate) fn reset_after(&self) -> Option<Duration> {
+        self.layers().topmost(|call| call.reset_after)
+    }
+
+    pub(crate) fn max_pushback(&self) -> Option<Duration> {
+        self.layers().topmost(|call| call.max_pushback)
     }
 
     pub(crate) fn backoff(&self) -> Backoff {

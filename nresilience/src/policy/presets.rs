@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Policy, PolicyBuilder};
 use crate::settings::{Layer, Overrides, Switch};
-use crate::{Backoff, Breaker, Budget};
+use crate::{Backoff, Breaker, Budget, OnRejection};
 
 const DEFAULT: Layer = Layer {
     budget: Switch::On(Budget::new()),
@@ -32,6 +32,28 @@ const DATABASE: Layer = Layer {
     ..DEFAULT
 };
 
+const BATCH: Layer = Layer {
+    call: Overrides {
+        preset_bounds: Some((Duration::from_secs(3600), Duration::from_secs(60))),
+        ..Overrides::new()
+            .attempts(25)
+            .on_rejection(OnRejection::Wait)
+    },
+    budget: Switch::On(Budget::new().fraction(1.0).min_per_second(10.0)),
+    ..HTTP
+};
+
+const FOREVER: Layer = Layer {
+    call: Overrides {
+        preset_bounds: Some((Duration::MAX, Duration::MAX)),
+        ..Overrides::new()
+            .attempts(u32::MAX)
+            .on_rejection(OnRejection::Wait)
+            .reset_after(Duration::from_secs(60))
+    },
+    ..Layer::new()
+};
+
 impl Policy {
     /// The `"default"` preset: 3 attempts, 10 s for each and 30 s in all, and a retry budget.
     pub const fn builder() -> PolicyBuilder {
@@ -55,5 +77,23 @@ impl Policy {
     /// or a `ceiling` in the builder says so too.
     pub const fn database() -> PolicyBuilder {
         PolicyBuilder::new("database", &DATABASE)
+    }
+
+    /// The `"batch"` preset, for items that must all finish while nobody waits for them.
+    ///
+    /// A call [waits](OnRejection::Wait) for the breaker, the budget and limiters. It has
+    /// 25 attempts, 60 s for each and an hour in all, and setting one of these bounds keeps
+    /// the other. The budget is one retry for each success, plus 10 a second.
+    pub const fn batch() -> PolicyBuilder {
+        PolicyBuilder::new("batch", &BATCH)
+    }
+
+    /// The `"forever"` preset, for consumers, reconnects and waiting at start-up.
+    ///
+    /// It has no limit on attempts or time, no budget and no breaker, and it
+    /// [waits](OnRejection::Wait) out refusals. The backoff starts again after an attempt
+    /// that lasted a minute. A permanent error or a [`drain`](crate::drain) ends the call.
+    pub const fn forever() -> PolicyBuilder {
+        PolicyBuilder::new("forever", &FOREVER)
     }
 }

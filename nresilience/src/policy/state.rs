@@ -3,7 +3,7 @@
 //! Each control sits behind a mutex. Two atomics mirror the healthy case, so
 //! that a call to a healthy dependency reads them and seldom takes a lock.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use super::keyed::{Evict, Worth};
@@ -12,6 +12,7 @@ use crate::control::breaker::{Circuit, Ticket};
 use crate::control::bucket::Bucket;
 use crate::control::hedge::HedgeRate;
 use crate::control::latency::Estimate;
+use crate::control::waiters::{Control, Waiters};
 use crate::sync::lock;
 use crate::timestamp::Timestamp;
 
@@ -26,6 +27,12 @@ pub(crate) struct State {
     circuit: Mutex<Circuit>,
     bucket: Mutex<Bucket>,
     latency: Mutex<Option<Box<Latency>>>,
+    /// The calls that wait for its breaker, and for its budget.
+    waiters: Mutex<Option<Box<[Waiters; 2]>>>,
+    /// Whether it has been a target of `failover`.
+    is_target: AtomicBool,
+    /// Until when its server has asked `failover` to stay away.
+    held_until: AtomicI64,
     /// The key as text, where it is safe to show.
     pub(crate) label: Option<Box<str>>,
     /// The same key in the policies whose breaker and budget are shared.
@@ -70,6 +77,9 @@ impl State {
             circuit: Mutex::new(Circuit::new()),
             bucket: Mutex::new(Bucket::FULL),
             latency: Mutex::new(None),
+            waiters: Mutex::new(None),
+            is_target: AtomicBool::new(false),
+            held_until: AtomicI64::new(Timestamp::LONG_AGO.0),
             label: None,
             breaker_from: None,
             budget_from: None,
@@ -154,6 +164,33 @@ impl State {
     #[inline]
     pub(super) fn deposit_interval(&self) -> u32 {
         self.deposit_interval.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn waiters<R>(&self, control: Control, action: impl FnOnce(&mut Waiters) -> R) -> R {
+        let mut waiters = lock(&self.waiters);
+        let both = waiters.get_or_insert_with(|| Box::new(Control::ALL.map(Waiters::new)));
+        action(&mut both[control as usize])
+    }
+
+    pub(super) fn is_target(&self) -> bool {
+        self.is_target.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn make_target(&self) {
+        if !self.is_target() {
+            self.is_target.store(true, Ordering::Relaxed);
+        }
+    }
+
+    pub(crate) fn is_held(&self, now: Timestamp) -> bool {
+        now.0 < self.held_until.load(Ordering::Relaxed)
+    }
+
+    /// It replaces any earlier hold, since it is the server's latest word.
+    pub(crate) fn hold_until(&self, end: Timestamp) {
+        if !self.is_no_room {
+            self.held_until.store(end.0, Ordering::Relaxed);
+        }
     }
 
     pub(crate) fn latency<R>(&self, action: impl FnOnce(&mut Latency) -> R) -> R {

@@ -47,6 +47,9 @@ macro_rules! default_value {
     (Jitter, $variant:ident) => {
         Jitter::$variant
     };
+    (OnRejection, $variant:ident) => {
+        OnRejection::$variant
+    };
     (Repeatable, $flag:expr) => {
         Repeatable::from_bool($flag)
     };

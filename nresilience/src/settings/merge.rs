@@ -44,10 +44,18 @@ impl CallLayers<'_> {
     #[inline]
     pub(crate) const fn bounds(self) -> Bounds {
         let code = WrittenBounds::of(self.policy).under(self.attribute);
-        // In code, writing one bound removes the default of the other. A configuration
-        // changes only the keys that it names.
-        let inherited = match (code.deadline, code.attempt_timeout) {
-            (None, None) => WrittenBounds::DEFAULT,
+        // In code, writing one bound removes the default of the other, but not a bound that
+        // is a preset's own. A configuration changes only the keys that it names.
+        let inherited = match (
+            self.policy.preset_bounds,
+            code.deadline,
+            code.attempt_timeout,
+        ) {
+            (Some((deadline, attempt_timeout)), ..) => code.over(WrittenBounds {
+                deadline: Some(deadline),
+                attempt_timeout: Some(attempt_timeout),
+            }),
+            (None, None, None) => WrittenBounds::DEFAULT,
             _ => code,
         };
         let merged = inherited.under(self.configured);
@@ -97,16 +105,21 @@ impl WrittenBounds {
         }
     }
 
-    /// A longer attempt timeout in `upper` raises the deadline that it inherits.
     #[inline]
     const fn under(self, upper: Option<&Overrides>) -> Self {
-        let Some(upper) = upper else {
-            return self;
-        };
-        let inherited = raised(self.deadline, finite(upper.attempt_timeout));
+        match upper {
+            Some(upper) => Self::of(upper).over(self),
+            None => self,
+        }
+    }
+
+    /// A longer attempt timeout raises the deadline that it inherits.
+    #[inline]
+    const fn over(self, lower: Self) -> Self {
+        let inherited = raised(lower.deadline, finite(self.attempt_timeout));
         Self {
-            deadline: or(upper.deadline, inherited),
-            attempt_timeout: or(upper.attempt_timeout, self.attempt_timeout),
+            deadline: or(self.deadline, inherited),
+            attempt_timeout: or(self.attempt_timeout, lower.attempt_timeout),
         }
     }
 }
@@ -134,13 +147,14 @@ impl Overrides {
     const fn over(&self, lower: &Self) -> Self {
         Self {
             deadline: WrittenBounds::of(lower).under(Some(self)).deadline,
+            preset_bounds: lower.preset_bounds,
             ..self.or(lower)
         }
     }
 }
 
 impl Backoff {
-    pub(super) const fn over(&self, lower: &Self) -> Self {
+    pub(crate) const fn over(&self, lower: &Self) -> Self {
         let mut merged = self.or(lower);
         if self.shapes_the_curve() {
             merged.custom = self.custom;

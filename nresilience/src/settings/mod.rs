@@ -36,6 +36,18 @@ pub enum Jitter {
     None,
 }
 
+/// What a call does when it may not start an attempt.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
+pub enum OnRejection {
+    /// An open breaker or an empty budget ends the call, and a refusal uses an attempt.
+    Fail,
+    /// The call waits its turn, up to its deadline, and the wait uses no attempt. It also
+    /// waits out the rejection of a call nested in it, and retries after one has used up
+    /// its own retries.
+    Wait,
+}
+
 /// Whether a control is on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Switch<T> {

@@ -16,17 +16,19 @@ macro_rules! settings_table {
             /// The settings of one call, which an attribute may lay over a shared policy.
             struct Overrides {
                 /// How many attempts a call may make, the first and any hedges included.
+                /// [`u32::MAX`] is no limit.
                 attempts: u32 = 3,
                 /// The time for the whole call, delays included. [`Duration::MAX`] is no bound.
                 ///
-                /// Setting `attempt_timeout` alone removes the default.
+                /// Setting `attempt_timeout` alone removes the default, except in the `"batch"` preset.
                 deadline: Duration = "30s",
                 /// The time for one attempt, from when it has its permits.
                 /// [`Duration::MAX`] is no bound.
                 ///
                 /// The default only makes room for a retry: work that will not be retried
                 /// after a timeout gets the whole deadline instead. Setting `deadline`
-                /// alone removes the default. A timeout that you set always holds.
+                /// alone removes the default, except in the `"batch"` preset. A timeout that you
+                /// set always holds.
                 attempt_timeout: Duration = "10s",
                 /// How long the body of an HTTP response may send nothing. [`Duration::MAX`]
                 /// is no bound.
@@ -49,6 +51,20 @@ macro_rules! settings_table {
                 /// retries, was rejected, or started work that is not repeatable. Leave it
                 /// off, so that nested calls do not multiply their attempts.
                 retry_nested: bool = false,
+                /// Whether a call fails or waits when the breaker is open, the budget is empty,
+                /// or this process refuses it. The `"batch"` and `"forever"` presets wait.
+                on_rejection: OnRejection = Fail,
+                /// After an attempt that lasted this long, the count of attempts and the backoff
+                /// start again, as for a connection that had been up for a while.
+                reset_after: Duration,
+                /// A longer pushback ends the call at once, so that a fallback can take over.
+                ///
+                /// Without it a call waits out any pushback that fits its deadline.
+                max_pushback: Duration,
+            }
+            not_keys {
+                // A preset's own deadline and attempt timeout, in place of the defaults.
+                preset_bounds: Option<(Duration, Duration)> = None,
             }
         }
         $read! {
@@ -106,7 +122,8 @@ macro_rules! settings_table {
                 /// default raises it.
                 ///
                 /// A server's pushback is never shortened. A call with no deadline waits one
-                /// out up to `max_delay` if you set it, and otherwise up to 5 minutes.
+                /// out up to `max_delay` if you set it, and otherwise up to 5 minutes, unless it
+                /// has a `max_pushback` or waits `on_rejection`.
                 max_delay: Duration = "30s",
                 /// How delays are randomised.
                 jitter: Jitter = Full,

@@ -15,6 +15,7 @@ const CALLS: &str = "nresilience_calls_total";
 const ATTEMPTS: &str = "nresilience_attempts_total";
 const RETRIES: &str = "nresilience_retries_total";
 const REJECTIONS: &str = "nresilience_rejections_total";
+const WAITS: &str = "nresilience_waits_total";
 const HEDGES: &str = "nresilience_hedges_total";
 const TRANSITIONS: &str = "nresilience_breaker_transitions_total";
 const FALLBACKS: &str = "nresilience_limiter_fallbacks_total";
@@ -135,6 +136,7 @@ impl Writer<'_> {
             EventKind::Rejected { reason, .. } => {
                 self.count(REJECTIONS, &[("reason", reason.as_str())]);
             }
+            EventKind::Waiting { reason } => self.count(WAITS, &[("reason", reason.as_str())]),
             EventKind::BreakerOpened {
                 duration: Duration::MAX,
             } => self.transition(policy, BreakerState::Isolated),

@@ -129,6 +129,7 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
             let reason = reason.as_str();
             warn_seldom!(reason, "call rejected", reason, ?pause);
         }
+        EventKind::Waiting { reason } => log!(DEBUG, "call waiting", reason = reason.as_str()),
         EventKind::BreakerOpened {
             duration: Duration::MAX,
         } => warn_seldom!("isolated", "breaker isolated"),

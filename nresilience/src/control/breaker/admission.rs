@@ -9,6 +9,8 @@ pub(crate) struct Caller {
     pub(crate) task: u64,
     /// The ticket of a probe of this breaker that it runs inside.
     pub(crate) inside_probe: Option<Ticket>,
+    /// Whether it will wait out a rejection, which then shortens no break.
+    pub(crate) waits: bool,
 }
 
 /// What an attempt showed of the dependency, with the time that its body took.
@@ -45,6 +47,9 @@ pub(crate) struct Ticket(pub(crate) u32);
 impl Ticket {
     const PROBE: u32 = 1 << 31;
 
+    /// For an attempt that has nothing to show, or no breaker to show it to.
+    pub(crate) const SPENT: Self = Self(0);
+
     pub(super) const fn of_generation(generation: u32) -> Self {
         Self(generation & !Self::PROBE)
     }
@@ -74,7 +79,13 @@ impl Rejection {
         retry_after: None,
     };
 
-    pub(super) const fn open(retry_after: Option<Duration>) -> Self {
+    /// Of two breakers' rejections, the one that may end first.
+    pub(crate) fn or_sooner(self, other: Option<Self>) -> Self {
+        let end = |it: &Self| (it.isolated, it.retry_after);
+        other.map_or(self, |other| std::cmp::min_by_key(self, other, end))
+    }
+
+    pub(crate) const fn open(retry_after: Option<Duration>) -> Self {
         Self {
             isolated: false,
             retry_after,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Breaker;
+use super::{Breaker, Caller};
 use crate::timestamp::{Timestamp, scale};
 
 /// How far a written `break_for` doubles, unless `max_break` is written too.
@@ -82,13 +82,18 @@ impl Break {
 
     /// Rejects a call and gives the time left, unless it is over. `width` is that of
     /// the latest probe.
-    pub(super) fn reject(&mut self, width: u32, now: Timestamp) -> Option<Duration> {
+    pub(super) fn reject(
+        &mut self,
+        caller: Caller,
+        width: u32,
+        now: Timestamp,
+    ) -> Option<Duration> {
         // Not by the time alone: another thread may have read the clock a little earlier.
         if self.rejections_to_come(width) == 0 {
             return None;
         }
         let left = self.period.left(now)?;
-        self.rejected += u32::from(self.can_end_early);
+        self.rejected += u32::from(self.can_end_early && !caller.waits);
         if self.rejections_to_come(width) == 0 {
             self.period.length = now.since(self.period.began);
         }

@@ -96,6 +96,11 @@ impl Circuit {
         matches!(self.phase, Phase::Isolated)
     }
 
+    /// Whether it is not closed, or has seen so many failures in a row that it soon may not be.
+    pub(crate) fn shows_an_outage(&self) -> bool {
+        !matches!(self.phase, Phase::Closed) || self.trips.has_many_failures_in_a_row()
+    }
+
     /// Whether it is closed and few attempts fail.
     pub(crate) fn allows_hedges(&self, breaker: &Breaker, now: Timestamp) -> bool {
         matches!(self.phase, Phase::Closed) && !self.trips.is_strained(breaker, now)
@@ -152,7 +157,7 @@ impl Circuit {
             Phase::Closed => Ok((self.ticket(), None)),
             Phase::Isolated => Err(Rejection::ISOLATED),
             Phase::Open(pause) => {
-                if let Some(left) = pause.reject(self.probes.latest_width(), now) {
+                if let Some(left) = pause.reject(caller, self.probes.latest_width(), now) {
                     return Err(Rejection::open(Some(left)));
                 }
                 let trial = Period {
@@ -165,7 +170,10 @@ impl Circuit {
             }
             Phase::HalfOpen { hold, .. } => {
                 if !self.probes.has_free_slot(breaker.or_defaults().probes) {
-                    if hold.reject(self.probes.latest_width(), now).is_some() {
+                    if hold
+                        .reject(caller, self.probes.latest_width(), now)
+                        .is_some()
+                    {
                         return Err(Rejection::open(None));
                     }
                     self.probes.free_oldest_slot();

@@ -66,7 +66,11 @@ impl Fixture {
     }
 
     fn admit_as(&mut self, task: u64, inside_probe: Option<Ticket>) -> Option<Ticket> {
-        let caller = Caller { task, inside_probe };
+        let caller = Caller {
+            task,
+            inside_probe,
+            waits: false,
+        };
         Some(self.circuit.admit(&self.breaker, caller, self.now).ok()?.0)
     }
 

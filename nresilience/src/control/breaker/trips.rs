@@ -47,6 +47,10 @@ impl Trips {
         self.failures_in_a_row == 0 && self.failures.is_none()
     }
 
+    pub(super) fn has_many_failures_in_a_row(&self) -> bool {
+        self.failures_in_a_row >= OUTAGE_FAILURES
+    }
+
     /// Takes a sample, and says whether the breaker should open.
     pub(super) fn record(&mut self, breaker: &Breaker, sample: Sample, now: Timestamp) -> bool {
         self.failures_in_a_row = if sample.failed {

@@ -16,6 +16,7 @@ impl Revisions {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct RevisionRef;
 
 impl RevisionRef {

@@ -86,6 +86,7 @@ fn thread_number() -> usize {
 }
 
 /// A hold on the revision that was in force, if there was one.
+#[derive(Clone)]
 pub(crate) struct RevisionRef(Option<Arc<Handle>>);
 
 impl RevisionRef {

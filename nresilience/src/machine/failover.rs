@@ -1,0 +1,202 @@
+//! The targets of a call that fails over, and which of them an attempt goes to.
+//!
+//! A call goes through them in order. In its first pass each is new to it, so there is
+//! nothing to back off from. After that it goes round again, as any call retries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Call, Input, RunningAttempt};
+use crate::control::breaker::{Rejection, Ticket, Transition};
+use crate::elapsed::Elapsed;
+use crate::policy::{Plan, State};
+use crate::{Verdict, VerdictKind};
+
+pub(super) struct Targets {
+    list: Vec<Target>,
+    /// How many times the call has tried or skipped one.
+    visits: usize,
+    /// The id of each attempt of the round, with the position of its target.
+    attempts: Vec<(u32, usize)>,
+}
+
+struct Target {
+    /// Where the caller listed it.
+    index: u32,
+    state: Arc<State>,
+    /// The end of the pushback that it gave this call.
+    free_at: Elapsed,
+}
+
+/// Where a retry would go.
+pub(super) enum Destination {
+    /// To a target that the call has not tried. The retry is free if that is a way out of an outage.
+    New { is_free: bool },
+    /// To one that it has tried, which is free of its pushback after this time.
+    Tried(Option<Duration>),
+}
+
+pub(super) type Admission = Result<(Ticket, Option<Transition>), Rejection>;
+
+impl Targets {
+    /// Those that have asked any call to stay away come last.
+    pub(super) fn new(hashes: &[u64], input: &Input<'_>) -> Self {
+        let target = |(index, hash): (u32, &u64)| Target {
+            index,
+            state: input.plan.target_state(*hash),
+            free_at: Elapsed::START,
+        };
+        let mut list: Vec<_> = (0..).zip(hashes).map(target).collect();
+        list.sort_by_cached_key(|target| target.state.is_held(input.timestamp));
+        Self {
+            list,
+            visits: 0,
+            attempts: Vec::new(),
+        }
+    }
+
+    /// The targets from the next on, to the end of the first pass or else all the way round.
+    fn ahead(&self) -> std::ops::Range<usize> {
+        match self.visits < self.list.len() {
+            true => self.visits..self.list.len(),
+            false => self.visits..self.visits + self.list.len(),
+        }
+    }
+
+    fn plan<'p>(&self, visit: usize, input: &Input<'p>) -> Plan<'p> {
+        (input.plan).of_target(&self.list[visit % self.list.len()].state)
+    }
+
+    fn position_of(&self, attempt: &RunningAttempt) -> Option<usize> {
+        let mut attempts = self.attempts.iter();
+        attempts.find_map(|(id, position)| (*id == attempt.id).then_some(*position))
+    }
+
+    /// Gives attempt `id` to the next target that admits it.
+    pub(super) fn admit(
+        &mut self,
+        id: u32,
+        input: &Input<'_>,
+        mut admit: impl FnMut(&Plan<'_>) -> Admission,
+    ) -> Admission {
+        let mut soonest = None;
+        for visit in self.ahead() {
+            let position = visit % self.list.len();
+            if self.list[position].free_at > input.now {
+                continue;
+            }
+            match admit(&self.plan(visit, input)) {
+                Ok(admitted) => {
+                    self.visits = visit + 1;
+                    self.attempts.push((id, position));
+                    return Ok(admitted);
+                }
+                Err(open) => soonest = Some(open.or_sooner(soonest)),
+            }
+        }
+        Err(soonest.unwrap_or(Rejection::open(None)))
+    }
+
+    /// The first target not yet tried that seems to admit calls.
+    fn next_new(&self, input: &Input<'_>) -> Option<usize> {
+        (self.visits..self.list.len()).find(|visit| {
+            let plan = self.plan(*visit, input);
+            (plan.rejection_after(Duration::ZERO, input.timestamp)).is_none()
+        })
+    }
+
+    /// Chooses where a retry goes, or gives the rejection that awaits it after `delay`.
+    pub(super) fn choose(
+        &mut self,
+        delay: Duration,
+        input: &Input<'_>,
+    ) -> Result<Destination, Rejection> {
+        if let Some(next) = self.next_new(input) {
+            // A new call would soon skip the target that failed, and go there for nothing.
+            let is_down = |visit| self.plan(visit, input).shows_an_outage();
+            let left_one_down = (self.attempts.first()).is_some_and(|(_, last)| is_down(*last));
+            let is_free = left_one_down && !is_down(next);
+            return Ok(Destination::New { is_free });
+        }
+        self.end_first_pass();
+        let (mut pushback, mut soonest) = (None::<Duration>, None);
+        for (position, target) in self.list.iter().enumerate() {
+            let held = target.free_at.since(input.now);
+            let plan = self.plan(position, input);
+            match plan.rejection_after(delay.max(held), input.timestamp) {
+                Some(open) => soonest = Some(open.or_sooner(soonest)),
+                None => pushback = Some(pushback.map_or(held, |least| least.min(held))),
+            }
+        }
+        match pushback {
+            Some(pushback) => Ok(Destination::Tried(
+                Some(pushback).filter(|it| !it.is_zero()),
+            )),
+            None => Err(soonest.unwrap_or(Rejection::open(None))),
+        }
+    }
+
+    /// Says whether it had not ended already.
+    pub(super) fn end_first_pass(&mut self) -> bool {
+        let was_in_it = self.visits < self.list.len();
+        self.visits = self.visits.max(self.list.len());
+        was_in_it
+    }
+
+    /// A new round has started with attempt `id`.
+    pub(super) fn begin_round(&mut self, id: u32) {
+        self.attempts.retain(|(attempt, _)| *attempt == id);
+    }
+
+    /// An attempt has ended. A throttle holds back its own target, and no other.
+    pub(super) fn conclude(
+        &mut self,
+        attempt: &RunningAttempt,
+        verdict: Verdict,
+        input: &Input<'_>,
+    ) {
+        let Some(position) = self.position_of(attempt) else {
+            return;
+        };
+        let target = &mut self.list[position];
+        let pushback = verdict.retry_after().filter(|_| !verdict.is_self_imposed());
+        target.free_at = input.now.plus(pushback.unwrap_or_default());
+        let is_throttle = verdict.kind() == VerdictKind::Throttled && !verdict.is_self_imposed();
+        let pause = || input.plan.backoff().or_defaults().throttled_base;
+        if let Some(hold) = pushback.or_else(|| is_throttle.then(pause)) {
+            target.state.hold_until(input.timestamp.plus(hold));
+        }
+    }
+
+    /// Whether any target is well enough to be sent a hedge.
+    pub(super) fn allow_hedges(&self, input: &Input<'_>) -> bool {
+        (self.ahead()).any(|visit| (self.plan(visit, input)).breaker_allows_hedges(input.timestamp))
+    }
+}
+
+impl Call {
+    /// Whether a retry would go to a target that the call has not tried.
+    pub(super) fn has_new_target(&self, input: &Input<'_>) -> bool {
+        (self.targets.as_ref()).is_some_and(|targets| targets.next_new(input).is_some())
+    }
+
+    /// Lends the plan whose breaker `attempt` answers to.
+    pub(super) fn with_plan_of<R>(
+        &self,
+        attempt: &RunningAttempt,
+        input: &Input<'_>,
+        action: impl FnOnce(&Plan<'_>) -> R,
+    ) -> R {
+        match self.target_of(attempt) {
+            Some((_, state)) => action(&input.plan.of_target(state)),
+            None => action(input.plan),
+        }
+    }
+
+    /// Where the caller listed the target of `attempt`, and its state.
+    pub(crate) fn target_of(&self, attempt: &RunningAttempt) -> Option<(u32, &Arc<State>)> {
+        let targets = self.targets.as_ref()?;
+        let target = &targets.list[targets.position_of(attempt)?];
+        Some((target.index, &target.state))
+    }
+}
