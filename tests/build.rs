@@ -7,7 +7,7 @@ use std::{env, fs};
 /// The feature of this package that a page needs.
 fn feature(page: &str) -> Option<&'static str> {
     Some(match page {
-        "README" | "http" | "quota" | "recipes" | "tower" => "http",
+        "README" | "http" | "quota" | "recipes" | "tower" | "transfers" => "http",
         "grpc" | "server" => "server",
         "sql" => "sql",
         "fleet" => "redis",
