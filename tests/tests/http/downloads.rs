@@ -173,6 +173,18 @@ async fn a_stall_is_a_cut_with_or_without_a_length() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn under_the_long_presets_it_outlasts_an_outage_and_a_stall_before_any_byte() {
+    for policy in [Policy::batch(), Policy::forever()] {
+        let mut acts = vec![Cut(5), Stall(0)];
+        acts.extend([Status(503); 15]);
+        acts.push(Whole);
+        let files = Files::new(under(policy), &acts);
+        assert_eq!(files.text().await.unwrap(), TEXT);
+        assert_eq!(files.ranges().len(), 18);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_reader_is_no_stall() {
     let files = Files::new(Resilience::new(), &[Cut(5), Whole]);
     let mut response = files.client.get(URL).download().await.unwrap();

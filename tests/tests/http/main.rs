@@ -13,6 +13,7 @@ mod error_bodies;
 mod holds;
 mod large_download;
 mod layers;
+mod long_work;
 mod middleware;
 mod nested;
 mod nginx;

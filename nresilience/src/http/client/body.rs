@@ -96,6 +96,21 @@ where
         future::poll_fn(|cx| self.poll_fill(most, cx)).await;
     }
 
+    /// As [`fill`](Self::fill), but it fails if it has not finished after `idle_timeout`.
+    pub(super) async fn fill_within(&mut self, most: usize, idle_timeout: Option<Duration>) {
+        let mut watch = Watch {
+            idle_timeout,
+            timer: None,
+        };
+        future::poll_fn(|cx| {
+            if self.poll_fill(most, cx).is_pending() {
+                self.error = Some(ready!(watch.poll_stall(cx)));
+            }
+            Poll::Ready(())
+        })
+        .await;
+    }
+
     /// What has been read ahead.
     pub(super) fn buffered(&self) -> &Bytes {
         &self.data

@@ -34,7 +34,7 @@ pub(super) struct Exchange<'a, R> {
     pub(super) request: Mutex<Option<Box<R>>>,
     pub(super) host: u64,
     pub(super) quota: CallQuota<'a>,
-    timing: Timing,
+    pub(super) timing: Timing,
     /// Whether it matters to anyone that it may have been carried out.
     is_write: bool,
     replayable: bool,
@@ -90,9 +90,7 @@ impl Resilience {
         }
 
         let timing = Timing::start(&plan, &*request);
-        let has_deadline = timing.bounds.deadline != Elapsed::NEVER;
-        let mut quota =
-            (self.quotas).for_call(host, &*request, &transport, &plan, body, has_deadline);
+        let mut quota = (self.quotas).for_call(host, &*request, &transport, &plan, body);
         if options.body.is_some() {
             quota.without_body(&*request);
         }
@@ -133,13 +131,19 @@ impl<R: Outgoing> Exchange<'_, R> {
         if attempts > 1 {
             response.extensions_mut().insert(AttemptCount(attempts));
         }
+        match self.idle_timeout(&mut response) {
+            Some(idle_timeout) => response.with_idle_timeout(idle_timeout),
+            None => response,
+        }
+    }
+
+    /// How long the body of `response` may be silent.
+    #[inline]
+    pub(super) fn idle_timeout(&self, response: &mut impl Incoming) -> Option<Duration> {
         let length = response.length();
         let has_length = length.is_some() || response.headers().contains_key(CONTENT_LENGTH);
-        let resumes = self.options.download.is_some() && self.permit_resuming(&mut response);
-        match self.timing.idle_timeout(has_length, resumes) {
-            Some(idle_timeout) if length != Some(0) => response.with_idle_timeout(idle_timeout),
-            _ => response,
-        }
+        let resumes = self.options.download.is_some() && self.permit_resuming(response);
+        (self.timing.idle_timeout(has_length, resumes)).filter(|_| length != Some(0))
     }
 
     /// Puts a timeout in the caller's terms.

@@ -32,6 +32,8 @@ impl<R: Outgoing> Exchange<'_, R> {
         permit: QuotaPermit,
     ) -> Outcome<I, I::Error> {
         let (buffer, mut seen) = (self.buffer(), None);
+        // A download may stall before its first bytes too, under a policy with no attempt timeout.
+        let stall = (self.options.download).and_then(|_| self.idle_timeout(&mut response));
         if self.client.classifier.is_some() {
             let mut open = response.open();
             let (status, body) = (open.status(), open.body_mut());
@@ -39,7 +41,7 @@ impl<R: Outgoing> Exchange<'_, R> {
                 let most = buffer.unwrap_or(0).max(FAILURE_BODY);
                 briefly(FAILURE_BODY_WAIT, body.fill(most)).await;
             } else if let Some(most) = buffer {
-                body.fill(most).await;
+                body.fill_within(most, stall).await;
                 if let Some(error) = body.take_error() {
                     _ = self.judge(&mut I::close(open), route, permit, None);
                     return cut(error);
@@ -54,7 +56,7 @@ impl<R: Outgoing> Exchange<'_, R> {
             && let Ok(response) = outcome.result
         {
             let mut open = response.open();
-            open.body_mut().fill(most).await;
+            open.body_mut().fill_within(most, stall).await;
             if let Some(error) = open.body_mut().take_error() {
                 return cut(error);
             }

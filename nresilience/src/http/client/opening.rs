@@ -36,6 +36,7 @@ impl<R: Outgoing> Exchange<'_, R> {
         let plan = Plan::new(self.options.policy_or(self.client));
         let share = 0.5 + sandbox::random() / 2.0;
         let wait = (plan.backoff()).delay(attempt.number(), Verdict::throttled(), share);
-        verdict.after(wait.min(call_deadline().since(time::now()) / 2))
+        let wait = wait.min(call_deadline().since(time::now()) / 2);
+        verdict.after(wait.min(plan.max_pushback().unwrap_or(wait)))
     }
 }

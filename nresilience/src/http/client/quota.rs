@@ -25,7 +25,7 @@ use crate::policy::keyed::{self, Evict, Keyed, Worth};
 use crate::repeatable::Repeatable;
 use crate::sync::lock;
 use crate::timestamp::Timestamp;
-use crate::{Attempt, Error, drain, time};
+use crate::{Attempt, Error, Policy, drain, time};
 
 /// How many quotas a client keeps. Tenants multiply hosts, so it is more than a policy's keys.
 const ROOM: u32 = 4096;
@@ -58,8 +58,8 @@ pub(super) struct CallQuota<'a> {
     key: Option<u64>,
     /// That of a request which is given away when it is sent, or has no body until then.
     identity: Option<Box<Identity>>,
-    /// The furthest reset that the call waits for, if it has no deadline. Zero for none at all.
-    longest_wait: Duration,
+    policy: &'a Policy,
+    one_attempt: bool,
     is_repeatable: bool,
     is_replayable: bool,
 }
@@ -91,15 +91,14 @@ impl QuotaTable {
     }
 
     #[inline]
-    pub(super) fn for_call<R: Outgoing>(
-        &self,
+    pub(super) fn for_call<'a, R: Outgoing>(
+        &'a self,
         host: u64,
         request: &R,
         transport: &impl Transport<R>,
-        plan: &Plan<'_>,
+        plan: &Plan<'a>,
         body: BodyKind,
-        has_deadline: bool,
-    ) -> CallQuota<'_> {
+    ) -> CallQuota<'a> {
         let is_on = self.shared.is_some();
         let key = self.key.as_ref().filter(|_| is_on).map(|key| {
             transport.read_extensions(request, |them| key(&RequestHead::of(request, them)))
@@ -112,11 +111,8 @@ impl QuotaTable {
             is_repeatable: plan.repeatable() == Repeatable::Always,
             is_replayable: !body.starts_once(),
             identity: is_given_away.then(|| Box::new(Identity::of(request))),
-            longest_wait: match body == BodyKind::OneAttempt || plan.attempts() == 1 {
-                true => Duration::ZERO,
-                false if has_deadline => Duration::MAX,
-                false => plan.backoff().longest_pushback(),
-            },
+            policy: plan.policy,
+            one_attempt: body == BodyKind::OneAttempt,
         }
     }
 }
@@ -237,17 +233,25 @@ impl CallQuota<'_> {
         Some((quota?, identity))
     }
 
+    /// The furthest reset that a call with this `deadline` waits for. Zero for none at all.
+    fn longest_wait(&self, deadline: Timestamp) -> Duration {
+        let plan = Plan::new(self.policy);
+        let never_waits = (self.one_attempt || plan.attempts() == 1) && !plan.waits();
+        match plan.max_pushback() {
+            _ if never_waits || drain::is_draining() => Duration::ZERO,
+            Some(longest) => longest,
+            None if deadline != Timestamp::NEVER || plan.waits() => Duration::MAX,
+            None => plan.backoff().longest_pushback(),
+        }
+    }
+
     fn caller(&self, identity: Identity) -> Caller {
         let deadline = attempt::call_deadline();
         Caller {
             request: identity.request,
             call_began: step::call_began(),
             deadline,
-            longest_wait: match self.longest_wait {
-                _ if drain::is_draining() => Duration::ZERO,
-                wait if wait.is_zero() || deadline == Timestamp::NEVER => wait,
-                _ => Duration::MAX,
-            },
+            longest_wait: self.longest_wait(deadline),
             is_repeatable: self.is_repeatable,
             is_retry: Attempt::current().is_some_and(|attempt| attempt.number() > 1),
             is_replayable: self.is_replayable,
