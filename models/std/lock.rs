@@ -18,6 +18,10 @@ impl<T> Mutex<T> {
     pub fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
         Guard::new(self.0.lock().write(), || self.1.lock())
     }
+
+    pub fn get_mut(&mut self) -> LockResult<&mut T> {
+        self.1.get_mut()
+    }
 }
 
 pub struct RwLock<T>(Claim, std::sync::RwLock<T>);

@@ -139,7 +139,7 @@ pub use error::{Error, ErrorKind};
 pub use event::{Event, EventKind, HedgeGate, WaitReason};
 pub use failure::{Failure, Report, Safeguard, StopReason};
 pub use invalid::{InvalidPolicy, Problem};
-pub use limit::{Limiter, Weighted};
+pub use limit::{Limiter, LimiterStatus, Weighted};
 pub use log::AttemptRecord;
 #[cfg(feature = "macros")]
 pub use nresilience_macros::{Classify, resilient};

@@ -17,6 +17,15 @@ pub struct LinkedPolicy(pub fn() -> &'static Policy);
 
 inventory::collect!(LinkedPolicy);
 
+/// A limiter that an annotated function uses, known from link time.
+#[cfg_attr(
+    not(feature = "macros"),
+    expect(unreachable_pub, reason = "only the attribute makes one")
+)]
+pub struct LinkedLimiter(pub fn() -> &'static Limiter);
+
+inventory::collect!(LinkedLimiter);
+
 static POLICIES: List<Policy> = List::new();
 static LIMITERS: List<Limiter> = List::new();
 
@@ -150,10 +159,10 @@ impl<T: Listed> List<T> {
     }
 }
 
-/// Has `listener` hear of each policy that joins from now on. The first listener stays.
+/// Has `listener` hear of each one that joins from now on. The first listener stays.
 #[cfg(feature = "config")]
-pub(crate) fn on_new_policy(listener: fn(&Policy)) {
-    POLICIES.on_join.get_or_init(|| listener);
+pub(crate) fn on_new<T: Listed>(listener: fn(&T)) {
+    T::list().on_join.get_or_init(|| listener);
 }
 
 /// Every policy once, in order of name.
@@ -169,9 +178,16 @@ pub(crate) fn policies() -> Vec<Held<Policy>> {
     in_order(all, Policy::name)
 }
 
-/// Every limiter once, in order of name.
+/// Every limiter once, in order of name. Of those that attributes use, it has the ones with
+/// a name, and runs their initialisers as [`policies`] does.
 pub(crate) fn limiters() -> Vec<Held<Limiter>> {
-    in_order(LIMITERS.held(), |limiter| limiter.title())
+    let linked = inventory::iter::<LinkedLimiter>.into_iter();
+    let mut all: Vec<_> = linked
+        .filter_map(|linked| catch_unwind(linked.0).ok().map(Held::Static))
+        .filter(|limiter| limiter.is_named())
+        .collect();
+    all.extend(LIMITERS.held());
+    in_order(all, |limiter| limiter.title())
 }
 
 /// The next `count` limiters of a round through the list, and whether they end the round.

@@ -1,6 +1,7 @@
 //! What the test binaries share.
 
 mod dependency;
+mod throttling;
 mod timeline;
 
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use nresilience::{Backoff, Breaker, Jitter, Policy, PolicyBuilder};
 
 pub use dependency::{Dependency, Said, Step, after, hang};
+pub use throttling::{Counting, Throttling};
 pub use timeline::Timeline;
 
 #[cfg(doctest)]

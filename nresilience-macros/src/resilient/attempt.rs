@@ -31,13 +31,18 @@ pub(super) fn future(call: &Call<'_>) -> TokenStream {
             })
         };
     }
+    let permits = local("permits");
+    let body = match queue {
+        Some(_) => quote!(#support::step::holding(&mut #permits, async { #body })),
+        None => quote!(async { #body }),
+    };
     quote! {
         async {
             #lease #copy
             #support::step::steps! {
                 #before_attempt #admit #queue
                 body {
-                    let #value = async { #body }.await;
+                    let #value = #body.await;
                     #style.open(#plain)
                 }
                 classify(#result) #classify

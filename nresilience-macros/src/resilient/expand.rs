@@ -43,7 +43,7 @@ pub(super) fn function(call: &Call<'_>) -> TokenStream {
 /// local the plan would get a drop flag, and be copied through the stack.
 fn plan(call: &Call<'_>) -> (TokenStream, TokenStream) {
     let (function, runtime, support) = (call.function, &call.runtime, call.runtime.support());
-    let [policy, hash] = ["policy", "hash"].map(local);
+    let [policy, state] = ["policy", "state"].map(local);
     let (bind, overrides) = match &call.policy {
         Policy::Preset(constructor) => {
             let preset = preset(constructor, call);
@@ -58,10 +58,10 @@ fn plan(call: &Call<'_>) -> (TokenStream, TokenStream) {
     let key = call.key.as_ref().map(|key| {
         let (extent, key) = (Extent::of(key), function.outside(key));
         let key = quote_spanned!(extent.generated()=> &(#key));
-        let value = extent.call(runtime, "Key::hash", &key);
-        quote!(let #hash = #value;)
+        let value = extent.call(runtime, "Key::state", &quote!(#key, #policy));
+        quote!(let #state = #value;)
     });
-    let keyed = key.is_some().then(|| quote!(.key(#hash)));
+    let keyed = key.is_some().then(|| quote!(.key(#state)));
     (
         quote!(#bind #key),
         quote!(#support::Plan::new(#policy) #overrides #keyed),
@@ -134,10 +134,23 @@ fn overrides(call: &Call<'_>) -> Option<TokenStream> {
 /// Binds the local `claims`. A weight is computed once for the call.
 fn claims(call: &Call<'_>) -> Option<TokenStream> {
     let (function, claims) = (call.function, local("claims"));
+    let (runtime, support) = (&call.runtime, call.runtime.support());
     let (mut binds, mut weighted) = (Vec::new(), Vec::new());
     for (index, claim) in call.limits.iter().enumerate() {
         let name = local(&format!("limiter{index}"));
-        binds.push((claim.limiter).bind(&name, &quote!(Limiter), &call.runtime, function));
+        let bind = (claim.limiter).bind(&name, &quote!(Limiter), runtime, function);
+        // As for a policy, the list and the call reach a static through one function.
+        binds.push(match claim.limiter.static_path(function) {
+            Some(_) => quote! {
+                let #name = {
+                    #[inline]
+                    fn __named() -> &'static #runtime::Limiter { #bind #name }
+                    #support::link_limiter!(__named);
+                    __named()
+                };
+            },
+            None => bind,
+        });
         weighted.push(match &claim.weight {
             Some(weight) => function.outside(quote!(#name.weight(#weight))),
             None => quote!(#name.weight(1)),

@@ -13,6 +13,7 @@ use super::SharedFootprint;
 use crate::control::timeout::{CallTime, Step};
 use crate::elapsed::Elapsed;
 use crate::machine::RunningAttempt;
+use crate::policy::KeyId;
 use crate::sandbox::FaultRule;
 use crate::time::Stopwatch;
 use crate::timestamp::Timestamp;
@@ -33,6 +34,7 @@ pub(crate) struct Frame {
     pub(crate) waiter: usize,
     /// The id of the breaker whose probe it is, or zero.
     pub(crate) probe_of: usize,
+    pub(crate) key: Option<KeyId>,
     pub(crate) faults: FaultRule,
     pub(crate) has_fallback: bool,
     pub(crate) ambient_deadline: bool,
@@ -168,7 +170,6 @@ pub(crate) fn is_last_chance() -> bool {
 }
 
 /// Whether the innermost call waits where another would be rejected.
-#[allow(dead_code, reason = "for the limiters")]
 pub(crate) fn waits_for_rejection() -> bool {
     innermost().is_some_and(|frame| frame.waiter != 0)
 }

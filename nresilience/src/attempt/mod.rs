@@ -16,7 +16,6 @@ mod shared_footprint;
 pub mod step;
 pub(crate) mod steps_future;
 
-#[allow(unused_imports, reason = "for the limiters")]
 pub(crate) use context::waits_for_rejection;
 pub(crate) use context::{Entered, Frame, call_deadline, is_last_chance, target};
 pub use current::Attempt;

@@ -8,6 +8,7 @@ use pin_project_lite::pin_project;
 
 use super::context::{self, Ambient, Enclosing, Entry};
 use super::nesting;
+use super::permit::settle;
 use crate::Criticality;
 use crate::timestamp::Timestamp;
 
@@ -115,6 +116,7 @@ pub(super) struct Scope {
     sets_criticality: bool,
     ambient: Ambient,
     attempts: Box<[Arc<Entry>]>,
+    grants: settle::Inherited,
 }
 
 impl Scope {
@@ -127,6 +129,7 @@ impl Scope {
                 ..Ambient::NONE
             },
             attempts: Box::default(),
+            grants: settle::Inherited::default(),
         }
     }
 
@@ -140,6 +143,7 @@ impl Scope {
                 attempt,
             },
             attempts: nesting::share_attempts().into(),
+            grants: settle::Inherited::current(),
         }
     }
 
@@ -151,7 +155,7 @@ impl Scope {
     }
 
     pub(super) fn run<R>(&self, work: impl FnOnce() -> R) -> R {
-        let _outside = self.enter();
+        let _outside = (self.enter(), self.grants.enter());
         work()
     }
 

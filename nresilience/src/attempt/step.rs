@@ -6,7 +6,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::permit::{Acquire, Claims, Permits, Weighted};
+pub use super::permit::settle::holding;
+use super::permit::{Acquire, Held, Weighted};
 use super::{Frame, Outcome, context, nesting};
 use crate::control::timeout::Step;
 use crate::error::Cause;
@@ -209,8 +210,6 @@ impl Future for BodyStart {
 
 /// Gives back the permits of an attempt, if it got as far as taking them.
 #[inline]
-pub fn release<T, E, L: Claims>(permits: Option<Permits<L>>, outcome: &Outcome<T, E>) {
-    if let Some(permits) = permits {
-        permits.finish(outcome.verdict());
-    }
+pub fn release<T, E>(mut permits: Option<impl Held>, outcome: &Outcome<T, E>) {
+    permits.report(outcome.verdict());
 }

@@ -8,6 +8,7 @@ use pin_project_lite::pin_project;
 use super::Outcome;
 use super::hook::{Awaited, Reply};
 use super::hook_slots::{ClassifySlot, Slot};
+use super::permit::settle::with_permits;
 use super::permit::{Acquire, Claims, Permits, Weighted};
 use super::step::{self, BodyStart};
 
@@ -37,6 +38,15 @@ pin_project! {
         stage: Stage<'p, E, L>,
         body: Option<F>,
         hooks: H,
+    }
+
+    impl<F, Fut, E, H, L: Claims> PinnedDrop for Steps<'_, F, Fut, E, H, L> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            if let Stage::Body(Some(permits), _) = this.stage {
+                with_permits(permits, || this.running.set(None));
+            }
+        }
     }
 }
 
@@ -119,15 +129,18 @@ where
         if let Err(outcome) = ready!(this.stage.poll_hooks(this.hooks, cx)) {
             return Poll::Ready(outcome);
         }
-        if let Some(body) = this.body.take() {
-            this.running.set(Some(body()));
-        }
-        let running = this.running.as_pin_mut();
-        let result = ready!(running.map_or(Poll::Pending, |body| body.poll(cx)));
-        let outcome = this.hooks.classify.outcome(result);
-        if let Stage::Body(permits, _) = this.stage {
-            step::release(permits.take(), &outcome);
-        }
+        let Stage::Body(permits, _) = this.stage else {
+            return Poll::Pending;
+        };
+        let outcome = ready!(with_permits(permits, || {
+            if let Some(body) = this.body.take() {
+                this.running.set(Some(body()));
+            }
+            let running = this.running.as_pin_mut();
+            let polled = running.map_or(Poll::Pending, |body| body.poll(cx));
+            polled.map(|result| this.hooks.classify.outcome(result))
+        }));
+        step::release(permits.take(), &outcome);
         Poll::Ready(outcome)
     }
 }

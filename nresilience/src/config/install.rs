@@ -3,38 +3,61 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::resolve::{self, Change};
+use super::resolve::{self, Change, Kind};
 use super::tree::Entry;
-use super::{Config, Error, Problem};
+use super::{Config, Error, Problem, limiters};
 use crate::control::breaker::Transition;
 use crate::policy::State;
 use crate::sandbox::{PerSandbox, SandboxRef};
 use crate::sync::lock;
-use crate::{Policy, registry, telemetry};
+use crate::{Limiter, Policy, registry, telemetry};
 
 /// The section of a configuration for each name, as the code spells it.
-type Applied = BTreeMap<String, Entry>;
+type Sections = BTreeMap<String, Entry>;
+
+#[derive(Default)]
+struct Applied {
+    policies: Sections,
+    limiters: Sections,
+}
+
+fn owned(sections: BTreeMap<&str, &Entry>) -> Sections {
+    let owned = |(name, section): (&str, &Entry)| (name.into(), section.clone());
+    sections.into_iter().map(owned).collect()
+}
 
 /// The configuration in force, whose lock lets one at a time be applied. A sandbox
 /// has a configuration of its own.
 fn applied() -> MutexGuard<'static, Applied> {
-    static PROCESS: Mutex<Applied> = Mutex::new(Applied::new());
+    static PROCESS: Mutex<Applied> = Mutex::new(Applied {
+        policies: Sections::new(),
+        limiters: Sections::new(),
+    });
     static IN_SANDBOX: PerSandbox<Mutex<Applied>> = PerSandbox::new();
     lock((IN_SANDBOX.get(&SandboxRef::current(), Mutex::default)).unwrap_or(&PROCESS))
 }
 
 /// Applies `config`, unless it has problems or `problems` has some already.
 pub(super) fn install(config: &Config, mut problems: Vec<Problem>) -> Result<(), Error> {
-    registry::on_new_policy(catch_up);
+    registry::on_new(catch_up);
+    registry::on_new(catch_up_limiter);
     // The initialiser of a lazy static may register a policy, which takes the lock.
-    drop(registry::policies());
+    drop((registry::policies(), registry::limiters()));
     let mut in_force = applied();
     let policies = registry::policies();
     let mut names: Vec<_> = policies.iter().map(|policy| policy.name()).collect();
     names.dedup();
 
-    let sections = resolve::sections(config, &mut problems);
-    let sections = resolve::assign(&sections, &names, &mut problems);
+    let [sections, of_limiters] = resolve::sections(config, &mut problems);
+    let limiters = limiters::named();
+    let of_limiters = limiters::assign(&of_limiters, &limiters, &mut problems);
+    let limits: Vec<_> = (limiters.iter())
+        .map(|limiter| match of_limiters.get(limiter.title()) {
+            Some(section) => limiters::change(section, limiter, &mut problems),
+            None => crate::limit::Change::NONE,
+        })
+        .collect();
+    let sections = resolve::assign(Kind::Policy, &sections, &names, &mut problems);
     let changes: Vec<_> = (policies.iter())
         .map(|policy| match sections.get(policy.name()) {
             Some(section) => resolve::change(section, policy, &mut problems),
@@ -48,18 +71,25 @@ pub(super) fn install(config: &Config, mut problems: Vec<Problem>) -> Result<(),
     let news: Vec<_> = (policies.iter().zip(changes))
         .filter_map(|(policy, change)| revise(policy, change))
         .collect();
-    *in_force = (sections.into_iter())
-        .map(|(name, section)| (name.into(), section.clone()))
+    let revised: Vec<_> = (limiters.iter().zip(limits))
+        .filter(|(limiter, change)| limiters::revise(limiter, *change))
         .collect();
+    *in_force = Applied {
+        policies: owned(sections),
+        limiters: owned(of_limiters),
+    };
     drop(in_force);
     news.into_iter().for_each(News::announce);
+    for (limiter, _) in revised {
+        limiters::announce(limiter);
+    }
     Ok(())
 }
 
 /// Gives a policy that has just been registered the overrides for its name.
 fn catch_up(policy: &Policy) {
     let in_force = applied();
-    let Some(section) = in_force.get(policy.name()) else {
+    let Some(section) = in_force.policies.get(policy.name()) else {
         return;
     };
     let mut problems = Vec::new();
@@ -74,6 +104,32 @@ fn catch_up(policy: &Policy) {
             policy = policy.name(),
             %problem,
             "the configuration in force does not fit this policy, which keeps its own settings"
+        );
+    }
+}
+
+/// Gives a limiter that has just been registered the overrides for its name.
+fn catch_up_limiter(limiter: &Limiter) {
+    let in_force = applied();
+    let section = in_force.limiters.get(limiter.title());
+    let mut problems = Vec::new();
+    // It may have been listed before, under a configuration that has gone since.
+    let change = match section.filter(|_| limiter.is_named()) {
+        Some(section) => limiters::change(section, limiter, &mut problems),
+        None => crate::limit::Change::NONE,
+    };
+    let is_revised = problems.is_empty() && limiters::revise(limiter, change);
+    drop(in_force);
+    if is_revised {
+        limiters::announce(limiter);
+    }
+    #[cfg(feature = "tracing")]
+    for problem in problems {
+        tracing::warn!(
+            target: "nresilience",
+            limiter = limiter.title(),
+            %problem,
+            "the configuration in force does not fit this limiter, which keeps its own limit"
         );
     }
 }

@@ -1,7 +1,8 @@
 //! Changing policies without a deploy.
 //!
 //! A configuration overrides the settings of policies by name, with the keys of
-//! the attribute. It reaches every policy that [`health`](crate::health) lists.
+//! the attribute. It reaches every policy that [`health`](crate::health) lists. Under
+//! `[limiter.NAME]` it sets the `limit` and the `burst` of a limiter that has a name.
 //!
 //! ```
 //! use nresilience::{Policy, config, health};
@@ -31,6 +32,7 @@ mod error;
 mod file;
 mod install;
 mod keys;
+mod limiters;
 mod resolve;
 mod scan;
 mod suggest;

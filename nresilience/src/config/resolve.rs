@@ -6,13 +6,13 @@ use std::time::Duration;
 use super::error::quoted;
 use super::keys::{Field, Fields};
 use super::tree::{Entry, Value};
-use super::{Config, Problem, keys, suggest};
-use crate::Policy;
+use super::{Config, Problem, keys, limiters, suggest};
 use crate::invalid::Problems;
 use crate::repeatable::Repeatable;
 use crate::settings::Layer;
+use crate::{InvalidPolicy, Policy};
 
-/// How many policies a message lists.
+/// How many names a message lists.
 const LISTED: usize = 10;
 /// Problems after this many get no suggestion: nobody reads that far, and each search is slow.
 const ADVISED: usize = 1000;
@@ -31,21 +31,48 @@ impl Change {
     };
 }
 
-/// The entry of each policy that `config` names.
-pub(super) fn sections<'c>(config: &'c Config, problems: &mut Vec<Problem>) -> Vec<&'c Entry> {
-    let mut sections = Vec::new();
+/// What a section is about.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Policy,
+    Limiter,
+}
+
+impl Kind {
+    const ALL: [Self; 2] = [Self::Policy, Self::Limiter];
+
+    /// Its key at the top of a configuration.
+    fn key(self) -> &'static str {
+        match self {
+            Self::Policy => "policy",
+            Self::Limiter => "limiter",
+        }
+    }
+}
+
+/// The entries of the policies that `config` names, and those of the limiters.
+pub(super) fn sections<'c>(config: &'c Config, problems: &mut Vec<Problem>) -> [Vec<&'c Entry>; 2] {
+    let mut sections = [Vec::new(), Vec::new()];
+    let keys = Kind::ALL.map(Kind::key);
     for entry in config.0.iter() {
-        let message = match (&entry.value, suggest::key(&entry.key) == "policy") {
-            (Value::Null, true) => continue,
-            (Value::Table(entries), true) => {
-                sections.extend(entries);
+        let written = suggest::key(&entry.key);
+        let message = match (&entry.value, keys.iter().position(|key| *key == written)) {
+            (Value::Null, Some(_)) => continue,
+            (Value::Table(entries), Some(kind)) => {
+                sections[kind].extend(entries);
                 continue;
             }
-            (_, true) => "`policy` holds a table for each name, as in [policy.payments]".into(),
-            (_, false) => format!(
-                "unknown key {}: settings go under the name of their policy, as in [policy.payments]",
-                quoted(&entry.key)
-            ),
+            (_, Some(_)) => {
+                format!("`{written}` holds a table for each name, as in [{written}.payments]")
+            }
+            (_, None) => {
+                let is_near = |key: &&str| suggest::nearest(&entry.key, &[key]).is_some();
+                let kind = Some(Kind::Limiter.key()).filter(is_near);
+                let (key, kind) = (quoted(&entry.key), kind.unwrap_or(Kind::Policy.key()));
+                format!(
+                    "unknown key {key}: settings go under the name of their {kind}, as in [{kind}.payments]"
+                )
+            }
         };
         problems.push(Problem::new(entry.line, message));
     }
@@ -55,6 +82,7 @@ pub(super) fn sections<'c>(config: &'c Config, problems: &mut Vec<Problem>) -> V
 /// The section for each of `names` that has one. A name that is spelt exactly
 /// wins over one that only looks the same.
 pub(super) fn assign<'c, 'n>(
+    kind: Kind,
     sections: &[&'c Entry],
     names: &[&'n str],
     problems: &mut Vec<Problem>,
@@ -73,11 +101,15 @@ pub(super) fn assign<'c, 'n>(
         });
         let message = match name {
             Some(name) if assigned.insert(name, section).is_none() => continue,
-            Some(name) => format!("policy {name:?} is set twice: keep one"),
+            Some(name) => format!("{} {name:?} is set twice: keep one", kind.key()),
             None => {
                 // Its keys may be wrong too.
-                let _ = Reader::new(section, problems).read(section);
-                unknown_policy(&section.key, names, problems.len())
+                let mut reader = Reader::new(kind, section, problems);
+                match kind {
+                    Kind::Policy => _ = reader.read(section),
+                    Kind::Limiter => _ = limiters::read(&mut reader, section),
+                }
+                unknown_name(kind, &section.key, names, problems.len())
             }
         };
         problems.push(Problem::new(section.line, message));
@@ -85,7 +117,7 @@ pub(super) fn assign<'c, 'n>(
     assigned
 }
 
-fn unknown_policy(written: &str, names: &[&str], earlier_problems: usize) -> String {
+fn unknown_name(kind: Kind, written: &str, names: &[&str], earlier_problems: usize) -> String {
     let nearest = (earlier_problems < ADVISED).then(|| suggest::nearest(written, names));
     let advice = match nearest.flatten() {
         Some(name) => format!("did you mean {name:?}?"),
@@ -99,12 +131,12 @@ fn unknown_policy(written: &str, names: &[&str], earlier_problems: usize) -> Str
             format!("{known}; one that no attribute names needs `health::register` first")
         }
     };
-    format!("no policy is named {}: {advice}", quoted(written))
+    format!("no {} is named {}: {advice}", kind.key(), quoted(written))
 }
 
 /// What `section` changes in `policy`.
 pub(super) fn change(section: &Entry, policy: &Policy, problems: &mut Vec<Problem>) -> Change {
-    let mut reader = Reader::new(section, problems);
+    let mut reader = Reader::new(Kind::Policy, section, problems);
     let mut layer = reader.read(section);
     if reader.lines.contains_key("backoff") && layer.call.backoff.custom.is_none() {
         reader.turn_on_backoff(&mut layer, policy);
@@ -117,8 +149,8 @@ pub(super) fn change(section: &Entry, policy: &Policy, problems: &mut Vec<Proble
     }
 }
 
-/// Reads the section of one policy.
-struct Reader<'a> {
+/// Reads the section of one policy or limiter.
+pub(super) struct Reader<'a> {
     title: String,
     line: Option<usize>,
     problems: &'a mut Vec<Problem>,
@@ -128,9 +160,9 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(section: &Entry, problems: &'a mut Vec<Problem>) -> Self {
+    pub(super) fn new(kind: Kind, section: &Entry, problems: &'a mut Vec<Problem>) -> Self {
         Self {
-            title: format!("policy {}", quoted(&section.key)),
+            title: format!("{} {}", kind.key(), quoted(&section.key)),
             line: section.line,
             problems,
             lines: BTreeMap::new(),
@@ -145,12 +177,16 @@ impl<'a> Reader<'a> {
 
     fn read(&mut self, section: &Entry) -> Layer {
         let mut layer = Layer::new();
+        self.read_section(section, keys::of(&mut layer));
+        layer
+    }
+
+    pub(super) fn read_section(&mut self, section: &Entry, fields: Fields<'_>) {
         match &section.value {
             Value::Null => {}
-            Value::Table(entries) => self.read_table("", entries, keys::of(&mut layer)),
+            Value::Table(entries) => self.read_table("", entries, fields),
             _ => self.report(section.line, "it must be a table of settings"),
         }
-        layer
     }
 
     fn read_table(&mut self, prefix: &str, entries: &[Entry], mut fields: Fields<'_>) {
@@ -228,14 +264,19 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Reports each rule that is broken, at the line of its key.
+    pub(super) fn report_broken(&mut self, checked: Result<(), InvalidPolicy>) {
+        for problem in checked.err().iter().flat_map(InvalidPolicy::problems) {
+            let line = self.lines.get(problem.key()).copied();
+            self.report(line.unwrap_or(self.line), problem);
+        }
+    }
+
     /// Applies the rules that the builder applies.
     fn validate(&mut self, layer: &Layer, policy: &Policy) {
         let mut broken = Problems::new();
         layer.check(policy.written(), &mut broken);
-        for problem in broken.into_result().err().iter().flat_map(|e| e.problems()) {
-            let line = self.lines.get(problem.key()).copied();
-            self.report(line.unwrap_or(self.line), problem);
-        }
+        self.report_broken(broken.into_result());
         for control in ["breaker", "budget"] {
             let prefix = format!("{control}.");
             let is_tuned = self.lines.keys().any(|path| path.starts_with(&prefix));

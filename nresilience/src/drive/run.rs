@@ -18,7 +18,7 @@ use crate::attempt::steps_future::{Hooks, Steps};
 use crate::failure::Summary;
 use crate::limit::{Claims, Limits, Weighted};
 use crate::machine::BodyKind;
-use crate::policy::{Overrides, Plan, keyed};
+use crate::policy::{Overrides, Plan};
 use crate::repeatable::Repeatable;
 use crate::{Classify, Failure, Policy, Report, Verdict};
 
@@ -243,7 +243,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     /// Keys are told apart by their hash, so use one type for them: `"a"` and
     /// `String::from("a")` are one key, but `1_u32` and `1_u64` are two.
     pub fn key(mut self, key: impl Hash) -> Self {
-        self.execution.plan().set_key(keyed::hash(&key), &|| None);
+        self.execution.plan().set_key_value(key);
         self
     }
 

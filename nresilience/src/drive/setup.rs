@@ -50,6 +50,7 @@ impl Setup<'_> {
             } else {
                 0
             },
+            key: plan.key_id(),
             faults: plan.sandbox.faults_of(|| plan.policy.name()),
             has_fallback: self.has_fallback,
             ambient_deadline: plan.settings().ambient_deadline,

@@ -27,6 +27,11 @@ impl Health {
     pub fn policy(&self, name: &str) -> Option<&PolicyHealth> {
         self.policies.iter().find(|policy| policy.name == name)
     }
+
+    /// The first limiter of this name.
+    pub fn limiter(&self, name: &str) -> Option<&LimiterHealth> {
+        self.limiters.iter().find(|limiter| limiter.name == name)
+    }
 }
 
 /// The state of one policy. Where it keeps state for each key or host, each
@@ -124,15 +129,24 @@ pub struct LimiterHealth {
     pub in_use: u32,
     /// As [`Limiter::queued`].
     pub queued: u32,
+    /// As [`Limiter::keys`].
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+    pub keys: Option<usize>,
+    /// Each `key = value` that a configuration overrides.
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
+    pub overrides: Vec<String>,
 }
 
 impl LimiterHealth {
     pub(super) fn of(limiter: &Limiter) -> Self {
+        let status = limiter.status();
         Self {
             name: limiter.title().into(),
-            limit: limiter.limit(),
-            in_use: limiter.in_use(),
-            queued: limiter.queued(),
+            limit: status.limit(),
+            in_use: status.in_use(),
+            queued: status.queued(),
+            keys: limiter.keys(),
+            overrides: limiter.configured().entries(),
         }
     }
 }

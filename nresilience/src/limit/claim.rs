@@ -1,8 +1,10 @@
 //! Claims on limiters.
 
+use std::hash::Hash;
 use std::sync::{Arc, LazyLock};
 
-use super::Limiter;
+use super::{Grant, Limiter};
+use crate::policy::KeyId;
 
 /// A claim on some of a limiter's permits, from [`Limiter::weight`].
 #[derive(Clone, Copy, Debug)]
@@ -10,6 +12,7 @@ use super::Limiter;
 pub struct Weighted<'a> {
     pub(crate) limiter: &'a Limiter,
     pub(crate) weight: u64,
+    pub(crate) key: Option<KeyId>,
 }
 
 impl<'a> Weighted<'a> {
@@ -18,7 +21,15 @@ impl<'a> Weighted<'a> {
         Self {
             limiter: limiter.acting(),
             weight,
+            key: None,
         }
+    }
+
+    /// The same claim on the limiter of `key`, in place of that of the call's key. A
+    /// limiter that is not [`per_key`](Limiter::per_key) ignores it.
+    pub fn key(mut self, key: impl Hash) -> Self {
+        self.key = self.limiter.is_per_key().then(|| KeyId::of(&key));
+        self
     }
 
     /// The weight of a claim that has been found to fit.
@@ -78,11 +89,16 @@ impl<'a, const N: usize> Limits<'a, N> for [&'a Limiter; N] {
 
 /// An array of claims, of any length.
 pub trait Claims {
+    /// A grant for each.
+    type Grants: AsMut<[Grant]>;
+
     /// The claims.
     fn as_claims(&self) -> &[Weighted<'_>];
 }
 
 impl<const N: usize> Claims for [Weighted<'_>; N] {
+    type Grants = [Grant; N];
+
     #[inline]
     fn as_claims(&self) -> &[Weighted<'_>] {
         self

@@ -4,11 +4,15 @@
 //! [`wait`]. Each limiter has one `queue`, over a count in this process (`state`) or
 //! in a store (`fleet`).
 
+mod change;
 mod claim;
 #[cfg(feature = "redis")]
 mod fleet;
+mod grant;
+mod per_key;
 mod queue;
 mod state;
+mod status;
 mod take;
 mod waiter;
 
@@ -16,18 +20,26 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 #[cfg(feature = "redis")]
 use std::sync::Arc;
+use std::sync::Mutex;
 use std::time::Duration;
 
+#[cfg(feature = "config")]
+pub(crate) use change::Change;
 pub use claim::{Claims, Limits, Weighted};
 #[cfg(feature = "redis")]
 pub(crate) use fleet::{Answer, Ledger, Notice, Reply, Request, Usage};
+pub use grant::Grant;
+pub use status::LimiterStatus;
 pub(crate) use take::try_take;
 pub(crate) use waiter::{Caller, wait};
 
 use crate::control::limiter::Rule;
 use crate::invalid::Problems;
+use crate::policy::keyed::Keyed;
 use crate::sandbox::{PerSandbox, SandboxRef};
 use crate::{Error, InvalidPolicy};
+use change::Changes;
+use grant::Refunds;
 use state::State;
 
 /// A limit on the rate or the concurrency of work.
@@ -54,11 +66,18 @@ use state::State;
 /// # }
 /// ```
 pub struct Limiter {
-    pub(crate) rule: Rule,
+    /// As it was built. The kind stays, but the limit in force may be another.
+    rule: Rule,
+    has_own_burst: bool,
+    changes: Mutex<Changes>,
     name: Option<&'static str>,
     owned_name: Option<Box<str>>,
     queue: u32,
     state: State,
+    refunds: Refunds,
+    /// Zero unless it is `per_key`.
+    max_keys: u32,
+    keys: Keyed<Self>,
     in_sandbox: PerSandbox<Self>,
     #[cfg(feature = "redis")]
     fleet: Option<Arc<fleet::Fleet>>,
@@ -128,6 +147,18 @@ impl Limiter {
         Self::new(checked(Rule::Adaptive { least, most }))
     }
 
+    /// A rate that finds a server's unpublished limit from its throttles.
+    ///
+    /// It admits everything until the first throttle. From then on it keeps a little
+    /// below the rate that the server has accepted, and while it is reached it
+    /// rises, slowly at first, until the server throttles again.
+    ///
+    /// It hears the verdict of each attempt that it admits. A refusal in this process
+    /// is no throttle.
+    pub const fn adaptive_rate() -> Self {
+        Self::new(Rule::AdaptiveRate { most: None })
+    }
+
     /// [`per_second`](Self::per_second), for a value known only at run time.
     ///
     /// # Errors
@@ -179,7 +210,7 @@ impl Limiter {
     #[must_use]
     #[track_caller]
     pub const fn burst(mut self, permits: u32) -> Self {
-        self.set_burst(permits).refuse(None);
+        self.write_burst(permits).refuse(None);
         self
     }
 
@@ -189,19 +220,15 @@ impl Limiter {
     ///
     /// If `permits` is zero, or the limiter is of another kind.
     pub fn try_burst(mut self, permits: u32) -> Result<Self, InvalidPolicy> {
-        self.set_burst(permits).into_result().map(|()| self)
+        self.write_burst(permits).into_result().map(|()| self)
     }
 
-    const fn set_burst(&mut self, permits: u32) -> Problems {
+    const fn write_burst(&mut self, permits: u32) -> Problems {
         if let Rule::Rate { burst, .. } = &mut self.rule {
-            *burst = permits;
+            (*burst, self.has_own_burst) = (permits, true);
         }
-        let mut problems = problems(&self.rule);
-        problems.add_if(
-            !matches!(self.rule, Rule::Rate { .. }),
-            "burst",
-            "only a `per_second` limiter has a `burst`: remove it",
-        );
+        let mut problems = Problems::new();
+        self.rule.check_burst(permits, &mut problems);
         problems
     }
 
@@ -240,29 +267,18 @@ impl Limiter {
         Weighted::new(self, weight.try_into().unwrap_or(u64::MAX))
     }
 
-    /// The most permits that can be in use: the burst, the quota, or the
-    /// concurrency limit as it stands.
-    pub fn limit(&self) -> u32 {
-        self.acting().reading().0
-    }
-
-    /// The permits that are held, or for a rate, spent and not yet earned back.
-    pub fn in_use(&self) -> u32 {
-        self.acting().reading().1
-    }
-
-    /// How many callers are in its queue.
-    pub fn queued(&self) -> u32 {
-        self.acting().with_queue(|queue, _, _| queue.places())
-    }
-
     const fn new(rule: Rule) -> Self {
         Self {
             rule,
+            has_own_burst: false,
+            changes: Mutex::new(Changes::NONE),
             name: None,
             owned_name: None,
             queue: 0,
-            state: State::new(),
+            state: State::new(true),
+            refunds: Refunds::new(),
+            max_keys: 0,
+            keys: Keyed::new(),
             in_sandbox: PerSandbox::new(),
             #[cfg(feature = "redis")]
             fleet: None,
@@ -276,7 +292,7 @@ impl Limiter {
     /// Itself, or in a sandbox its stand-in. A claim asks once, so that a permit
     /// goes back to the limiter that it came from.
     #[inline]
-    fn acting(&self) -> &Self {
+    pub(crate) fn acting(&self) -> &Self {
         self.acting_in(&SandboxRef::current())
     }
 
@@ -290,6 +306,8 @@ impl Limiter {
             name: self.name,
             owned_name: self.owned_name.clone(),
             queue: self.queue,
+            has_own_burst: self.has_own_burst,
+            max_keys: self.max_keys,
             ..Self::new(self.rule)
         }
     }
@@ -310,13 +328,23 @@ impl Limiter {
         }
     }
 
+    /// Whether a permit comes back when its work ends.
+    #[inline]
+    pub(crate) fn lends(&self) -> bool {
+        self.rule.lends()
+    }
+
+    pub(crate) fn is_named(&self) -> bool {
+        self.name.is_some() || self.owned_name.is_some()
+    }
+
     pub(crate) fn title(&self) -> &str {
         self.owned_name.as_deref().unwrap_or(self.static_title())
     }
 
     fn static_title(&self) -> &'static str {
         self.name.unwrap_or(match self.rule {
-            Rule::Rate { .. } | Rule::Window { .. } => "a rate limiter",
+            Rule::Rate { .. } | Rule::Window { .. } | Rule::AdaptiveRate { .. } => "a rate limiter",
             Rule::Concurrency { .. } | Rule::Adaptive { .. } => "a concurrency limiter",
         })
     }
@@ -342,7 +370,7 @@ impl fmt::Debug for Limiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Limiter")
             .field("name", &self.owned_name.as_deref().or(self.name))
-            .field("rule", &self.rule)
+            .field("rule", &self.acting().rule_in_force())
             .field("queue", &self.queue)
             .finish_non_exhaustive()
     }

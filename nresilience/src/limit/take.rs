@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::Weighted;
 use super::queue::Ticket;
+use super::{Grant, Weighted};
 use crate::Error;
+use crate::control::limiter::Shortage;
 use crate::error::Cause;
 use crate::timestamp::Timestamp;
 
@@ -17,43 +18,76 @@ pub(super) struct Short {
 }
 
 /// Takes every claim if that needs no waiting, and says whether it did. If not, the
-/// caller is to [`wait`](super::wait). `deadline` is asked only for a refusal.
+/// caller is to [`wait`](super::wait). `always_queues` and `deadline` are asked only if a
+/// limiter is full.
 #[inline]
 pub(crate) fn try_take(
     claims: &[Weighted<'_>],
+    grants: &mut [Grant],
+    always_queues: impl FnOnce() -> bool,
     deadline: impl FnOnce() -> Timestamp,
 ) -> Result<bool, Error> {
-    let is_overweight = |claim: &&Weighted<'_>| claim.weight > claim.limiter.rule.capacity().into();
-    if let Some(claim) = claims.iter().find(is_overweight) {
-        return Err(overweight(claim));
-    }
+    claims.iter().try_for_each(check_weight)?;
     if claims.iter().any(|claim| claim.limiter.is_shared()) {
         return Ok(false);
     }
-    match take_all(claims, None) {
+    for (claim, grant) in claims.iter().zip(&mut *grants) {
+        if let Some(key) = claim.key {
+            grant.keyed = Some(claim.limiter.of_key(key)?);
+        }
+    }
+    match take_all(claims, grants, None) {
         Ok(()) => Ok(true),
-        Err(_) if claims.iter().any(|claim| claim.limiter.queue > 0) => Ok(false),
-        Err(short) => Err(refusal(&claims[short.index], short.wait, deadline())),
+        Err(_) if claims.iter().any(|claim| claim.limiter.queue > 0) || always_queues() => {
+            Ok(false)
+        }
+        Err(Short { index, wait }) => {
+            let limiter = grants[index].counter(claims[index].limiter);
+            let claim = Weighted {
+                limiter,
+                ..claims[index]
+            };
+            Err(refusal(&claim, wait, deadline()))
+        }
     }
 }
 
 /// Takes every claim, or else gives all back.
 #[inline]
-pub(super) fn take_all(claims: &[Weighted<'_>], ticket: Option<Ticket>) -> Result<(), Short> {
+pub(super) fn take_all(
+    claims: &[Weighted<'_>],
+    grants: &mut [Grant],
+    ticket: Option<Ticket>,
+) -> Result<(), Short> {
     for (index, claim) in claims.iter().enumerate() {
-        if let Err(shortage) = claim.limiter.take(claim.permits(), ticket) {
-            give_back(&claims[..index]);
-            let wait = shortage.wait;
-            return Err(Short { index, wait });
+        let grant = &mut grants[index];
+        match grant.counter(claim.limiter).take(claim.permits(), ticket) {
+            Ok(at) => grant.at = at,
+            Err(Shortage { wait }) => {
+                give_back(&claims[..index], grants);
+                return Err(Short { index, wait });
+            }
         }
+    }
+    for (claim, grant) in claims.iter().zip(grants) {
+        grant.begin(claim);
     }
     Ok(())
 }
 
 #[cold]
-fn give_back(claims: &[Weighted<'_>]) {
-    for claim in claims.iter().filter(|claim| claim.weight > 0) {
-        claim.limiter.give_back(claim.permits(), None);
+fn give_back(claims: &[Weighted<'_>], grants: &[Grant]) {
+    for (claim, grant) in claims.iter().zip(grants).filter(|it| it.0.weight > 0) {
+        (grant.counter(claim.limiter)).give_back(claim.permits(), grant.at);
+    }
+}
+
+/// Fails if the claim cannot fit the limit in force.
+#[inline]
+pub(super) fn check_weight(claim: &Weighted<'_>) -> Result<(), Error> {
+    match claim.weight > 1 && claim.weight > claim.limiter.capacity().into() {
+        true => Err(overweight(claim)),
+        false => Ok(()),
     }
 }
 
@@ -74,6 +108,6 @@ fn overweight(claim: &Weighted<'_>) -> Error {
     Error::new(Cause::Overweight {
         limiter: limiter.title().into(),
         weight: claim.weight,
-        capacity: limiter.rule.capacity(),
+        capacity: limiter.capacity(),
     })
 }

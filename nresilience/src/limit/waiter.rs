@@ -12,9 +12,10 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::Weighted;
-use super::queue::{Ticket, Turn};
+use super::queue::{Queue, Ticket, Turn};
 use super::take::{self, Short};
+use super::{Grant, Weighted};
+use crate::control::limiter::Rule;
 use crate::time::{self, sleep_until};
 use crate::timestamp::Timestamp;
 use crate::{Error, drain};
@@ -32,15 +33,38 @@ pub(crate) struct Caller {
     pub(crate) is_last_chance: bool,
     /// After this it cannot come back for a permit that it was refused.
     pub(crate) deadline: Timestamp,
+    /// Whether it waits even if the limiter has no queue, or a full one.
+    pub(crate) always_queues: bool,
     #[cfg(feature = "redis")]
     pub(crate) report: super::fleet::Report,
 }
 
-/// Takes every claim, or refuses. No claim may be overweight, or share a limiter with another.
-pub(crate) async fn wait(mut claims: Vec<Weighted<'_>>, caller: Caller) -> Result<(), Error> {
-    claims.retain(|claim| claim.weight > 0);
+/// Takes every claim, or refuses. No two claims may be on one count.
+pub(crate) async fn wait(claims: Vec<Weighted<'_>>, caller: Caller) -> Result<Vec<Grant>, Error> {
+    let of_key = |claim: &Weighted<'_>| claim.key.map(|key| claim.limiter.of_key(key)).transpose();
+    let keyed: Vec<_> = claims.iter().map(of_key).collect::<Result<_, _>>()?;
+    let mut order: Vec<_> = (0..claims.len()).collect();
+    order.retain(|&index| claims[index].weight > 0);
     // A refusal in this process then costs no round trip.
-    claims.sort_by_key(|claim| claim.limiter.is_shared());
+    order.sort_by_key(|&index| claims[index].limiter.is_shared());
+    let counted = |&index: &usize| Weighted {
+        limiter: keyed[index].as_deref().unwrap_or(claims[index].limiter),
+        ..claims[index]
+    };
+    let taken = wait_in_order(order.iter().map(counted).collect(), caller).await?;
+
+    let mut grants: Vec<_> = claims.iter().map(Grant::weightless).collect();
+    for (index, grant) in order.into_iter().zip(taken) {
+        grants[index] = grant;
+    }
+    for (grant, keyed) in grants.iter_mut().zip(keyed) {
+        grant.keyed = keyed;
+    }
+    Ok(grants)
+}
+
+async fn wait_in_order(claims: Vec<Weighted<'_>>, caller: Caller) -> Result<Vec<Grant>, Error> {
+    let mut grants: Vec<_> = claims.iter().map(|_| Grant::NONE).collect();
     let mut waiter = Waiter {
         local: claims.partition_point(|claim| !claim.limiter.is_shared()),
         claims,
@@ -51,11 +75,20 @@ pub(crate) async fn wait(mut claims: Vec<Weighted<'_>>, caller: Caller) -> Resul
         turns_end: Timestamp::NEVER,
         patience: 1,
     };
-    while let Err(short) = waiter.try_take().await? {
+    while let Err(short) = waiter.try_take(&mut grants).await? {
         waiter.queue_for(short)?;
         waiter.wait_for_turn(short.index).await?;
     }
-    Ok(())
+    Ok(grants)
+}
+
+/// How far the time of a permit can be foreseen.
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Outlook {
+    Known,
+    /// Nothing comes back early until the first waiter is served. Its grant may be settled down.
+    KnownForFirst,
+    Unknown,
 }
 
 pub(super) struct Waiter<'a> {
@@ -75,16 +108,18 @@ pub(super) struct Waiter<'a> {
 
 impl Waiter<'_> {
     /// Has every claim assigned, asks the stores, and then takes what is counted here.
-    async fn try_take(&self) -> Result<Result<(), Short>, Error> {
+    async fn try_take(&self, grants: &mut [Grant]) -> Result<Result<(), Short>, Error> {
+        self.claims.iter().try_for_each(take::check_weight)?;
         if let Err(short) = self.enter_all() {
             return Ok(Err(short));
         }
-        let take_local = || take::take_all(&self.claims[..self.local], Some(self.ticket));
+        let claims = &self.claims[..self.local];
+        let take_local = |grants: &mut [Grant]| take::take_all(claims, grants, Some(self.ticket));
         #[cfg(feature = "redis")]
         if self.local < self.claims.len() {
-            return self.take_with_stores(take_local).await;
+            return self.take_with_stores(grants, take_local).await;
         }
-        Ok(take_local())
+        Ok(take_local(grants))
     }
 
     fn enter_all(&self) -> Result<(), Short> {
@@ -115,7 +150,8 @@ impl Waiter<'_> {
             let limiter = self.claims[index].limiter;
             index != short && limiter.with_queue(|queue, _, _| queue.places() > 0)
         };
-        let own = Some(short).filter(|&short| self.claims[short].limiter.queue > 0);
+        let has_queue = self.caller.always_queues || self.claims[short].limiter.queue > 0;
+        let own = has_queue.then_some(short);
         own.into_iter()
             .chain((0..self.claims.len()).filter(is_in_use))
     }
@@ -125,13 +161,16 @@ impl Waiter<'_> {
         let (claim, ticket) = (self.claims[short.index], self.ticket);
         let take_place = |&index: &usize| {
             let limiter = self.claims[index].limiter;
-            limiter.with_queue(|queue, _, _| queue.take_place(ticket, limiter.queue))
+            limiter.with_queue(|queue, _, _| self.take_place(queue, limiter.queue))
         };
         self.place = (self.place).or_else(|| self.possible_places(short.index).find(take_place));
         if self.place.is_none() {
             return Err(take::refusal(&claim, short.wait, self.caller.deadline));
         }
-        let told = short.wait.map(|wait| (time::now().plus(wait), short.index));
+        let told = (short
+            .wait
+            .filter(|_| self.outlook(short.index) == Outlook::Known))
+        .map(|wait| (time::now().plus(wait), short.index));
         let dues = (0..self.claims.len()).filter_map(|index| Some((self.due_at(index)?, index)));
         if let Some((due, index)) = dues.chain(told).max() {
             self.check_in_time(index, due, time::now())?;
@@ -156,14 +195,41 @@ impl Waiter<'_> {
         Ok(())
     }
 
-    /// The earliest time for a claim that has to wait for a refill.
+    fn take_place(&self, queue: &mut Queue, length: u32) -> bool {
+        if self.caller.always_queues {
+            queue.take_extra_place(self.ticket);
+        }
+        self.caller.always_queues || queue.take_place(self.ticket, length)
+    }
+
+    /// The earliest time for a claim that has to wait for a refill, if that is certain.
     fn due_at(&self, index: usize) -> Option<Timestamp> {
-        let claim = &self.claims[index];
+        let (claim, outlook) = (&self.claims[index], self.outlook(index));
         claim.limiter.with_queue(|queue, count, now| {
-            let wait =
-                count.least_wait(queue.weight_ahead(self.ticket, now), claim.permits(), now)?;
+            let wait = match (outlook, queue.weight_ahead(self.ticket, now)) {
+                (Outlook::Unknown, _) => None,
+                (Outlook::KnownForFirst, 1..) => count.least_wait(0, 1, now),
+                (_, ahead) => count.least_wait(ahead, claim.permits(), now),
+            }?;
             (!wait.is_zero()).then(|| now.plus(wait))
         })
+    }
+
+    fn outlook(&self, index: usize) -> Outlook {
+        let Weighted {
+            limiter, weight, ..
+        } = self.claims[index];
+        // A call that must finish is not given up on an estimate, even before the first refund.
+        let must_finish = self.caller.always_queues;
+        if must_finish && matches!(limiter.rule, Rule::AdaptiveRate { .. }) {
+            Outlook::Unknown
+        } else if !(limiter.refunds.are_usual() || must_finish && weight > 1) {
+            Outlook::Known
+        } else if limiter.is_shared() || limiter.refunds.may_come() {
+            Outlook::Unknown
+        } else {
+            Outlook::KnownForFirst
+        }
     }
 
     /// Keeps its turns or gives them up, now that `ahead` others wait before it elsewhere.
@@ -221,20 +287,27 @@ impl Waiter<'_> {
         cx: &Context<'_>,
     ) -> Result<Option<Timestamp>, Error> {
         let (claim, end) = (self.claims[index], self.end());
+        take::check_weight(&claim)?;
         if self.turns_end <= now {
             self.give_up_turns();
         }
         let turn = claim.limiter.with_queue(|queue, count, now| {
             if self.place == Some(index) {
                 // It loses the place while it is not polled, and is not refused for that.
-                queue.take_place(self.ticket, u32::MAX);
+                self.take_place(queue, u32::MAX);
             }
             queue.poll(self.ticket, claim.permits(), cx.waker(), count, now)
         });
+        // Again, since a change of the limit wakes only those who were in the queue.
+        take::check_weight(&claim)?;
         match turn {
             Turn::Assigned if now <= end && now < drain::grace_ends() => Ok(None),
             Turn::Waiting { alarm, earliest } if now < end => {
-                self.check_in_time(index, earliest, now)?;
+                let due = match self.outlook(index) {
+                    Outlook::Known => Some(earliest),
+                    _ => self.due_at(index),
+                };
+                self.check_in_time(index, due.unwrap_or(now), now)?;
                 Ok(Some(alarm.min(end).min(self.turns_end)))
             }
             _ => Err(self.too_late(index, None)),

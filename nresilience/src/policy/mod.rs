@@ -3,6 +3,7 @@
 mod builder;
 mod check;
 mod controls;
+mod key_id;
 pub(crate) mod keyed;
 mod latency;
 mod plan;
@@ -22,7 +23,8 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 pub use builder::PolicyBuilder;
-pub use plan::Plan;
+pub(crate) use key_id::KeyId;
+pub use plan::{KeyState, Plan};
 pub(crate) use shared::Shared;
 pub(crate) use state::State;
 pub use status::PolicyStatus;

@@ -1,12 +1,13 @@
 //! A policy as it applies to one call.
 
 use std::borrow::Cow;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::revision::RevisionRef;
 use super::state::Borrowed;
-use super::{Overrides, Policy, Settings, Shared, State};
+use super::{KeyId, Overrides, Policy, Settings, Shared, State, keyed};
 use crate::control::breaker::Ticket;
 use crate::repeatable::Repeatable;
 use crate::sandbox::SandboxRef;
@@ -24,6 +25,27 @@ pub struct Plan<'p> {
     /// The sandbox that the call was made in. A call may outlast it, and must still
     /// give its probe or token back to the state that it came from.
     pub(crate) sandbox: SandboxRef,
+}
+
+/// The state that a policy keeps for one key.
+pub struct KeyState(pub(super) Arc<State>);
+
+impl KeyState {
+    #[inline]
+    pub(crate) fn of<K: Hash + ?Sized>(policy: &Policy, key: &K) -> Self {
+        Self::new(policy, keyed::hash(key), &|| None, &|| KeyId::of(key))
+    }
+
+    fn new(
+        policy: &Policy,
+        hash: u64,
+        label: &dyn Fn() -> Option<Box<str>>,
+        id: &dyn Fn() -> KeyId,
+    ) -> Self {
+        let state = policy.state_for(hash, label).unwrap_or_else(State::no_room);
+        state.key_id.get_or_init(id);
+        Self(state)
+    }
 }
 
 impl<'p> Plan<'p> {
@@ -47,10 +69,10 @@ impl<'p> Plan<'p> {
         self
     }
 
-    /// Uses the breaker, budget and estimates of the key with this hash.
+    /// Uses the breaker, budget and estimates of a key.
     #[inline]
-    pub fn key(mut self, hash: u64) -> Self {
-        self.set_key(hash, &|| None);
+    pub fn key(mut self, key: KeyState) -> Self {
+        self.keyed = Some(key.0);
         self
     }
 
@@ -73,8 +95,19 @@ impl<'p> Plan<'p> {
     }
 
     /// `label` is asked only for a new key, and gives it as events may show it.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
     pub(crate) fn set_key(&mut self, hash: u64, label: &dyn Fn() -> Option<Box<str>>) {
-        self.keyed = Some((self.policy.state_for(hash, label)).unwrap_or_else(State::no_room));
+        let id = || label().map_or(KeyId::from_hash(hash), |label| KeyId::of(&label));
+        self.keyed = Some(KeyState::new(self.policy, hash, label, &id).0);
+    }
+
+    pub(crate) fn set_key_value(&mut self, key: impl Hash) {
+        self.keyed = Some(KeyState::of(self.policy, &key).0);
+    }
+
+    #[inline]
+    pub(crate) fn key_id(&self) -> Option<KeyId> {
+        self.keyed.as_ref()?.key_id.get().copied()
     }
 
     #[inline]

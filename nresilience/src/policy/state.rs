@@ -4,8 +4,9 @@
 //! that a call to a healthy dependency reads them and seldom takes a lock.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use super::KeyId;
 use super::keyed::{Evict, Worth};
 use crate::BreakerState;
 use crate::control::breaker::{Circuit, Ticket};
@@ -35,6 +36,8 @@ pub(crate) struct State {
     held_until: AtomicI64,
     /// The key as text, where it is safe to show.
     pub(crate) label: Option<Box<str>>,
+    /// The key, as limiters know it.
+    pub(super) key_id: OnceLock<KeyId>,
     /// The same key in the policies whose breaker and budget are shared.
     pub(super) breaker_from: Option<Borrowed>,
     pub(super) budget_from: Option<Borrowed>,
@@ -81,6 +84,7 @@ impl State {
             is_target: AtomicBool::new(false),
             held_until: AtomicI64::new(Timestamp::LONG_AGO.0),
             label: None,
+            key_id: OnceLock::new(),
             breaker_from: None,
             budget_from: None,
             borrowers: AtomicUsize::new(0),
@@ -90,15 +94,12 @@ impl State {
     }
 
     /// What a call holds in place of its key's state, when the table has no room.
-    /// It is only a marker, which costs a call no more space than a state does.
+    /// It only marks that, and carries the key to limiters.
     pub(super) fn no_room() -> Arc<Self> {
-        static MARKER: LazyLock<Arc<State>> = LazyLock::new(|| {
-            Arc::new(State {
-                is_no_room: true,
-                ..State::new()
-            })
-        });
-        MARKER.clone()
+        Arc::new(Self {
+            is_no_room: true,
+            ..Self::new()
+        })
     }
 
     /// The state for a new key, which is isolated if this one is.

@@ -13,4 +13,15 @@ macro_rules! __link_policy {
 
 pub use __link_policy as link_policy;
 
-pub use crate::registry::LinkedPolicy;
+/// As [`link_policy!`], for a static that `limit =` names.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __link_limiter {
+    ($limiter:expr) => {
+        $crate::__private::inventory::submit! { $crate::__private::LinkedLimiter($limiter) }
+    };
+}
+
+pub use __link_limiter as link_limiter;
+
+pub use crate::registry::{LinkedLimiter, LinkedPolicy};

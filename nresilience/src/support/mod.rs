@@ -3,13 +3,15 @@
 
 pub use inventory;
 
-pub use crate::attempt::permit::{Acquire, Claims, Limits, Permits};
+pub use crate::attempt::permit::{Acquire, Claims, Held, Limits, Permits};
 pub use crate::attempt::{Outcome, Text, step};
 pub use crate::classify::erased::Registered;
 pub use crate::drive::{Execution, Operation, block_on};
 pub use crate::duration::parse as parse_duration;
 pub use crate::error::Marker;
+pub use crate::limit::Grant;
 pub use crate::machine::BodyKind;
+pub use crate::policy::KeyState;
 pub use crate::policy::{Overrides, Plan};
 
 #[cfg(feature = "macros")]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::type_query::{Last, TypeQuery};
 use crate::Policy;
-use crate::policy::keyed;
+use crate::policy::KeyState;
 
 /// Refuses a reference to a `const`. The compiler quotes the bound, comment included.
 #[inline]
@@ -65,14 +65,14 @@ detach_by_cloning!(&T, Arc<T>, Rc<T>);
     label = "use a string, an integer or a tuple of them, or derive `Hash`"
 )]
 pub trait Key {
-    fn hash(&self) -> u64;
+    fn state(&self, policy: &Policy) -> KeyState;
 }
 
 #[diagnostic::do_not_recommend]
 impl<K: Hash + ?Sized> Key for K {
     #[inline]
-    fn hash(&self) -> u64 {
-        keyed::hash(self)
+    fn state(&self, policy: &Policy) -> KeyState {
+        KeyState::of(policy, self)
     }
 }
 

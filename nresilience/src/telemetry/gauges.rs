@@ -8,7 +8,7 @@ use std::time::Duration;
 use metrics::{Key, Label, Level, Metadata, Recorder, with_recorder};
 
 use crate::timestamp::Timestamp;
-use crate::{BreakerState, Limiter, Policy, PolicyStatus, registry, time};
+use crate::{BreakerState, Limiter, LimiterStatus, Policy, PolicyStatus, registry, time};
 
 pub(super) const METADATA: Metadata<'_> = Metadata::new("nresilience", Level::INFO, None);
 
@@ -131,11 +131,12 @@ fn of_policies(recorder: &dyn Recorder, name: &str, policies: &[&Policy]) {
 }
 
 fn of_limiters(recorder: &dyn Recorder, name: &str, limiters: &[&Limiter]) {
-    let total = |read: fn(&Limiter) -> u32| limiters.iter().map(|it| f64::from(read(it))).sum();
+    let statuses: Vec<_> = limiters.iter().map(|limiter| limiter.status()).collect();
+    let total = |read: fn(&LimiterStatus) -> u32| statuses.iter().map(read).map(f64::from).sum();
     for (gauge, value) in [
-        (IN_USE, total(Limiter::in_use)),
-        (LIMIT, total(Limiter::limit)),
-        (QUEUED, total(Limiter::queued)),
+        (IN_USE, total(LimiterStatus::in_use)),
+        (LIMIT, total(LimiterStatus::limit)),
+        (QUEUED, total(LimiterStatus::queued)),
     ] {
         let labels = vec![Label::new("limiter", name.to_owned())];
         set(recorder, gauge, labels, value);

@@ -134,7 +134,10 @@ async fn attempt<S: Service<R, Error: Classify>, R>(
         }
         body {
             match ready {
-                Ok(()) => Outcome::classified(service.call(request).await, |_| Verdict::OK),
+                Ok(()) => {
+                    let call = async { service.call(request).await };
+                    Outcome::classified(step::holding(&mut permits, call).await, |_| Verdict::OK)
+                }
                 Err(error) => Outcome::unsent(error),
             }
         }

@@ -1,14 +1,14 @@
 //! Taking a permit without a policy.
 
 use std::fmt;
-use std::mem::ManuallyDrop;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
-use super::{Acquire, OwnedPermit, Permits};
-use crate::timestamp::Timestamp;
-use crate::{Error, Limiter, Weighted, time};
+use super::{Acquire, OwnedPermit};
+use crate::limit::Grant;
+use crate::sync::{lock, unpoisoned};
+use crate::{Error, Limiter, Verdict, Weighted, attempt, time};
 
 impl Limiter {
     /// Takes one permit, waiting for it only if there is a [`queue`](Self::queue).
@@ -62,7 +62,20 @@ impl Limiter {
     ///
     /// A refusal, with the time until a permit where that is known.
     pub async fn acquire_owned(self: Arc<Self>) -> Result<OwnedPermit, Error> {
-        OwnedPermit::acquire(self).await
+        OwnedPermit::acquire(self, 1).await
+    }
+
+    /// As [`acquire_owned`](Self::acquire_owned), for a [`weight`](Self::weight).
+    ///
+    /// # Errors
+    ///
+    /// A refusal, or a permanent error if the weight can never fit.
+    pub fn acquire_many_owned<W: TryInto<u64>>(
+        self: Arc<Self>,
+        weight: W,
+    ) -> impl Future<Output = Result<OwnedPermit, Error>> + Send + use<W> {
+        let weight = self.weight(weight).weight;
+        OwnedPermit::acquire(self, weight)
     }
 }
 
@@ -92,18 +105,54 @@ impl<'a> Weighted<'a> {
 /// Hold it for as long as the work runs. A concurrency limiter gets it back when
 /// it is dropped, and an adaptive one takes that time as the work's latency.
 #[must_use = "a concurrency permit goes back as soon as it is dropped"]
-pub struct Permit<'a>(Permits<[Weighted<'a>; 1]>);
+pub struct Permit<'a> {
+    limiter: &'a Limiter,
+    grant: Mutex<Grant>,
+}
 
 impl Permit<'_> {
-    /// Leaves it to the caller to release it, and says when it was granted.
-    pub(super) fn forget(self) -> Timestamp {
-        ManuallyDrop::new(self).0.granted
+    /// Corrects its weight to `used`, down or up, as [`Limiter::settle`] does in a body.
+    ///
+    /// ```
+    /// use nresilience::Limiter;
+    /// use std::time::Duration;
+    ///
+    /// static TOKENS: Limiter = Limiter::per_window(90_000, Duration::from_secs(60));
+    ///
+    /// let permit = TOKENS.weight(4_600).acquire_blocking()?;
+    /// permit.settle(800);
+    /// assert_eq!(TOKENS.in_use(), 800);
+    /// # Ok::<(), nresilience::Error>(())
+    /// ```
+    pub fn settle(&self, used: impl TryInto<u64>) {
+        lock(&self.grant).settle(self.limiter, used);
     }
+
+    /// Ends the work with its verdict, where dropping the permit says that it succeeded.
+    ///
+    /// An [`adaptive_rate`](Limiter::adaptive_rate) learns of a throttle in this way, and a
+    /// weight comes back if the verdict [proves the request unsent](Verdict::proves_unsent).
+    pub fn finish(self, verdict: Verdict) {
+        lock(&self.grant).report(self.limiter, verdict);
+    }
+}
+
+impl Drop for Permit<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        end(self.limiter, &mut self.grant);
+    }
+}
+
+/// Ends a permit that was taken by hand.
+#[inline]
+pub(super) fn end(limiter: &Limiter, grant: &mut Mutex<Grant>) {
+    unpoisoned(grant.get_mut()).end(limiter, Some(Verdict::OK), attempt::is_timed_out);
 }
 
 impl fmt::Debug for Permit<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Permit").field(&self.0.claims[0]).finish()
+        f.debug_tuple("Permit").field(self.limiter).finish()
     }
 }
 
@@ -114,9 +163,10 @@ impl<'a> Future for AcquireOne<'a> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(cx).map_ok(|mut permits| {
-            permits.measured = true;
-            Permit(permits)
+        let [Weighted { limiter, .. }] = self.0.claims();
+        self.0.poll_grants(cx).map_ok(|[grant]| Permit {
+            limiter,
+            grant: Mutex::new(grant),
         })
     }
 }

@@ -8,15 +8,17 @@ mod owned;
 mod permits;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 mod set;
+pub(crate) mod settle;
 
 pub use acquire::Acquire;
 #[cfg(feature = "tower")]
 pub(crate) use acquire::acquire_by;
 pub use by_hand::Permit;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
-pub(crate) use kept::KeptPermits;
+#[allow(unused_imports, reason = "for the HTTP client")]
+pub(crate) use kept::{KeptPermits, Settlement};
 pub use owned::OwnedPermit;
-pub use permits::Permits;
+pub use permits::{Held, Permits};
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) use set::LimiterSet;
 

@@ -1,13 +1,14 @@
 //! A permit that does not borrow its limiter.
 
 use std::fmt;
-use std::sync::Arc;
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex};
 
-use super::permits::release;
-use crate::Error;
-use crate::limit::{Limiter, Weighted};
+use super::{Acquire, by_hand};
+use crate::limit::{Grant, Limiter};
 use crate::sandbox::SandboxRef;
-use crate::timestamp::Timestamp;
+use crate::sync::lock;
+use crate::{Error, Verdict};
 
 /// A [`Permit`](super::Permit) that keeps its limiter alive, from [`Limiter::acquire_owned`].
 ///
@@ -27,29 +28,39 @@ use crate::timestamp::Timestamp;
 #[must_use = "a concurrency permit goes back as soon as it is dropped"]
 pub struct OwnedPermit {
     limiter: Arc<Limiter>,
-    granted: Timestamp,
+    grant: Mutex<Grant>,
     /// The sandbox whose stand-in for the limiter granted it.
     sandbox: SandboxRef,
 }
 
 impl OwnedPermit {
-    pub(super) async fn acquire(limiter: Arc<Limiter>) -> Result<Self, Error> {
+    pub(super) async fn acquire(limiter: Arc<Limiter>, weight: u64) -> Result<Self, Error> {
         let sandbox = SandboxRef::current();
-        let granted = limiter.acquire().await?.forget();
+        let [grant] = {
+            let mut acquire = Acquire::new([limiter.weight(weight)]);
+            poll_fn(|cx| acquire.poll_grants(cx)).await?
+        };
         Ok(Self {
             limiter,
-            granted,
+            grant: Mutex::new(grant),
             sandbox,
         })
+    }
+
+    /// As [`Permit::settle`](super::Permit::settle).
+    pub fn settle(&self, used: impl TryInto<u64>) {
+        lock(&self.grant).settle(self.limiter.acting_in(&self.sandbox), used);
+    }
+
+    /// As [`Permit::finish`](super::Permit::finish).
+    pub fn finish(self, verdict: Verdict) {
+        lock(&self.grant).report(self.limiter.acting_in(&self.sandbox), verdict);
     }
 }
 
 impl Drop for OwnedPermit {
     fn drop(&mut self) {
-        let limiter = self.limiter.acting_in(&self.sandbox);
-        if limiter.rule.lends() {
-            release(&Weighted { limiter, weight: 1 }, self.granted, true);
-        }
+        by_hand::end(self.limiter.acting_in(&self.sandbox), &mut self.grant);
     }
 }
 

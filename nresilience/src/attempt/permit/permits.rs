@@ -1,59 +1,69 @@
 //! Permits that have been granted.
 
-use crate::control::limiter::{Rule, Timing};
-use crate::limit::{Claims, Weighted};
-use crate::timestamp::Timestamp;
-use crate::{Verdict, attempt, time};
+use crate::limit::{Claims, Grant};
+use crate::{Limiter, Verdict, attempt};
+
+/// The permits of an attempt, however they are kept.
+pub trait Held {
+    /// Visits each grant with the limiter of its claim, always in one order.
+    fn each(&mut self, visit: impl FnMut(&Limiter, &mut Grant));
+
+    /// Whether there is no grant.
+    fn is_empty(&self) -> bool;
+
+    /// Tells the limiters how the attempt went: an adaptive one learns from it, and a weight
+    /// comes back if the request proves unsent. The permits stay held until they are dropped.
+    #[inline]
+    fn report(&mut self, verdict: Verdict) {
+        self.each(|limiter, grant| grant.report(limiter, verdict));
+    }
+}
+
+impl<P: Held> Held for Option<P> {
+    #[inline]
+    fn each(&mut self, visit: impl FnMut(&Limiter, &mut Grant)) {
+        if let Some(permits) = self {
+            permits.each(visit);
+        }
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.as_ref().is_none_or(P::is_empty)
+    }
+}
 
 /// The permits of one attempt. Those of a concurrency limit go back when it is dropped.
 pub struct Permits<L: Claims> {
     pub(super) claims: L,
-    /// When they were granted, if an adaptive limiter wants to know.
-    pub(super) granted: Timestamp,
-    /// Whether the time for which they were held shows how loaded the dependency is.
-    pub(super) measured: bool,
+    pub(super) grants: L::Grants,
 }
 
 impl<L: Claims> Permits<L> {
+    /// Ends the attempt.
     #[inline]
-    pub(super) fn new(claims: L) -> Self {
-        let timed = claims
-            .as_claims()
-            .iter()
-            .any(|claim| matches!(claim.limiter.rule, Rule::Adaptive { .. }));
-        Self {
-            claims,
-            granted: if timed { time::now() } else { Timestamp::NEVER },
-            measured: false,
+    pub fn finish(mut self, verdict: Verdict) {
+        self.report(verdict);
+    }
+}
+
+impl<L: Claims> Held for Permits<L> {
+    #[inline]
+    fn each(&mut self, mut visit: impl FnMut(&Limiter, &mut Grant)) {
+        for (claim, grant) in self.claims.as_claims().iter().zip(self.grants.as_mut()) {
+            visit(claim.limiter, grant);
         }
     }
 
-    /// Ends the attempt. Only a success or a timeout is measured: a quick
-    /// failure would pass for a dependency with time to spare.
     #[inline]
-    pub fn finish(mut self, verdict: Verdict) {
-        self.measured = verdict.is_ok();
+    fn is_empty(&self) -> bool {
+        self.claims.as_claims().is_empty()
     }
 }
 
 impl<L: Claims> Drop for Permits<L> {
     #[inline]
     fn drop(&mut self) {
-        for claim in self.claims.as_claims() {
-            if claim.limiter.rule.lends() {
-                release(claim, self.granted, self.measured);
-            }
-        }
+        self.each(|limiter, grant| grant.end(limiter, None, attempt::is_timed_out));
     }
-}
-
-pub(super) fn release(claim: &Weighted<'_>, granted: Timestamp, measured: bool) {
-    let timed_out = attempt::is_timed_out;
-    let measured = granted != Timestamp::NEVER && (measured || timed_out());
-    let timing = measured.then(time::now).map(|ended| Timing {
-        latency: ended.since(granted),
-        timed_out: timed_out(),
-        ended,
-    });
-    claim.limiter.give_back(claim.permits(), timing);
 }

@@ -10,7 +10,7 @@ const FIRST_LIMIT: u32 = 20;
 
 #[derive(Debug)]
 pub(super) struct Concurrency {
-    held: u32,
+    held: u64,
     /// What an adaptive limit has moved to.
     adapted: Option<u32>,
     round: Round,
@@ -70,7 +70,11 @@ impl Concurrency {
     }
 
     pub(super) fn held(&self) -> u32 {
-        self.held
+        u32::try_from(self.held).unwrap_or(u32::MAX)
+    }
+
+    pub(super) fn has_adapted(&self) -> bool {
+        self.adapted.is_some()
     }
 
     pub(super) fn limit(&self, rule: &Rule) -> u32 {
@@ -84,7 +88,7 @@ impl Concurrency {
 
     /// Whether `weight` fits beside what is held and `ahead`.
     pub(super) fn has_room(&mut self, rule: &Rule, ahead: u64, weight: u32) -> bool {
-        let taken = u64::from(self.held) + ahead;
+        let taken = self.held + ahead;
         let free = u64::from(self.limit(rule)).saturating_sub(taken);
         self.round.reached_limit |= u64::from(weight) >= free;
         // Work heavier than a lowered limit runs alone, or the limit could never rise for it.
@@ -94,13 +98,14 @@ impl Concurrency {
     pub(super) fn take(&mut self, rule: &Rule, weight: u32) -> bool {
         let granted = self.has_room(rule, 0, weight);
         if granted {
-            self.held += weight;
+            self.held += u64::from(weight);
         }
         granted
     }
 
-    pub(super) fn release(&mut self, weight: u32) {
-        self.held = self.held.saturating_sub(weight);
+    /// Changes a grant of `from` to `to`, even if that is above the limit.
+    pub(super) fn settle(&mut self, (from, to): (u32, u32)) {
+        self.held = (self.held + u64::from(to)).saturating_sub(from.into());
     }
 
     pub(super) fn adapt(&mut self, least: u32, most: u32, timing: Timing) {

@@ -6,96 +6,27 @@
 //! permits that are out, which the adaptive limit needs. So the counting is here.
 
 mod concurrency;
+mod lows;
+mod pace;
 mod rate;
+mod rule;
 mod window;
 
 use std::time::Duration;
 
 use concurrency::Concurrency;
 pub(crate) use concurrency::Timing;
+use pace::Pace;
 use rate::Rate;
+pub(crate) use rule::Rule;
 use window::SlidingWindow;
 
-use crate::invalid::Problems;
-use crate::timestamp::Timestamp;
+use crate::timestamp::{Timestamp, nanos};
+use crate::{Verdict, VerdictKind};
 
 /// How far ahead refused callers are spread. It is the default `max_delay`,
 /// which caps their pushback anyway.
 pub(crate) const HORIZON: Duration = Duration::from_secs(30);
-
-/// The settings of a limiter.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Rule {
-    Rate { per_second: u32, burst: u32 },
-    Window { quota: u32, period: Duration },
-    Concurrency { limit: u32 },
-    Adaptive { least: u32, most: u32 },
-}
-
-impl Rule {
-    pub(crate) const fn check(&self, problems: &mut Problems) {
-        match *self {
-            Self::Rate { per_second, burst } => {
-                problems.add_if(
-                    per_second == 0,
-                    "per_second",
-                    "a rate of zero admits nothing: give `per_second` at least 1, or use `per_window` for a slower rate",
-                );
-                problems.add_if(burst == 0 && per_second > 0, "burst", "a limiter's `burst` must be at least 1");
-            }
-            Self::Window { quota, period } => {
-                problems.add_if(quota == 0, "per_window", "a quota of zero admits nothing: give `per_window` at least 1");
-                problems.add_if(period.is_zero(), "per_window", "the period of `per_window` must be above zero");
-            }
-            Self::Concurrency { limit } => problems.add_if(
-                limit == 0,
-                "concurrency",
-                "a concurrency of zero admits nothing: give `concurrency` at least 1",
-            ),
-            Self::Adaptive { least, most } => problems.add_if(
-                least == 0 || least > most,
-                "adaptive_between",
-                "an adaptive limit needs a least value of at least 1, and a most that is no smaller",
-            ),
-        }
-    }
-
-    /// The greatest weight that can ever be granted.
-    pub(crate) const fn capacity(&self) -> u32 {
-        match *self {
-            Self::Rate { burst: most, .. }
-            | Self::Window { quota: most, .. }
-            | Self::Concurrency { limit: most }
-            | Self::Adaptive { most, .. } => most,
-        }
-    }
-
-    /// Whether a permit comes back when its work ends.
-    pub(crate) const fn lends(&self) -> bool {
-        matches!(self, Self::Concurrency { .. } | Self::Adaptive { .. })
-    }
-
-    /// The permits of each second or period, unless this limits concurrency.
-    #[cfg(feature = "redis")]
-    pub(crate) const fn refill(&self) -> Option<u32> {
-        match *self {
-            Self::Rate { per_second, .. } => Some(per_second),
-            Self::Window { quota, .. } => Some(quota),
-            Self::Concurrency { .. } | Self::Adaptive { .. } => None,
-        }
-    }
-
-    /// The time in which a rate limiter earns `weight`, on average.
-    pub(crate) fn time_to_earn(&self, weight: u64) -> Duration {
-        let (period, permits) = match *self {
-            Self::Rate { per_second, .. } => (Duration::from_secs(1), per_second),
-            Self::Window { quota, period } => (period, quota),
-            _ => return Duration::ZERO,
-        };
-        let nanos = (period.as_nanos().saturating_mul(weight.into())).div_ceil(permits.into());
-        u64::try_from(nanos).map_or(Duration::MAX, Duration::from_nanos)
-    }
-}
 
 /// No permit now.
 #[derive(Clone, Copy, Debug)]
@@ -110,17 +41,20 @@ pub(crate) struct Meter {
     pub(crate) rate: Rate,
     window: SlidingWindow,
     concurrency: Concurrency,
+    pace: Pace,
     /// The time that the latest refused caller was told to return at.
     promised: Timestamp,
     latest_use: Timestamp,
 }
 
 impl Meter {
-    pub(crate) const fn new() -> Self {
+    /// One that `reserves` allocates all that it needs at its first grant.
+    pub(crate) const fn new(reserves: bool) -> Self {
         Self {
             rate: Rate::new(),
-            window: SlidingWindow::new(),
+            window: SlidingWindow::new(reserves),
             concurrency: Concurrency::new(),
+            pace: Pace::new(),
             promised: Timestamp::LONG_AGO,
             latest_use: Timestamp::LONG_AGO,
         }
@@ -147,6 +81,7 @@ impl Meter {
                 taken
             }
             Rule::Window { quota, period } => self.window.take(quota, period, weight, now),
+            Rule::AdaptiveRate { most } => self.pace.take(most, weight, now),
             Rule::Concurrency { .. } | Rule::Adaptive { .. } => {
                 return self
                     .concurrency
@@ -171,6 +106,7 @@ impl Meter {
         match *rule {
             Rule::Rate { per_second, burst } => Some(self.rate.wait(per_second, burst, total, now)),
             Rule::Window { quota, period } => Some(self.window.wait(quota, period, total, now)),
+            Rule::AdaptiveRate { most } => Some(self.pace.wait(most, ahead, now)),
             Rule::Concurrency { .. } | Rule::Adaptive { .. } => {
                 (self.concurrency.has_room(rule, ahead, weight)).then_some(Duration::ZERO)
             }
@@ -189,11 +125,13 @@ impl Meter {
         now: Timestamp,
         random: f64,
     ) -> Duration {
-        let turn = self
-            .promised
-            .plus(rule.time_to_earn(weight.into()))
-            .since(now)
-            .max(wait);
+        let time_to_earn = match *rule {
+            Rule::AdaptiveRate { most } => (self.pace.rate(most)).map_or(Duration::ZERO, |rate| {
+                Duration::from_secs_f64(f64::from(weight) / rate)
+            }),
+            _ => rule.time_to_earn(weight.into()),
+        };
+        let turn = self.promised.plus(time_to_earn).since(now).max(wait);
         if turn > wait.max(HORIZON) {
             return wait.saturating_add(HORIZON.saturating_sub(wait).mul_f64(random));
         }
@@ -203,12 +141,65 @@ impl Meter {
         turn
     }
 
-    /// Undoes a [`take`](Self::take) whose permit was never used.
-    pub(crate) fn give_back(&mut self, rule: &Rule, weight: u32) {
+    /// Undoes a [`take`](Self::take) at `granted`, whose permit was never used.
+    pub(crate) fn give_back(
+        &mut self,
+        rule: &Rule,
+        weight: u32,
+        granted: Timestamp,
+        now: Timestamp,
+    ) {
         match rule {
             Rule::Rate { .. } => self.rate.give_back(weight),
-            Rule::Window { .. } => self.window.give_back(weight),
-            Rule::Concurrency { .. } | Rule::Adaptive { .. } => self.concurrency.release(weight),
+            Rule::AdaptiveRate { .. } => self.pace.give_back(weight),
+            _ => self.settle(rule, granted, (weight, 0), now),
+        }
+    }
+
+    /// Changes the grant that was made at `granted` from one weight to another.
+    pub(crate) fn settle(
+        &mut self,
+        rule: &Rule,
+        granted: Timestamp,
+        weights: (u32, u32),
+        now: Timestamp,
+    ) {
+        match *rule {
+            Rule::Rate { per_second, .. } => self.rate.settle(per_second, granted, weights, now),
+            Rule::Window { period, .. } => self.window.settle(period, granted, weights, now),
+            Rule::AdaptiveRate { most } => {
+                self.pace.used(most, now);
+                self.pace.owe(f64::from(weights.1) - f64::from(weights.0));
+            }
+            Rule::Concurrency { .. } | Rule::Adaptive { .. } => self.concurrency.settle(weights),
+        }
+        // The callers that were promised a later permit would leave the refund unused.
+        let refund = rule.time_to_earn(weights.0.saturating_sub(weights.1).into());
+        self.promised = Timestamp(self.promised.0.saturating_sub(nanos(refund)));
+    }
+
+    /// The limit is about to change. The meter must be up to date.
+    pub(crate) fn change(&mut self, from: &Rule, to: &Rule) {
+        if let Rule::Rate { .. } = from {
+            self.rate.resize(from.capacity(), to.capacity());
+        }
+        self.promised = Timestamp::LONG_AGO;
+    }
+
+    /// Tells an adaptive rate what became of a permit of `weight`.
+    pub(crate) fn hear(
+        &mut self,
+        verdict: Verdict,
+        weight: u32,
+        granted: Timestamp,
+        now: Timestamp,
+    ) {
+        match verdict.kind() {
+            VerdictKind::Throttled if !verdict.is_self_imposed() => {
+                (self.pace).throttled(weight, granted, verdict.retry_after().is_some(), now);
+            }
+            VerdictKind::Ok | VerdictKind::Permanent => self.pace.answered(),
+            VerdictKind::Throttled | VerdictKind::Transient => {}
         }
     }
 
@@ -224,7 +215,25 @@ impl Meter {
         match *rule {
             Rule::Rate { per_second, burst } => (burst, self.rate.used(per_second, now)),
             Rule::Window { quota, period } => (quota, self.window.used(period, now)),
+            Rule::AdaptiveRate { most } => {
+                let used = self.pace.used(most, now);
+                (self.per_second(rule).unwrap_or(u32::MAX), used)
+            }
             _ => (self.concurrency.limit(rule), self.concurrency.held()),
         }
+    }
+
+    /// The permits of a second, for a rate that is set or has been found.
+    pub(crate) fn per_second(&self, rule: &Rule) -> Option<u32> {
+        match *rule {
+            Rule::Rate { per_second, .. } => Some(per_second),
+            Rule::AdaptiveRate { most } => self.pace.rate(most).map(|rate| rate.ceil() as u32),
+            _ => None,
+        }
+    }
+
+    /// Whether it has learned something of its dependency.
+    pub(crate) fn has_adapted(&self) -> bool {
+        self.pace.has_found_a_rate() || self.concurrency.has_adapted()
     }
 }

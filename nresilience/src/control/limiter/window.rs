@@ -14,20 +14,28 @@ const ENTRIES: u32 = 1024;
 struct Entry {
     first: Timestamp,
     last: Timestamp,
-    weight: u32,
+    weight: u64,
+}
+
+fn most_entries(quota: u32) -> usize {
+    quota.min(ENTRIES) as usize + 2
 }
 
 #[derive(Debug)]
 pub(super) struct SlidingWindow {
     log: VecDeque<Entry>,
-    used: u32,
+    /// It is above the quota if a grant was settled up, or the quota was lowered.
+    used: u64,
+    /// Whether the first grant allocates the whole log, so that no other allocates.
+    reserves: bool,
 }
 
 impl SlidingWindow {
-    pub(super) const fn new() -> Self {
+    pub(super) const fn new(reserves: bool) -> Self {
         Self {
             log: VecDeque::new(),
             used: 0,
+            reserves,
         }
     }
 
@@ -39,8 +47,10 @@ impl SlidingWindow {
         weight: u32,
         now: Timestamp,
     ) -> Result<(), Duration> {
-        if weight > quota - self.used(period, now) {
-            return Err(self.wait(quota, period, weight.into(), now));
+        let weight = u64::from(weight);
+        self.expire(period, now);
+        if self.used + weight > quota.into() {
+            return Err(self.wait(quota, period, weight, now));
         }
         self.used += weight;
         let grain = if quota > ENTRIES {
@@ -55,9 +65,9 @@ impl SlidingWindow {
             }
             _ if weight == 0 => {}
             _ => {
-                // All at once, so that only the first grant allocates.
-                let most = quota.min(ENTRIES) as usize + 2;
-                self.log.reserve_exact(most.saturating_sub(self.log.len()));
+                if self.reserves {
+                    (self.log).reserve_exact(most_entries(quota).saturating_sub(self.log.len()));
+                }
                 self.log.push_back(Entry {
                     first: now,
                     last: now,
@@ -79,31 +89,64 @@ impl SlidingWindow {
     ) -> Duration {
         let periods = total.saturating_sub(1) / u64::from(quota);
         let rest = total - periods * u64::from(quota);
-        let mut free = u64::from(quota - self.used(period, now));
+        self.expire(period, now);
+        let mut used = self.used;
         let mut wait = Duration::ZERO;
         for entry in &self.log {
-            if free >= rest {
+            if used + rest <= quota.into() {
                 break;
             }
-            free += u64::from(entry.weight);
+            used -= entry.weight;
             wait = entry.last.plus(period).since(now);
         }
         wait.saturating_add(period.saturating_mul(u32::try_from(periods).unwrap_or(u32::MAX)))
     }
 
-    pub(super) fn give_back(&mut self, mut weight: u32) {
-        while let Some(entry) = self.log.back_mut().filter(|_| weight > 0) {
-            let part = weight.min(entry.weight);
-            entry.weight -= part;
-            self.used -= part;
-            weight -= part;
-            if entry.weight == 0 {
-                self.log.pop_back();
+    /// Changes the grant that was made at `granted` from `from` to `to`, in its place.
+    pub(super) fn settle(
+        &mut self,
+        period: Duration,
+        granted: Timestamp,
+        (from, to): (u32, u32),
+        now: Timestamp,
+    ) {
+        self.expire(period, now);
+        let index = self.log.partition_point(|entry| entry.last < granted);
+        let is_full = self.log.len() >= most_entries(ENTRIES);
+        let (less, more) = (from.saturating_sub(to), u64::from(to.saturating_sub(from)));
+        match self.log.get_mut(index) {
+            Some(entry) if entry.first <= granted => {
+                let less = entry.weight.min(less.into());
+                entry.weight = entry.weight + more - less;
+                self.used = self.used + more - less;
+                if entry.weight == 0 {
+                    self.log.remove(index);
+                }
+            }
+            _ if more == 0 || granted.plus(period) <= now => {}
+            // It had no weight, and so has no entry.
+            Some(later) if is_full => {
+                (later.first, later.weight) = (granted, later.weight + more);
+                self.used += more;
+            }
+            _ => {
+                let entry = Entry {
+                    first: granted,
+                    last: granted,
+                    weight: more,
+                };
+                self.log.insert(index, entry);
+                self.used += more;
             }
         }
     }
 
     pub(super) fn used(&mut self, period: Duration, now: Timestamp) -> u32 {
+        self.expire(period, now);
+        u32::try_from(self.used).unwrap_or(u32::MAX)
+    }
+
+    fn expire(&mut self, period: Duration, now: Timestamp) {
         if self
             .log
             .back()
@@ -119,6 +162,5 @@ impl SlidingWindow {
         {
             self.used -= entry.weight;
         }
-        self.used
     }
 }

@@ -1,6 +1,7 @@
 //! The step of a wait in which the stores are asked.
 
-use super::{Grant, RECHECK};
+use super::{Pending, RECHECK};
+use crate::limit::Grant;
 use crate::limit::take::Short;
 use crate::limit::waiter::Waiter;
 use crate::time::{self, timeout_at};
@@ -12,25 +13,30 @@ impl Waiter<'_> {
     /// stores get their permits back.
     pub(in crate::limit) async fn take_with_stores(
         &self,
-        take_local: impl FnOnce() -> Result<(), Short>,
+        grants: &mut [Grant],
+        take_local: impl FnOnce(&mut [Grant]) -> Result<(), Short>,
     ) -> Result<Result<(), Short>, Error> {
         let held_until = time::now().plus(RECHECK);
         for claim in &self.claims {
             (claim.limiter).with_queue(|queue, _, _| queue.hold(self.ticket, held_until));
         }
-        let (mut grants, end) = (Vec::new(), self.round_trips_end());
+        let (mut pending, end) = (Vec::new(), self.round_trips_end());
         // Running out of time on a store, as in a queue, is a refusal and not a failure.
         let too_late = || self.claims[self.local].limiter.refusal(None);
-        let asked = timeout_at(end, self.ask_stores(&mut grants)).await;
+        let asked = timeout_at(end, self.ask_stores(&mut pending)).await;
         let asked = asked.ok_or_else(too_late)?;
         if self.place.is_some() && time::now() >= drain::grace_ends() {
             return Err(too_late());
         }
-        let taken = asked.and_then(|()| take_local());
+        let taken = asked.and_then(|()| take_local(grants));
         if taken.is_ok() {
-            grants.into_iter().for_each(Grant::keep);
+            let shared = self.claims.iter().zip(grants).skip(self.local);
+            for ((claim, grant), pending) in shared.zip(pending) {
+                (grant.at, grant.stored) = (time::now(), Some(Box::new(pending.keep())));
+                grant.begin(claim);
+            }
         } else {
-            let undoing: Vec<_> = grants.iter_mut().filter_map(Grant::give_back).collect();
+            let undoing: Vec<_> = pending.iter_mut().filter_map(Pending::give_back).collect();
             for undone in undoing {
                 timeout_at(end, undone).await;
             }
@@ -38,7 +44,7 @@ impl Waiter<'_> {
         Ok(taken)
     }
 
-    async fn ask_stores(&self, grants: &mut Vec<Grant>) -> Result<(), Short> {
+    async fn ask_stores(&self, pending: &mut Vec<Pending>) -> Result<(), Short> {
         for (index, claim) in self.claims.iter().enumerate() {
             let Some(fleet) = &claim.limiter.fleet else {
                 continue;
@@ -50,7 +56,7 @@ impl Waiter<'_> {
                 (self.caller.report)(notice).await;
             }
             let wait = answer.as_ref().err().copied();
-            grants.push(answer.map_err(|_| Short { index, wait })?);
+            pending.push(answer.map_err(|_| Short { index, wait })?);
         }
         Ok(())
     }

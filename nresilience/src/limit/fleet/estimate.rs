@@ -28,6 +28,20 @@ impl Estimate {
         }
     }
 
+    pub(super) fn rule(&self) -> Rule {
+        self.rule
+    }
+
+    pub(super) fn set_rule(&mut self, rule: Rule) {
+        self.rule = rule;
+        self.forget_refusal();
+    }
+
+    /// There may be more room than at the latest refusal, so the first waiter asks at once.
+    pub(super) fn forget_refusal(&mut self) {
+        (self.refused_until, self.next_ask) = (Timestamp::LONG_AGO, Timestamp::LONG_AGO);
+    }
+
     pub(super) fn record(&mut self, usage: Usage, now: Timestamp) {
         (self.usage, self.answered) = (usage, now);
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::control::limiter::Rule;
+use crate::policy::KeyId;
 
 /// Takes the answer of a store, or the text of its failure.
 pub(crate) type Reply = Box<dyn FnOnce(Result<Answer, String>) + Send>;
@@ -12,6 +13,9 @@ pub(crate) trait Ledger: Send + Sync + 'static {
     /// Has `request` carried out atomically, and calls `reply` once, from any thread.
     /// It needs no runtime, and goes on if the caller gives up.
     fn send(&self, rule: Rule, request: Request, reply: Reply);
+
+    /// The count of one key of this limiter.
+    fn of_key(&self, key: KeyId) -> Box<dyn Ledger>;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +28,13 @@ pub(crate) enum Request {
     },
     /// Undoes a `Take` whose permits were never used.
     GiveBack { weight: u32, receipt: u64 },
+    /// Changes a grant from one weight to another. The receipt of a grant of no weight is zero.
+    Settle {
+        weights: (u32, u32),
+        receipt: u64,
+        /// The time since the grant.
+        age: Duration,
+    },
     /// Takes nothing, and fails if a `Take` would. Nobody waits for it, so it may
     /// spend longer on connecting.
     Probe,

@@ -16,9 +16,12 @@ use tokio::sync::oneshot;
 pub(crate) use health::{Notice, Report};
 pub(crate) use ledger::{Answer, Ledger, Reply, Request, Usage};
 
-use super::Limiter;
+use super::state::State;
+use super::{Limiter, LimiterStatus};
 use crate::control::limiter::Rule;
 use crate::invalid::Problems;
+use crate::policy::KeyId;
+use crate::policy::keyed::Worth;
 use crate::sync::lock;
 use crate::timestamp::Timestamp;
 use crate::{InvalidPolicy, time};
@@ -30,20 +33,29 @@ const RECHECK: Duration = Duration::from_millis(500);
 
 pub(super) struct Fleet {
     ledger: Box<dyn Ledger>,
-    rule: Rule,
+    /// The local share and the whole limit, as they were written.
+    proportion: (u32, u32),
     /// This process's part of the rate or the quota, for when the store fails.
     share: Limiter,
-    health: Mutex<Health>,
+    /// The keys of a limiter have one store, and so one health.
+    health: Arc<Mutex<Health>>,
     estimate: Mutex<Estimate>,
 }
 
+/// Where the permits of a grant were counted.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stored {
+    /// The store's name for the grant.
+    receipt: Option<u64>,
+    /// What was taken from the local share, and when.
+    local: Option<(u32, Timestamp)>,
+}
+
 /// The permits of one claim. They go back if this is dropped before it is kept.
-struct Grant {
+struct Pending {
     fleet: Arc<Fleet>,
-    /// What was taken from the local share.
-    local: u32,
-    /// What gives the store its permits back.
-    undo: Option<Request>,
+    weight: u32,
+    stored: Stored,
 }
 
 impl Limiter {
@@ -71,42 +83,105 @@ impl Limiter {
             "`local_share` must be at least 1 and at most the whole limit; the limit divided by the number of processes is usual",
         );
         problems.into_result()?;
+        let (rule, proportion) = (self.rule_in_force(), (share, whole.unwrap_or(share)));
         self.fleet = Some(Arc::new(Fleet {
             ledger: Box::new(ledger),
-            rule: self.rule,
-            share: Self::new(part_of(self.rule, share)),
-            health: Mutex::default(),
-            estimate: Mutex::new(Estimate::new(self.rule)),
+            proportion,
+            share: Self::new(part_of(rule, proportion)),
+            health: Arc::default(),
+            estimate: Mutex::new(Estimate::new(rule)),
         }));
         Ok(self)
     }
 }
 
-/// `whole`, with `share` permits for each second or period.
-fn part_of(whole: Rule, share: u32) -> Rule {
-    match whole {
-        Rule::Rate { per_second, burst } => {
-            let part = u64::from(burst) * u64::from(share) / u64::from(per_second);
-            Rule::Rate {
-                per_second: share,
-                burst: u32::try_from(part).unwrap_or(burst).max(1),
-            }
-        }
-        Rule::Window { period, .. } => Rule::Window {
-            quota: share,
-            period,
+/// The part of `rule` that `share` is of `whole`.
+fn part_of(rule: Rule, (share, whole): (u32, u32)) -> Rule {
+    let part = |permits: u32| {
+        let part = u64::from(permits) * u64::from(share) / u64::from(whole);
+        u32::try_from(part).unwrap_or(permits).max(1)
+    };
+    match rule {
+        Rule::Rate { per_second, burst } => Rule::Rate {
+            per_second: part(per_second),
+            burst: part(burst),
         },
-        other => other,
+        other => other.with_limit(part(other.capacity())),
     }
 }
 
 impl Fleet {
-    /// The limit in force, and how much of it is in use.
-    pub(super) fn reading(&self) -> (u32, u32) {
+    /// The count of one key, under `rule`.
+    pub(super) fn of_key(&self, key: KeyId, rule: Rule) -> Arc<Self> {
+        Arc::new(Self {
+            ledger: self.ledger.of_key(key),
+            proportion: self.proportion,
+            share: Limiter {
+                state: State::new(false),
+                ..Limiter::new(part_of(rule, self.proportion))
+            },
+            health: self.health.clone(),
+            estimate: Mutex::new(Estimate::new(rule)),
+        })
+    }
+
+    pub(super) fn put_in_force(&self, rule: Rule) {
+        self.estimate().set_rule(rule);
+        self.share.put_in_force(part_of(rule, self.proportion));
+    }
+
+    /// The store keeps the fleet's count, so only the local share would be lost.
+    pub(super) fn worth(&self, now: Timestamp) -> Worth {
+        self.share.worth_of_count(now)
+    }
+
+    /// `local`, with the readings of the count that is in force.
+    pub(super) fn status(&self, local: LimiterStatus) -> LimiterStatus {
         if lock(&self.health).is_out() {
-            return self.share.reading();
+            let (queued, share) = (local.queued, self.share.own_status());
+            return LimiterStatus { queued, ..share };
         }
-        (self.rule.capacity(), self.estimate().used(time::now()))
+        let in_use = self.estimate().used(time::now());
+        LimiterStatus { in_use, ..local }
+    }
+
+    /// Changes a grant wherever it was counted. Nobody waits for the store, and a later
+    /// request of this process reaches it after this one. `None` is a grant of no weight.
+    pub(super) fn settle(
+        self: &Arc<Self>,
+        stored: &mut Option<Box<Stored>>,
+        granted: Timestamp,
+        weights: (u32, u32),
+    ) {
+        let is_out = lock(&self.health).is_out();
+        let stored = stored.get_or_insert_with(|| {
+            Box::new(Stored {
+                receipt: (!is_out).then_some(0),
+                local: Some((0, granted)),
+            })
+        });
+        if let Some((local, at)) = &mut stored.local {
+            // Beside the store's grant, the share counts no more than it holds.
+            let most = stored.receipt.map_or(u32::MAX, |_| self.share.capacity());
+            let weights = (std::mem::replace(local, weights.1.min(most)), *local);
+            (self.share).with_meter(|meter, rule, now| meter.settle(rule, *at, weights, now));
+        }
+        if let Some(receipt) = stored.receipt.filter(|_| !is_out) {
+            let age = time::now().since(granted);
+            let request = Request::Settle {
+                weights,
+                receipt,
+                age,
+            };
+            self.send(request, |fleet, answer| {
+                if let Err(error) = answer {
+                    lock(&fleet.health).fail(error);
+                }
+            });
+        }
+        if weights.1 < weights.0 {
+            self.estimate().forget_refusal();
+        }
     }
 
     pub(super) fn estimate(&self) -> MutexGuard<'_, Estimate> {
@@ -119,21 +194,20 @@ impl Fleet {
         self: &Arc<Self>,
         weight: u32,
         returns_by: Option<Timestamp>,
-    ) -> Result<Grant, Duration> {
-        let most = self.share.rule.capacity();
+    ) -> Result<Pending, Duration> {
+        let most = self.share.capacity();
         match self.ask(weight, returns_by).await {
             Some(answer) => {
-                let mut grant = answer?;
+                let mut pending = answer?;
                 // Counted here too, so that a busy process does not begin an outage with a full burst.
-                if self.share.take(weight.min(most), None).is_ok() {
-                    grant.local = weight.min(most);
-                }
-                Ok(grant)
+                let taken = self.share.take(weight.min(most), None);
+                pending.stored.local = taken.ok().map(|at| (weight.min(most), at));
+                Ok(pending)
             }
             // Only the store can grant it, and the store may come back.
             None if weight > most => Err(RECHECK),
             None => match self.share.take(weight, None) {
-                Ok(()) => Ok(self.grant(weight, None)),
+                Ok(at) => Ok(self.pending(weight, None, Some((weight, at)))),
                 Err(shortage) => {
                     let wait = shortage.wait.unwrap_or(RECHECK);
                     Err(match returns_by {
@@ -151,7 +225,7 @@ impl Fleet {
         self: &Arc<Self>,
         weight: u32,
         returns_by: Option<Timestamp>,
-    ) -> Option<Result<Grant, Duration>> {
+    ) -> Option<Result<Pending, Duration>> {
         if !self.is_worth_asking() {
             return None;
         }
@@ -162,8 +236,7 @@ impl Fleet {
         let (sender, receiver) = oneshot::channel();
         self.send(request, move |fleet, answer| match answer {
             Ok(receipt) => {
-                let grant = |receipt| fleet.grant(0, Some(Request::GiveBack { weight, receipt }));
-                drop(sender.send(receipt.map(grant)));
+                drop(sender.send(receipt.map(|it| fleet.pending(weight, Some(it), None))));
             }
             Err(error) => lock(&fleet.health).fail(error),
         });
@@ -195,12 +268,21 @@ impl Fleet {
             }
             then(&fleet, answer.map(|answer| answer.receipt));
         };
-        self.ledger.send(self.rule, request, Box::new(reply));
+        let rule = self.estimate().rule();
+        self.ledger.send(rule, request, Box::new(reply));
     }
 
-    fn grant(self: &Arc<Self>, local: u32, undo: Option<Request>) -> Grant {
-        let fleet = Arc::clone(self);
-        Grant { fleet, local, undo }
+    fn pending(
+        self: &Arc<Self>,
+        weight: u32,
+        receipt: Option<u64>,
+        local: Option<(u32, Timestamp)>,
+    ) -> Pending {
+        Pending {
+            fleet: Arc::clone(self),
+            weight,
+            stored: Stored { receipt, local },
+        }
     }
 
     /// A notice, if the limiter has fallen back or rejoined since this was last asked.
@@ -212,7 +294,7 @@ impl Fleet {
             Some(error) => tracing::warn!(
                 target: "nresilience",
                 limiter,
-                local_share = self.share.rule.refill(),
+                local_share = self.share.rule_in_force().refill(),
                 error,
                 "the store of a shared limiter failed, so this process keeps to its local share"
             ),
@@ -224,25 +306,26 @@ impl Fleet {
     }
 }
 
-impl Grant {
-    fn keep(mut self) {
-        (self.local, self.undo) = (0, None);
+impl Pending {
+    fn keep(mut self) -> Stored {
+        std::mem::take(&mut self.stored)
     }
 
     /// The future ends when the store has them. If that fails the permits are lost,
     /// which errs on the side of the quota.
     fn give_back(&mut self) -> Option<oneshot::Receiver<()>> {
-        if self.local > 0 {
-            (self.fleet.share).give_back(std::mem::take(&mut self.local), None);
+        if let Some((weight, at)) = self.stored.local.take() {
+            self.fleet.share.give_back(weight, at);
         }
-        let request = self.undo.take()?;
+        let (weight, receipt) = (self.weight, self.stored.receipt.take()?);
+        let request = Request::GiveBack { weight, receipt };
         let (sender, receiver) = oneshot::channel();
         self.fleet.send(request, |_, _| drop(sender));
         Some(receiver)
     }
 }
 
-impl Drop for Grant {
+impl Drop for Pending {
     fn drop(&mut self) {
         self.give_back();
     }

@@ -129,6 +129,8 @@ pub(super) struct Queue {
     /// The callers that count towards the queue's length. One that waits for several
     /// limiters has a place at one of them, whichever it is waiting for just now.
     places: BTreeSet<Ticket>,
+    /// The places of calls that wait for rejections, which the length does not bound.
+    extra_places: BTreeSet<Ticket>,
     woken: Vec<Waker>,
 }
 
@@ -143,6 +145,7 @@ impl Queue {
             departed: 0,
             roll_call: Timestamp::LONG_AGO,
             places: BTreeSet::new(),
+            extra_places: BTreeSet::new(),
             woken: Vec::new(),
         }
     }
@@ -156,6 +159,15 @@ impl Queue {
         u32::try_from(self.places.len()).unwrap_or(u32::MAX)
     }
 
+    /// How many have a place of either kind.
+    pub(super) fn callers(&self) -> u32 {
+        u32::try_from(self.places.len() + self.extra_places.len()).unwrap_or(u32::MAX)
+    }
+
+    pub(super) fn take_extra_place(&mut self, ticket: Ticket) {
+        self.extra_places.insert(ticket);
+    }
+
     /// Gives `ticket` a place, if fewer than `length` are taken.
     pub(super) fn take_place(&mut self, ticket: Ticket, length: u32) -> bool {
         self.places() < length && self.places.insert(ticket)
@@ -163,6 +175,7 @@ impl Queue {
 
     pub(super) fn free_place(&mut self, ticket: Ticket) {
         self.places.remove(&ticket);
+        self.extra_places.remove(&ticket);
     }
 
     /// Whether a caller with no ticket can take `weight` at no waiter's expense.
@@ -322,6 +335,18 @@ impl Queue {
                 }
                 return;
             }
+        }
+    }
+
+    /// The limit has changed. Every waiter is woken, and those above `capacity` hold up nobody.
+    pub(super) fn recall(&mut self, capacity: u32) {
+        let mut overweight = Vec::new();
+        for (&ticket, entry) in self.waiting.iter_mut().chain(&mut self.assigned) {
+            self.woken.extend(entry.waker.take());
+            overweight.extend((entry.weight > capacity).then_some(ticket));
+        }
+        for ticket in overweight {
+            self.leave(ticket);
         }
     }
 
