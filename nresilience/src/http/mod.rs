@@ -33,7 +33,7 @@ mod time;
 pub(crate) mod transport;
 
 #[cfg(any(feature = "reqwest", feature = "tower"))]
-pub use client::{BodySource, RequestHead, RequestOptions, Resilience, ResponseView};
+pub use client::{BodySource, RequestHead, RequestOptions, Resilience, ResponseView, Settlement};
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) use response::Head;
 pub use response::ResponseExt;

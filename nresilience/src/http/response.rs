@@ -96,6 +96,14 @@ pub trait ResponseExt: Head + Sized {
         }
     }
 
+    /// What corrects the [weights](super::RequestOptions::weight) of its request. Take it
+    /// before you read the body.
+    #[cfg(any(feature = "reqwest", feature = "tower"))]
+    fn settlement(&self) -> super::Settlement {
+        let (_, _, extensions) = self.__head();
+        extensions.get().cloned().unwrap_or_default()
+    }
+
     /// How many attempts the middleware or layer made to get this response, those
     /// refused in this process included. 1 if it came another way.
     fn attempt_count(&self) -> u32 {

@@ -30,3 +30,4 @@ mod timing;
 #[cfg(feature = "tls")]
 mod tls;
 mod uploads;
+mod weights;

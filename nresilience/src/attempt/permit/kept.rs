@@ -25,7 +25,6 @@ pub(crate) struct KeptPermits(Owned);
 pub(crate) struct Settlement(Arc<Owned>);
 
 /// In each, `owners` has the limiter of each claim.
-#[allow(dead_code, reason = "for the HTTP client")]
 impl<L: Claims> Permits<L> {
     /// As [`finish`](Self::finish), but keeps any permits of a concurrency limit.
     ///
@@ -60,7 +59,6 @@ impl<L: Claims> Permits<L> {
     }
 }
 
-#[allow(dead_code, reason = "for the HTTP client")]
 impl Settlement {
     /// As [`Limiter::settle`]. It says whether there is a grant of `limiter`.
     pub(crate) fn settle(&self, limiter: &Limiter, used: impl TryInto<u64>) -> bool {

@@ -15,7 +15,6 @@ pub use acquire::Acquire;
 pub(crate) use acquire::acquire_by;
 pub use by_hand::Permit;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
-#[allow(unused_imports, reason = "for the HTTP client")]
 pub(crate) use kept::{KeptPermits, Settlement};
 pub use owned::OwnedPermit;
 pub use permits::{Held, Permits};

@@ -25,6 +25,7 @@ impl LimiterSet {
     }
 
     /// Takes one permit of each, all or none.
+    #[cfg(feature = "tower")]
     pub(crate) fn acquire(
         &self,
     ) -> impl Future<Output = Result<Permits<Vec<Weighted<'_>>>, Error>> {
@@ -47,7 +48,7 @@ impl LimiterSet {
         Ok(Permits { claims, grants })
     }
 
-    /// The limiter of each claim that [`acquire`](Self::acquire) makes.
+    /// The limiter of each claim that it makes.
     pub(crate) fn owners(&self) -> &[super::kept::Owner] {
         &self.0
     }

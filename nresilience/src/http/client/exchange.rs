@@ -12,8 +12,8 @@ use super::options::{has_idempotency_key, only_reads};
 use super::quota::{CallQuota, QuotaPermit};
 use super::remade::{self, Made};
 use super::timing::Timing;
-use super::{Incoming, Opening, Outgoing, RequestOptions, Resilience, Transport, Upload, limited};
-use crate::attempt::permit::{Permits, Weighted};
+use super::{Incoming, Opening, Outgoing, RequestOptions, Resilience, Transport, Upload};
+use crate::attempt::permit::{Held, Permits, Weighted};
 use crate::attempt::{Outcome, call_deadline, step};
 use crate::drive::Execution;
 use crate::elapsed::Elapsed;
@@ -23,7 +23,7 @@ use crate::machine::BodyKind;
 use crate::policy::{Overrides, Plan};
 use crate::repeatable::Repeatable;
 use crate::sync::lock;
-use crate::{Attempt, Criticality, Error, Failure, VerdictKind};
+use crate::{Attempt, Criticality, Error, Failure, Verdict};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -167,16 +167,23 @@ impl<R: Outgoing> Exchange<'_, R> {
         let mut made = None;
         step::steps! {
             queue(permits) {
+                let weights = &self.options.weights;
+                if !weights.is_empty() && let Err(error) = weights.check(&self.client.limiters) {
+                    return Outcome::unsent(T::Response::body_error(error));
+                }
                 quota_permit = match self.quota.acquire(&self.request).await {
                     Ok(permit) => permit,
                     Err(refusal) => return Outcome::library(refusal),
                 };
-                let permits = self.client.limiters.acquire().await;
+                let mut permits = self.client.limiters.acquire_weighted(|it| weights.of(it)).await;
                 // After the waits, so that a long queue holds no open files.
-                if let Some(maker) = self.options.body.as_deref().filter(|_| permits.is_ok()) {
+                if let (Some(maker), Ok(permits)) = (self.options.body.as_deref(), &mut permits) {
                     match Box::pin(remade::make(maker, self.client)).await {
                         Ok(body) => made = Some(body),
-                        Err(error) => return Outcome::unsent(T::Response::body_error(error)),
+                        Err(error) => {
+                            permits.report(Verdict::refused());
+                            return Outcome::unsent(T::Response::body_error(error));
+                        }
                     }
                 }
                 ready = if permits.is_ok() { transport.ready().await } else { Ok(()) };
@@ -234,16 +241,8 @@ impl<R: Outgoing> Exchange<'_, R> {
         if self.options.download == Some(Opening::AfterCut) {
             outcome.verdict = self.allow_for_a_restart(outcome.verdict);
         }
-        // A response that may be retried is kept during the retry, which needs its permits.
-        if matches!(
-            outcome.verdict.kind(),
-            VerdictKind::Ok | VerdictKind::Permanent
-        ) && outcome.result.is_ok()
-            && let Some(permits) = permits.take()
-            && let Some(permits) = permits.keep(outcome.verdict, self.client.limiters.owners())
-            && let Ok(response) = outcome.result
-        {
-            outcome.result = Ok(limited::holding(response, permits).await);
+        if let Ok(response) = outcome.result {
+            outcome.result = Ok(self.hand_over(permits, response, outcome.verdict).await);
         }
         // The transport's timer may be up to a millisecond early, and no retry should start in that.
         if outcome.result.is_err() && self.timing.expiry.is_some() {

@@ -14,11 +14,13 @@ use http_body::{Frame, SizeHint};
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
+use super::exchange::Exchange;
 use super::timing::briefly;
-use super::{Body, BoxBody, Incoming, SMALL_BODY};
-use crate::attempt::permit::KeptPermits;
+use super::{Body, BoxBody, Incoming, Outgoing, SMALL_BODY, Settlement};
+use crate::attempt::permit::{KeptPermits, Permits, Weighted};
 use crate::http::transport::{BoxError, TransportError};
 use crate::sync::lock;
+use crate::{Verdict, VerdictKind};
 
 /// How long a response is kept back for a body that is known to be small, so that the caller's
 /// next request finds the permit free. It allows for a delayed acknowledgement of the head.
@@ -27,8 +29,33 @@ const WAIT_IF_SMALL: Duration = Duration::from_millis(50);
 /// The same for a body of unknown length, which may be a stream.
 const WAIT_IF_UNKNOWN: Duration = Duration::from_millis(10);
 
+impl<R: Outgoing> Exchange<'_, R> {
+    /// Gives `response` what it needs of the `permits` of its attempt.
+    pub(super) async fn hand_over<I: Incoming>(
+        &self,
+        permits: &mut Option<Permits<Vec<Weighted<'_>>>>,
+        mut response: I,
+        verdict: Verdict,
+    ) -> I {
+        let owners = self.client.limiters.owners();
+        if let Some(permits) = permits
+            .as_mut()
+            .filter(|_| !self.options.weights.is_empty())
+        {
+            let settlement = Settlement(Some(permits.settlement(owners)));
+            response.extensions_mut().insert(settlement);
+        }
+        // A response that may be retried is kept during the retry, which needs its permits.
+        let is_final = matches!(verdict.kind(), VerdictKind::Ok | VerdictKind::Permanent);
+        match (permits.take_if(|_| is_final)).and_then(|permits| permits.keep(verdict, owners)) {
+            Some(permits) => holding(response, permits).await,
+            None => response,
+        }
+    }
+}
+
 /// `response`, which holds `permits` until its body has arrived, fails or is dropped.
-pub(super) async fn holding<I: Incoming>(response: I, permits: KeptPermits) -> I {
+async fn holding<I: Incoming>(response: I, permits: KeptPermits) -> I {
     let wait = match response.length() {
         Some(0) => return response,
         Some(length) => (length <= SMALL_BODY as u64).then_some(WAIT_IF_SMALL),

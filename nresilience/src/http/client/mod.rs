@@ -19,6 +19,7 @@ mod remade;
 mod settings;
 mod timing;
 mod upload;
+mod weights;
 
 use std::time::Duration;
 
@@ -41,6 +42,7 @@ pub use remade::BodySource;
 pub(crate) use remade::Content;
 pub use settings::Resilience;
 pub(crate) use upload::Upload;
+pub use weights::Settlement;
 
 use super::Head;
 use super::transport::{BoxError, TransportError};
@@ -92,7 +94,7 @@ pub(crate) trait Incoming: Head + Send + Sized {
     fn open(self) -> http::Response<Body<Self::Raw>>;
     /// Undoes [`open`](Self::open).
     fn close(response: http::Response<Body<Self::Raw>>) -> Self;
-    /// The `error` of its body, as that of its request.
+    /// The `error` of a body, or another that is not the transport's, as that of a request.
     fn body_error(error: TransportError) -> Self::Error;
     /// Makes its body fail after `idle_timeout` without progress.
     fn with_idle_timeout(self, idle_timeout: Duration) -> Self;

@@ -10,8 +10,9 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use uuid::Uuid;
 
 use super::remade::Maker;
+use super::weights::Weights;
 use super::{BodySource, Content, Outgoing, Resilience};
-use crate::Policy;
+use crate::{Limiter, Policy};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
@@ -38,6 +39,7 @@ pub struct RequestOptions {
     pub(super) one_attempt: bool,
     pub(super) policy: Option<Shared<Policy>>,
     pub(super) body: Option<Arc<Maker>>,
+    pub(super) weights: Weights,
     pub(crate) download: Option<Opening>,
 }
 
@@ -61,6 +63,7 @@ impl RequestOptions {
             one_attempt: false,
             policy: None,
             body: None,
+            weights: Weights::NONE,
             download: None,
         }
     }
@@ -93,6 +96,27 @@ impl RequestOptions {
     /// for each request remembers nothing.
     pub fn policy(mut self, policy: impl Borrow<Policy> + Send + Sync + 'static) -> Self {
         self.policy = Some(Arc::new(policy));
+        self
+    }
+
+    /// Makes each attempt take `weight` permits of `limiter` in place of one. The client must
+    /// have that [limiter](Resilience::limit), or the request fails.
+    ///
+    /// The weight comes back if the attempt proves not to have been carried out. Correct it
+    /// afterwards with the response's [`settlement`](crate::http::ResponseExt::settlement).
+    ///
+    /// ```
+    /// use nresilience::Limiter;
+    /// use nresilience::http::{RequestOptions, Resilience};
+    /// use std::time::Duration;
+    ///
+    /// static TOKENS: Limiter = Limiter::per_window(90_000, Duration::from_secs(60));
+    ///
+    /// let resilience = Resilience::new().limit(&TOKENS);
+    /// let options = RequestOptions::new().weight(&TOKENS, 4_600);
+    /// ```
+    pub fn weight(mut self, limiter: &Limiter, weight: impl TryInto<u64>) -> Self {
+        self.weights.set(limiter, limiter.weight(weight).weight);
         self
     }
 

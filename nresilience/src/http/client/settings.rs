@@ -90,7 +90,8 @@ impl Resilience {
 
     /// Makes each attempt, to any host, take a permit of `limiter`: a
     /// `&'static Limiter`, a `Limiter` or an `Arc<Limiter>`. Call it again to add
-    /// another. An attempt takes all its permits or none.
+    /// another. An attempt takes all its permits or none. A limiter that is
+    /// [`per_key`](Limiter::per_key) is one for each host and port.
     ///
     /// A concurrency permit is held until the body of the response has arrived, fails or is
     /// dropped. A body of up to 64 KiB is read ahead, so it need not be read to free its permit.
