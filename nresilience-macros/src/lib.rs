@@ -141,12 +141,16 @@ pub fn resilient(keys: TokenStream, item: TokenStream) -> TokenStream {
 /// An unmarked variant takes the first of these that it has:
 ///
 /// 1. the mark on the enum;
-/// 2. the verdict of its source (`#[from]`, `#[source]`, a field named `source`, or
-///    `#[error(transparent)]`), which must then be `Classify`;
-/// 3. the verdict of its only field, if that is `Classify`;
+/// 2. the verdict of its source (`#[from]`, `#[source]`, a field named `source`,
+///    `#[error(transparent)]` or `#[snafu(source)]`);
+/// 3. the verdict of its only field, if that has one;
 /// 4. permanent.
 ///
-/// The type is also found inside `anyhow::Error`, `Box<dyn Error>` and `io::Error`.
+/// A source has a verdict if it is `Classify`, or is named in `register_error!` with a function.
+/// `#[classify(otherwise = permanent)]` on the type covers those that have none, which are
+/// otherwise a compile error. It also takes `transient` and `throttled`.
+///
+/// The type is also found inside anyhow, eyre, `Box<dyn Error>` and `io::Error`.
 /// A generic one needs `register_error!` for that.
 ///
 /// `#[classify(crate = path)]` on the type names a renamed or re-exported `nresilience`.

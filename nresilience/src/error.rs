@@ -132,6 +132,26 @@ impl Error {
         error
     }
 
+    /// The library's error at any depth inside `error`: in anyhow, eyre, a box, `io::Error`,
+    /// `sqlx::Error`, a [`Failure`](crate::Failure) or a derived type.
+    ///
+    /// Pass an error that is not [`Classify`](trait@Classify) as `&dyn std::error::Error`.
+    ///
+    /// ```
+    /// use nresilience::{Error, ErrorKind};
+    ///
+    /// let wrapped = std::io::Error::from(Error::refused("lease", None));
+    /// let erased: Box<dyn std::error::Error> = wrapped.into();
+    /// assert_eq!(Error::find(&erased).unwrap().kind(), ErrorKind::Refused);
+    /// ```
+    pub fn find<E: Classify + ?Sized>(error: &E) -> Option<Self> {
+        error.__marker().map(Self::from_marker)
+    }
+
+    pub(crate) fn from_marker(marker: &Marker) -> Self {
+        Self(Box::new(marker.clone()))
+    }
+
     /// What happened.
     pub fn kind(&self) -> ErrorKind {
         match self.0.cause {

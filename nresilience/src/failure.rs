@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::classify::registered;
 use crate::error::Marker;
 use crate::log::Log;
 use crate::{AttemptRecord, Classify, Error, Verdict};
@@ -257,6 +258,16 @@ impl<E> Failure<E> {
         }
     }
 
+    /// The same failure, with the call's own error converted.
+    pub fn map<F>(self, convert: impl FnOnce(E) -> F) -> Failure<F> {
+        let (fault, summary) = *self.0;
+        let fault = match fault {
+            Fault::Own(error) => Fault::Own(convert(error)),
+            Fault::Library(error) => Fault::Library(error),
+        };
+        Failure::new(fault, summary)
+    }
+
     /// How long to wait before calling again, where that is known: the last
     /// pushback, the rest of the break, or the time until the budget has a token.
     pub fn retry_after(&self) -> Option<Duration> {
@@ -330,7 +341,19 @@ impl<E: fmt::Display> fmt::Display for Failure<E> {
     }
 }
 
-impl<E: std::error::Error + 'static> std::error::Error for Failure<E> {
+/// `std::error::Error + 'static`, with a message for the `?` that needs it.
+#[diagnostic::on_unimplemented(
+    message = "`Failure<{Self}>` is not a `std::error::Error`, because `{Self}` is not one",
+    label = "write `.map_err(nresilience::Failure::flatten)` first, which gives the `{Self}`"
+)]
+pub trait ErrorOrFlatten: std::error::Error + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<E: std::error::Error + 'static> ErrorOrFlatten for E {}
+
+/// For any `E` that is a `std::error::Error`. anyhow's and eyre's are not, so there `?` needs
+/// [`flatten`](Failure::flatten).
+impl<E: ErrorOrFlatten> std::error::Error for Failure<E> {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         Some(match &self.0.0 {
             Fault::Own(error) => error,
@@ -343,7 +366,7 @@ impl<E: std::error::Error + 'static> std::error::Error for Failure<E> {
 impl<E: Classify> Classify for Failure<E> {
     fn verdict(&self) -> Verdict {
         match &self.0.0 {
-            Fault::Own(error) => error.verdict().in_error(),
+            Fault::Own(error) => registered::verdict(error).in_error(),
             Fault::Library(error) => error.verdict(),
         }
     }

@@ -38,7 +38,7 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | say which errors are worth a retry | [`Classify`](trait@Classify) |
+//! | say which errors are worth a retry | [`Classify`](trait@Classify), [`register_error!`] |
 //! | share a breaker and a budget, or do without the attribute | [`Policy`], [`Policy::run`], [`Policy::run_blocking`] |
 //! | tune a control | [`Backoff`], [`Budget`], [`Breaker`], [`Hedge`], [`Ceiling`] |
 //! | limit rate or concurrency | [`Limiter`] |
@@ -52,12 +52,12 @@
 //! |---|---|
 //! | `macros` (default) | `#[resilient]` and `#[derive(Classify)]` |
 //! | `tracing` (default), `metrics` | logs and metrics for every policy |
-//! | `anyhow` | verdicts for `anyhow::Error` |
+//! | `anyhow`, `eyre`, `serde_json`, `tokio-postgres`, `ureq` | verdicts for the errors of that crate |
 //! | `http`, `reqwest` | verdicts for responses, and a client that follows published quotas |
 //! | `reqwest-json`, `reqwest-query`, `reqwest-form`, `reqwest-multipart` | that method on the client's requests |
 //! | `tower`, `axum`, `tonic` | client and server layers, errors as responses, gRPC |
 //! | `sqlx` | verdicts for SQL, and a safe `commit` |
-//! | `redis` | one rate limit for a fleet |
+//! | `redis` | verdicts for its errors, and one rate limit for a fleet |
 //! | `serde`, `config` | health that serialises, and policies that change without a deploy |
 //! | `testing` | sandboxes, scripts, injected faults and a simulator |
 
@@ -122,6 +122,8 @@ pub mod testing;
 pub mod tonic;
 #[cfg(feature = "tower")]
 pub mod tower;
+#[cfg(feature = "ureq")]
+pub mod ureq;
 
 #[doc(hidden)]
 #[path = "support/mod.rs"]

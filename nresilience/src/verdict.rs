@@ -159,7 +159,7 @@ impl Verdict {
     }
 
     /// The same, for a request that came after others which may have been carried out.
-    #[cfg(feature = "http")]
+    #[cfg(any(feature = "http", feature = "redis"))]
     pub(crate) const fn without_proof(self) -> Self {
         match self.is_self_imposed() {
             true => Self::throttled().after_any(self.retry_after()),
@@ -202,7 +202,13 @@ impl Verdict {
         self.0.get() & NOTE == FINAL_FAILURE && !self.is_held()
     }
 
-    #[cfg(any(feature = "reqwest", feature = "tower", feature = "tracing"))]
+    #[cfg(any(
+        feature = "macros",
+        feature = "reqwest",
+        feature = "tower",
+        feature = "tracing",
+        feature = "ureq"
+    ))]
     pub(crate) const fn is_unclassified(self) -> bool {
         self.0.get() & (KIND | NOTE) == 4 | SPECIAL
     }

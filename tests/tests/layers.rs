@@ -22,6 +22,7 @@ const LAYERS: &[&str] = &[
     "support",
     "http",
     "reqwest",
+    "ureq",
     "tower",
     "server",
     "tonic",

@@ -2,8 +2,8 @@ use nresilience::Classify;
 
 #[derive(Debug, thiserror::Error, Classify)]
 enum ApiError {
-    #[error("bad number")]
-    Parse(#[from] std::num::ParseIntError),
+    #[error("in use")]
+    Borrow(#[from] std::cell::BorrowError),
 }
 
 fn main() {}

@@ -1,12 +1,13 @@
 //! Reading the marks on a type, a variant or a field.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use quote::quote;
 use syn::meta::ParseNestedMeta;
 use syn::{Attribute, Error, Expr, Lit, Meta, Result, Token};
 
 use crate::duration;
 use crate::suggest::advice;
-use crate::syntax::{Runtime, find_ident, literal};
+use crate::syntax::{Runtime, bare, find_ident, literal};
 
 const VERDICTS: [&str; 4] = ["transient", "throttled", "refused", "permanent"];
 const NOT_CARRIED_OUT: &str = "not_carried_out";
@@ -31,7 +32,7 @@ pub(super) enum Mark {
 pub(super) fn runtime(attrs: &[Attribute]) -> Runtime {
     let options = attrs.iter().filter(|attr| attr.path().is_ident("classify"));
     let named = options
-        .filter_map(|attr| classify_options(attr).ok()?.0)
+        .filter_map(|attr| classify_options(attr).ok()?.runtime)
         .next();
     named.unwrap_or_else(|| Runtime::new(None))
 }
@@ -46,12 +47,22 @@ pub(super) fn mark(attrs: &[Attribute], place: &str, runtime: &Runtime) -> Resul
         let mark = match name.as_str() {
             name if VERDICTS.contains(&name) => verdict(attr, name, runtime)?,
             "classify" => match classify_options(attr)? {
-                (Some(_), _) if place == "variant" => {
+                Options {
+                    runtime: Some(_), ..
+                } if place == "variant" => {
                     let message = "`crate` applies to the whole type: move it above the enum";
                     return Err(Error::new_spanned(attr, message));
                 }
-                (_, Some(with)) => Mark::With(Box::new(with)),
-                (_, None) => continue,
+                Options {
+                    otherwise: Some(_), ..
+                } if place == "variant" => {
+                    let message = "`otherwise` applies to the whole type: move it above the enum";
+                    return Err(Error::new_spanned(attr, message));
+                }
+                Options {
+                    with: Some(with), ..
+                } => Mark::With(Box::new(with)),
+                Options { with: None, .. } => continue,
             },
             "retry_after" => {
                 let message = r#"`#[retry_after]` goes on a field; for a fixed wait write `#[throttled(retry_after = "1s")]`"#;
@@ -62,6 +73,43 @@ pub(super) fn mark(attrs: &[Attribute], place: &str, runtime: &Runtime) -> Resul
         if found.replace(mark).is_some() {
             let message = format!("this {place} already has a mark: keep one of the two");
             return Err(Error::new_spanned(attr, message));
+        }
+    }
+    Ok(found)
+}
+
+/// The verdict that `#[classify(otherwise = ...)]` on a type names.
+pub(super) fn otherwise(
+    attrs: &[Attribute],
+    is_marked: bool,
+    runtime: &Runtime,
+) -> Result<Option<TokenStream>> {
+    let mut found = None;
+    for attr in attrs.iter().filter(|attr| attr.path().is_ident("classify")) {
+        let Some(value) = classify_options(attr)?.otherwise else {
+            continue;
+        };
+        let is = |name| matches!(bare(&value), Expr::Path(word) if word.path.is_ident(name));
+        let verdict = if is("permanent") {
+            quote!(#runtime::Verdict::PERMANENT)
+        } else if is("transient") {
+            quote!(#runtime::Verdict::TRANSIENT)
+        } else if is("throttled") {
+            quote!(#runtime::Verdict::throttled())
+        } else {
+            let message =
+                "`otherwise` takes `permanent`, `transient` or `throttled`, without quotes";
+            return Err(Error::new_spanned(value, message));
+        };
+        if is_marked {
+            let message = "the mark on this type already covers every source, so `otherwise` does nothing: keep one of the two";
+            return Err(Error::new_spanned(attr, message));
+        }
+        if found.replace(verdict).is_some() {
+            return Err(Error::new_spanned(
+                attr,
+                "`otherwise` is given twice: keep one",
+            ));
         }
     }
     Ok(found)
@@ -91,6 +139,20 @@ pub(super) fn field_mark(attrs: &[Attribute]) -> Result<Option<&Attribute>> {
 pub(super) fn is_source(attrs: &[Attribute]) -> bool {
     let mut paths = attrs.iter().map(Attribute::path);
     paths.any(|path| path.is_ident("from") || path.is_ident("source"))
+}
+
+/// What snafu's marks say of a field, or of the one field of a tuple struct: true for `source`,
+/// `source(true)` and `source(from(...))`, and false for `source(false)`.
+pub(super) fn is_snafu_source(attrs: &[Attribute]) -> Option<bool> {
+    let lists = attrs
+        .iter()
+        .filter_map(|attr| attr.meta.require_list().ok());
+    lists.filter(|list| list.path.is_ident("snafu")).find_map(|list| {
+        let mut tokens = list.tokens.clone().into_iter();
+        tokens.find(|token| matches!(token, TokenTree::Ident(word) if word == "source"))?;
+        Some(!matches!(tokens.next(), Some(TokenTree::Group(value))
+            if value.delimiter() == Delimiter::Parenthesis && value.stream().to_string() == "false"))
+    })
 }
 
 /// Whether thiserror's `#[error(transparent)]` is among `attrs`.
@@ -159,14 +221,21 @@ fn retry_after(wait: &Expr, runtime: &Runtime) -> Result<TokenStream> {
     duration::expand(wait, runtime)
 }
 
-fn classify_options(attr: &Attribute) -> Result<(Option<Runtime>, Option<Expr>)> {
-    const KEYS: &[&str] = &["crate", "with"];
-    let (mut runtime, mut with) = (None::<Expr>, None);
+/// The keys of one `#[classify(...)]`.
+struct Options {
+    runtime: Option<Runtime>,
+    with: Option<Expr>,
+    otherwise: Option<Expr>,
+}
+
+fn classify_options(attr: &Attribute) -> Result<Options> {
+    const KEYS: &[&str] = &["crate", "otherwise", "with"];
+    let (mut runtime, mut with, mut otherwise) = (None::<Expr>, None, None);
     options(attr, KEYS, KEYS, &mut |key, meta| {
-        let place = if key == "crate" {
-            &mut runtime
-        } else {
-            &mut with
+        let place = match key {
+            "crate" => &mut runtime,
+            "otherwise" => &mut otherwise,
+            _ => &mut with,
         };
         *place = Some(meta.value()?.parse()?);
         Ok(())
@@ -175,7 +244,11 @@ fn classify_options(attr: &Attribute) -> Result<(Option<Runtime>, Option<Expr>)>
         Some(Lit::Str(path)) => Some(path.parse()?),
         _ => with,
     };
-    Ok((runtime.as_ref().map(Runtime::parse).transpose()?, with))
+    Ok(Options {
+        runtime: runtime.as_ref().map(Runtime::parse).transpose()?,
+        with,
+        otherwise,
+    })
 }
 
 /// Gives `read` each of the `known` keys in `#[mark(key, key = value, ...)]`. Any other

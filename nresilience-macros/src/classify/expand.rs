@@ -2,10 +2,10 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{DeriveInput, Error, GenericParam, Generics, parse_quote};
+use syn::{DeriveInput, Error, GenericParam, Generics, Ident, Type, parse_quote};
 
 use super::attr::{self, Mark};
-use super::model::{Field, Input, Variant};
+use super::model::{Field, Inner, Input, Role, Variant};
 use crate::syntax::{Extent, Runtime, find_ident, local};
 
 pub(super) fn classify(input: &Input<'_>) -> TokenStream {
@@ -58,20 +58,44 @@ pub(super) fn stub(item: &DeriveInput, error: &Error) -> TokenStream {
 /// The generics of the type, and a bound for each generic source that is asked for its verdict.
 fn bounded_generics(input: &Input<'_>) -> Generics {
     let Input { item, runtime, .. } = input;
-    let is_parameter = |word: &_| item.generics.type_params().any(|p| p.ident == *word);
-    let is_recursive = |word: &syn::Ident| *word == item.ident || word == "Self";
+    let is_recursive = |word: &Ident| *word == item.ident || word == "Self";
     let mut generics = item.generics.clone();
     for variant in input.variants.iter().filter(|v| v.mark.is_none()) {
-        if let Some(inner) = variant.inner.as_ref().filter(|inner| inner.is_source)
+        if let Some(inner) = &variant.inner
             && let ty = inner.field.value_type()
-            && find_ident(ty, &is_parameter).is_some()
+            && names_type_parameter(ty, input)
             && find_ident(ty, &is_recursive).is_none()
         {
-            let bounds = &mut generics.make_where_clause().predicates;
-            bounds.push(parse_quote!(#ty: #runtime::Classify));
+            let bound = match inner.role {
+                Role::Source => parse_quote!(#ty: #runtime::Classify),
+                Role::LenientSource if is_searched(inner, input) => {
+                    parse_quote!(#ty: ::core::error::Error + 'static)
+                }
+                Role::LenientSource | Role::OnlyField => continue,
+            };
+            generics.make_where_clause().predicates.push(bound);
         }
     }
     generics
+}
+
+fn names_type_parameter(ty: &Type, input: &Input<'_>) -> bool {
+    let is_parameter = |word: &_| input.item.generics.type_params().any(|p| p.ident == *word);
+    find_ident(ty, &is_parameter).is_some()
+}
+
+/// Whether the registered types are searched for `inner` if it is not `Classify`. That needs a
+/// `'static` type, which a generic source is bound to be unless the user has bound it otherwise.
+fn is_searched(inner: &Inner<'_>, input: &Input<'_>) -> bool {
+    let (ty, generics) = (inner.field.value_type(), &input.item.generics);
+    let borrows = |word: &Ident| {
+        generics.lifetimes().any(|p| p.lifetime.ident == *word)
+            || (!generics.params.is_empty() && (word == "Self" || *word == input.item.ident))
+    };
+    let (parameters, bounds) = (&generics.params, &generics.where_clause);
+    let is_bound = || find_ident(quote!(#parameters #bounds), &|word| word == "Classify").is_some();
+    find_ident(ty, &borrows).is_none()
+        && (!names_type_parameter(ty, input) || (inner.role != Role::OnlyField && !is_bound()))
 }
 
 fn arm<'a>(
@@ -116,20 +140,38 @@ fn verdict_arm(variant: &Variant<'_>, input: &Input<'_>) -> TokenStream {
             arm(variant, &variant.fields, &verdict)
         }
         (None, Some(inner)) => {
-            let (binding, ty) = (&inner.field.binding, inner.field.value_type());
-            let support = runtime.support();
-            let verdict = if inner.is_source {
-                quote!(<#ty as #support::Source>::verdict(#binding))
-            } else {
-                let held = quote!(#support::TypeQuery::of(#binding).__verdict(#binding).unwrap_or(#permanent));
-                // A wrapper of a response keeps an Ok verdict, and an error does not.
-                match static_type(input) {
-                    Some(own) => quote!(#support::TypeQuery::<#own>::NEW.__holding(#held)),
-                    None => held,
-                }
-            };
-            let verdict = if_present(&inner.field, verdict, &permanent);
+            let verdict = if_present(&inner.field, inner_verdict(inner, input), &permanent);
             arm(variant, [&inner.field], &verdict)
+        }
+    }
+}
+
+fn inner_verdict(inner: &Inner<'_>, input: &Input<'_>) -> TokenStream {
+    let (binding, ty) = (&inner.field.binding, inner.field.value_type());
+    let (runtime, support) = (&input.runtime, input.runtime.support());
+    let query = quote!(#support::TypeQuery::of(#binding));
+    let ask = |searching: TokenStream| match is_searched(inner, input) {
+        true => quote!(#query.#searching(#binding)),
+        false => quote!(#query.__verdict(#binding)),
+    };
+    match inner.role {
+        Role::Source => quote!(<#ty as #support::Source<_>>::verdict(#binding, #query.__how())),
+        Role::LenientSource => {
+            let found = ask(quote!(__verdict_of_source));
+            let otherwise = match &input.otherwise {
+                Some(verdict) => quote!(Some(#verdict)),
+                None => quote!(None),
+            };
+            quote!(#support::or_otherwise(#found, ::core::option::Option::#otherwise))
+        }
+        Role::OnlyField => {
+            let found = ask(quote!(__verdict_of_field));
+            let held = quote!(#found.unwrap_or(#runtime::Verdict::PERMANENT));
+            // A wrapper of a response keeps an Ok verdict, and an error does not.
+            match static_type(input) {
+                Some(own) => quote!(#support::TypeQuery::<#own>::NEW.__holding(#held)),
+                None => held,
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Deciding where each variant gets its verdict.
 
+use proc_macro2::TokenStream;
 use syn::{Attribute, Data, DeriveInput, Error, Fields, Ident, Member, Result, Type};
 
 use super::attr::{self, Mark};
@@ -8,6 +9,8 @@ use crate::syntax::{Runtime, is_named, local, type_argument};
 pub(super) struct Input<'a> {
     pub(super) item: &'a DeriveInput,
     pub(super) runtime: Runtime,
+    /// The verdict of a source that has none.
+    pub(super) otherwise: Option<TokenStream>,
     /// The variants of an enum, or a struct as its own only variant.
     pub(super) variants: Vec<Variant<'a>>,
 }
@@ -31,24 +34,47 @@ pub(super) struct Field<'a> {
 /// The value that a variant wraps.
 pub(super) struct Inner<'a> {
     pub(super) field: Field<'a>,
-    /// A source must be `Classify` unless the variant is marked. A mere only field need not be.
-    pub(super) is_source: bool,
+    pub(super) role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    /// A source, which must have a verdict unless its variant is marked.
+    Source,
+    /// A source that need not: its type has `otherwise`, or only snafu's mark names it.
+    LenientSource,
+    /// The variant's only field.
+    OnlyField,
 }
 
 impl<'a> Input<'a> {
     pub(super) fn new(item: &'a DeriveInput) -> Result<Self> {
         let runtime = attr::runtime(&item.attrs);
-        let variants = match &item.data {
+        let is_enum = matches!(item.data, Data::Enum(_));
+        let place = if is_enum { "enum" } else { "struct" };
+        let own_mark = attr::mark(&item.attrs, place, &runtime)?;
+        let otherwise = attr::otherwise(&item.attrs, own_mark.is_some(), &runtime)?;
+        let mut variants = match &item.data {
             Data::Struct(data) => {
-                let mark = attr::mark(&item.attrs, "struct", &runtime)?;
-                vec![Variant::new(None, &item.attrs, &data.fields, mark, None)?]
+                vec![Variant::new(
+                    None,
+                    &item.attrs,
+                    &data.fields,
+                    own_mark,
+                    None,
+                )?]
             }
             Data::Enum(data) => {
-                let default = attr::mark(&item.attrs, "enum", &runtime)?;
                 let variant = |variant: &'a syn::Variant| {
                     let mark = attr::mark(&variant.attrs, "variant", &runtime)?;
                     let name = Some(&variant.ident);
-                    Variant::new(name, &variant.attrs, &variant.fields, mark, default.clone())
+                    Variant::new(
+                        name,
+                        &variant.attrs,
+                        &variant.fields,
+                        mark,
+                        own_mark.clone(),
+                    )
                 };
                 data.variants.iter().map(variant).collect::<Result<_>>()?
             }
@@ -57,9 +83,18 @@ impl<'a> Input<'a> {
                 return Err(Error::new(data.union_token.span, message));
             }
         };
+        for inner in variants
+            .iter_mut()
+            .filter_map(|variant| variant.inner.as_mut())
+        {
+            if otherwise.is_some() && inner.role == Role::Source {
+                inner.role = Role::LenientSource;
+            }
+        }
         Ok(Self {
             item,
             runtime,
+            otherwise,
             variants,
         })
     }
@@ -110,13 +145,9 @@ impl<'a> Variant<'a> {
             return Err(Error::new_spanned(attr, problem));
         }
 
-        let is_only_field = fields.len() == 1;
-        let source = (written.iter().position(|f| attr::is_source(&f.attrs)))
-            .or_else(|| fields.iter().position(Field::is_named_source))
-            .or_else(|| (is_only_field && attr::is_transparent(attrs)).then_some(0));
-        let inner = source.or(is_only_field.then_some(0)).map(|index| Inner {
+        let inner = wrapped(attrs, written).map(|(index, role)| Inner {
             field: fields[index].clone(),
-            is_source: source.is_some(),
+            role,
         });
         Ok(Self {
             name,
@@ -128,6 +159,24 @@ impl<'a> Variant<'a> {
     }
 }
 
+/// The place of the value that a variant with these `attrs` wraps.
+fn wrapped(attrs: &[Attribute], fields: &Fields) -> Option<(usize, Role)> {
+    let find = |wanted: fn(&syn::Field) -> bool| fields.iter().position(wanted);
+    let only = (fields.len() == 1).then_some(0);
+    let is_named_source = |field: &syn::Field| {
+        field.ident.as_ref().is_some_and(|name| name == "source")
+            && attr::is_snafu_source(&field.attrs) != Some(false)
+    };
+    let source = find(|field| attr::is_source(&field.attrs))
+        .or_else(|| find(is_named_source))
+        .or_else(|| only.filter(|_| attr::is_transparent(attrs)));
+    let by_snafu = find(|field| attr::is_snafu_source(&field.attrs) == Some(true))
+        .or_else(|| only.filter(|_| attr::is_snafu_source(attrs) == Some(true)));
+    (source.map(|index| (index, Role::Source)))
+        .or(by_snafu.map(|index| (index, Role::LenientSource)))
+        .or(only.map(|index| (index, Role::OnlyField)))
+}
+
 impl<'a> Field<'a> {
     /// The `T` of a field of type `Option<T>`.
     pub(super) fn optional(&self) -> Option<&'a Type> {
@@ -137,9 +186,5 @@ impl<'a> Field<'a> {
     /// The type of the value in the field, whether optional or not.
     pub(super) fn value_type(&self) -> &'a Type {
         self.optional().unwrap_or(self.ty)
-    }
-
-    fn is_named_source(&self) -> bool {
-        matches!(&self.member, Member::Named(name) if name == "source")
     }
 }

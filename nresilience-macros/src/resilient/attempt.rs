@@ -56,7 +56,9 @@ fn body(call: &Call<'_>) -> TokenStream {
     let (function, support) = (call.function, call.runtime.support());
     let (pin, body) = (
         pin_output(&function.returns.ty.to_token_stream()),
-        function.body(),
+        function
+            .returns
+            .convert_errors(function.body(), &call.runtime),
     );
     match function.is_blocking() {
         // In a closure, so that it cannot await.
@@ -112,7 +114,8 @@ fn classify(call: &Call<'_>) -> TokenStream {
     let outcome = match &call.classify {
         None => {
             let (value, extent) = (local("value"), function.returns.error_extent());
-            let classifier = extent.call(runtime, "Classified::classifier", &TokenStream::new());
+            let classifier =
+                extent.call(runtime, "Classified::classifier", &quote!(#query.__how()));
             quote! {
                 let #value = #support::TypeQuery::of_value(&#result).__judge();
                 #support::classified(

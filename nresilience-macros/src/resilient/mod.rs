@@ -13,6 +13,7 @@ mod function;
 mod hook;
 mod keys;
 mod model;
+mod question_mark;
 mod returns;
 mod settings;
 mod shared;

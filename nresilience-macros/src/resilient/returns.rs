@@ -6,6 +6,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Error, FnArg, Lifetime, Result, ReturnType, Signature, Type, parse_quote_spanned};
 
 use super::arguments::Loan;
+use super::question_mark;
 use crate::syntax::{
     Extent, Runtime, bare_type, call_indirectly, find_ident, is_named, last_segment, local,
     type_argument,
@@ -102,6 +103,17 @@ impl Returns {
             .error_extent()
             .call(runtime, "FromFailure::convert", &failure);
         quote!(|#failure| #converted)
+    }
+
+    /// `body`, in which `?` converts errors for a written `Failure<E>` as it would for `E`.
+    pub(super) fn convert_errors(&self, body: TokenStream, runtime: &Runtime) -> TokenStream {
+        let is_failure = |error: &&Type| {
+            is_named(error, "Failure") && find_ident(error, &|word| word == "impl").is_none()
+        };
+        match type_argument(&self.written, 1).filter(is_failure) {
+            Some(failure) => question_mark::convert(body, failure, runtime),
+            None => body,
+        }
     }
 
     /// An `impl Trait` is not inferred yet, and a type query would take it for a `Failure`.

@@ -77,7 +77,10 @@ impl<H, E> NotAsync for Given<'_, H, E, Now> {}
 /// How a result gets its verdict.
 #[diagnostic::on_unimplemented(
     message = "`{E}` does not say which failures are worth retrying",
-    note = "add `#[derive(nresilience::Classify)]` to it, or call `.classify(..)`"
+    label = "`{E}` is not `Classify`",
+    note = "if the type is yours, add `#[derive(nresilience::Classify)]` to it",
+    note = "for a type from a crate that nresilience knows, turn on the feature of that name",
+    note = "for any type, `String` included, add `.classify(|result| ...)` to the call"
 )]
 pub trait ClassifySlot<T, E>: Clone {
     fn text(&self) -> Option<Text<E>>;
@@ -100,6 +103,7 @@ pub struct ByValue;
 #[derive(Clone, Copy, Debug)]
 pub struct ByFunction<C>(pub(crate) C);
 
+#[diagnostic::do_not_recommend]
 impl<T, E: Classify> ClassifySlot<T, E> for ByError {
     fn text(&self) -> Option<Text<E>> {
         Some(E::__text)
@@ -115,6 +119,7 @@ impl<T, E: Classify> ClassifySlot<T, E> for ByError {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Classify, E: Classify> ClassifySlot<T, E> for ByValue {
     fn text(&self) -> Option<Text<E>> {
         Some(E::__text)
@@ -130,6 +135,7 @@ impl<T: Classify, E: Classify> ClassifySlot<T, E> for ByValue {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T, E: 'static, C: Fn(&Result<T, E>) -> Verdict + Clone> ClassifySlot<T, E> for ByFunction<C> {
     fn text(&self) -> Option<Text<E>> {
         None

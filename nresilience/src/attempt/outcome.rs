@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::classify::registered;
 use crate::error::Cause;
 use crate::failure::Fault;
 use crate::{Classify, Error, Failure, Verdict};
@@ -41,7 +42,7 @@ impl<T, E> Outcome<T, E> {
     where
         E: Classify,
     {
-        Self::by_type(result, E::__refusal, (ok, E::verdict), E::__text)
+        Self::by_type(result, E::__refusal, (ok, registered::verdict), E::__text)
     }
 
     /// The attempt's own result, with the verdict that the type of its value or error gives.

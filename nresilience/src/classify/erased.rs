@@ -2,8 +2,10 @@
 
 use std::any::Any;
 use std::error::Error as StdError;
+use std::sync::Arc;
 use std::{io, iter};
 
+use super::{registered, standard};
 use crate::error::Marker;
 use crate::{Classify, Verdict};
 
@@ -12,61 +14,24 @@ pub(crate) type Erased = dyn StdError + 'static;
 /// Bounds a walk over a chain of sources that loops.
 const LONGEST_CHAIN: usize = 256;
 
-/// A type that can be found inside an erased error.
-#[derive(Debug)]
-pub struct Registered {
-    in_chain: fn(&Erased) -> Option<&dyn Classify>,
-    marker_in_any: fn(&dyn Any) -> Option<&Marker>,
-}
-
-inventory::collect!(Registered);
-
-impl Registered {
-    /// The entry for `T`.
-    pub const fn of<T: Classify + StdError + 'static>() -> Self {
-        Self {
-            in_chain: |link| Some(link.downcast_ref::<T>()?),
-            marker_in_any: |any| {
-                let error = any.downcast_ref::<T>()?;
-                error.__marker().or_else(|| marker(error))
-            },
-        }
-    }
-
-    /// An entry from its parts, for a type that may not be an error.
-    pub const fn new(
-        in_chain: fn(&Erased) -> Option<&dyn Classify>,
-        marker_in_any: fn(&dyn Any) -> Option<&Marker>,
-    ) -> Self {
-        Self {
-            in_chain,
-            marker_in_any,
-        }
-    }
-}
-
-/// Lets a generic or hand-written [`Classify`](trait@Classify) error be found
-/// inside anyhow, `Box<dyn Error>` and `io::Error`.
-///
-/// Write it once, anywhere in the program, for each concrete type:
-/// `register_error!(Wrapped<u16>);`. The trait has an example.
-#[macro_export]
-macro_rules! register_error {
-    ($error:ty) => {
-        $crate::__private::inventory::submit! { $crate::__private::Registered::of::<$error>() }
-    };
-}
-
 /// `error` and its sources, outermost first.
 pub(crate) fn chain(error: &Erased) -> impl Iterator<Item = &Erased> {
-    iter::successors(Some(error), |&link| {
-        match link.downcast_ref::<io::Error>() {
-            // `source()` of an `io::Error` skips the error that it holds.
-            Some(io) => io.get_ref().map(|inner| inner as &Erased),
-            None => link.source(),
-        }
-    })
-    .take(LONGEST_CHAIN)
+    iter::successors(Some(error), |&link| next(link)).take(LONGEST_CHAIN)
+}
+
+/// `source()` of an `io::Error`, or of a pointer, skips the error that it holds.
+fn next(link: &Erased) -> Option<&Erased> {
+    if let Some(io) = link.downcast_ref::<io::Error>() {
+        Some(io.get_ref()?)
+    } else if let Some(shared) = link.downcast_ref::<Arc<dyn StdError + Send + Sync>>() {
+        Some(&**shared)
+    } else if let Some(shared) = link.downcast_ref::<Arc<io::Error>>() {
+        Some(&**shared)
+    } else if let Some(boxed) = link.downcast_ref::<Box<io::Error>>() {
+        Some(&**boxed)
+    } else {
+        link.source()
+    }
 }
 
 fn classified(link: &Erased) -> Option<&dyn Classify> {
@@ -76,17 +41,29 @@ fn classified(link: &Erased) -> Option<&dyn Classify> {
     if let Some(elapsed) = link.downcast_ref::<tokio::time::error::Elapsed>() {
         return Some(elapsed);
     }
-    inventory::iter::<Registered>().find_map(|entry| (entry.in_chain)(link))
+    registered::classified(link)
 }
 
-/// The verdict of the outermost link that has one. The kind of an `io::Error`
-/// says less than a classified error inside it, so it comes last.
+/// The verdict of the outermost link that has one.
 pub(crate) fn verdict(error: &Erased) -> Verdict {
-    chain(error)
-        .find_map(classified)
-        .map(|link| link.verdict().in_error())
+    verdict_from(error, 0)
+}
+
+/// The same, without asking a function that is registered for `io::Error` itself, since
+/// that function may be the caller.
+pub(super) fn verdict_of_io(error: &io::Error) -> Verdict {
+    verdict_from(error, 1)
+}
+
+/// The kind of an `io::Error` says less than a classified error inside it, and the other
+/// errors of std say less still, so they come last.
+fn verdict_from(error: &Erased, first: usize) -> Verdict {
+    let own =
+        |link| registered::verdict_of_link(link).or_else(|| Some(classified(link)?.verdict()));
+    (chain(error).skip(first).find_map(own))
         .or_else(|| chain(error).find_map(|link| super::io::verdict(link.downcast_ref()?)))
-        .unwrap_or(Verdict::UNCLASSIFIED)
+        .or_else(|| chain(error).find_map(standard::verdict))
+        .map_or(Verdict::UNCLASSIFIED, Verdict::in_error)
 }
 
 /// The library's own error, anywhere in the chain of `error`.
@@ -107,7 +84,9 @@ pub(crate) fn marker_in_any(error: &dyn Any) -> Option<&Marker> {
         of::<Box<dyn StdError + Send + Sync>>,
         #[cfg(feature = "anyhow")]
         of::<anyhow::Error>,
+        #[cfg(feature = "eyre")]
+        of::<eyre::Report>,
+        registered::marker_in_any,
     ];
-    let registered = inventory::iter::<Registered>().map(|entry| entry.marker_in_any);
-    known.into_iter().chain(registered).find_map(|f| f(error))
+    known.into_iter().find_map(|find| find(error))
 }

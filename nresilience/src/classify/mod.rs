@@ -1,8 +1,16 @@
 //! Giving a verdict to a result.
 
 pub(crate) mod erased;
-mod foreign;
 pub(crate) mod io;
+#[cfg(feature = "serde_json")]
+mod json;
+#[cfg(feature = "tokio-postgres")]
+mod postgres;
+pub(crate) mod registered;
+#[cfg(any(feature = "sqlx", feature = "tokio-postgres"))]
+pub(crate) mod sql;
+mod standard;
+mod wrappers;
 
 use std::error::Error;
 use std::fmt;
@@ -13,10 +21,11 @@ use crate::error::Marker;
 /// Says what an error, or a response, means for the call that produced it.
 ///
 /// Derive it, or write [`verdict`](Self::verdict) by hand. The library
-/// implements it for `io::Error`, boxed errors and tokio's `Elapsed`, and with
-/// their features for `anyhow::Error` and the types of each integration.
+/// implements it for boxed errors and the common errors of std and tokio, and with
+/// their features for those of other crates. For any other crate's type, see
+/// [`register_error!`](crate::register_error).
 ///
-/// # Inside anyhow, a box or `io::Error`
+/// # Inside anyhow, eyre, a box or `io::Error`
 ///
 /// An erased error takes the verdict of the outermost error in its chain that
 /// has one, and is permanent if none has. A derived type is found there by
@@ -48,8 +57,9 @@ use crate::error::Marker;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not say which failures are worth retrying",
     label = "`{Self}` is not `Classify`",
-    note = "add `#[derive(nresilience::Classify)]` to it, or give the call a `classify` function",
-    note = "for a type from anyhow, http, reqwest, tonic or sqlx, turn on the nresilience feature of that name"
+    note = "if the type is yours, add `#[derive(nresilience::Classify)]` to it",
+    note = "for a type from anyhow, eyre, http, redis, reqwest, serde_json, sqlx, tokio-postgres, tonic or ureq, turn on the nresilience feature of that name",
+    note = "for any type, `String` included, give the call a function: `.classify(|result| ...)` after `run(...)` or `blocking(...)`"
 )]
 pub trait Classify {
     /// What this value means for the retry loop, the breaker and the budget.

@@ -56,7 +56,8 @@ impl Policy {
     #[inline]
     pub fn run<F, Fut, T, E>(&self, body: F) -> Run<'_, F, Fut, T, E>
     where
-        F: FnOnce() -> Fut + Clone,
+        F: FnOnce() -> Fut,
+        F: Clone, // Cloned for each attempt. For a `&mut`, use `#[resilient]` or a `Mutex`. Borrow anything else.
         Fut: Future<Output = Result<T, E>>,
     {
         Run::new(self, BodyKind::Plain, body)

@@ -125,13 +125,15 @@ pub(super) struct Redirected;
 pub(super) struct Overruled(pub(super) Verdict);
 
 /// The verdict of `response`. After a redirect it proves nothing of the first request.
-pub(crate) fn verdict(response: &impl Head) -> Verdict {
+pub(crate) fn verdict<R: Head>(response: &R) -> Verdict {
     let (status, headers, extensions) = response.__head();
     let verdict = match extensions.get() {
         Some(&Overruled(verdict)) => verdict,
         None => status::of_response(status, headers),
     };
-    match verdict.proves_unsent() && extensions.get::<Redirected>().is_some() {
+    // ureq follows redirects, and leaves no sign of it that generic code can read.
+    let is_from_ureq = || std::any::type_name::<R::__Body>().starts_with("ureq::");
+    match verdict.proves_unsent() && (extensions.get::<Redirected>().is_some() || is_from_ureq()) {
         true => verdict.without_proof(),
         false => verdict,
     }

@@ -18,6 +18,7 @@
 //! # Ok(()) }
 //! ```
 
+mod classify;
 mod link;
 mod runtime;
 mod script;

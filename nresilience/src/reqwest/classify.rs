@@ -66,8 +66,8 @@ impl Classify for Error {
         })
     }
 
-    fn __marker(&self) -> Option<&Marker> {
-        erased::marker(self.source()?)
+    fn as_error(&self) -> Option<&Erased> {
+        Some(self)
     }
 
     /// Its `Display` holds the whole URL.

@@ -3,7 +3,7 @@
 //! - [`AmbientLayer`] makes the caller's deadline and criticality ambient in the handler.
 //! - [`LimitLayer`] refuses the requests that a [`Limiter`](crate::Limiter) has no permit for.
 //! - An [`Error`](crate::Error) converts into an `http::Response`, and with the
-//!   `axum` feature is `IntoResponse`.
+//!   `axum` feature is `IntoResponse`. [`HandlerError`] does the same for one inside any other error.
 //!
 //! ```
 //! use axum::{Router, routing::get};
@@ -20,10 +20,12 @@
 
 mod ambient;
 mod body;
+mod handler_error;
 mod limit;
 pub(crate) mod response;
 pub(crate) mod wire;
 
 pub use ambient::{AmbientLayer, AmbientService};
 pub use body::LimitBody;
+pub use handler_error::HandlerError;
 pub use limit::{LimitFuture, LimitLayer, LimitService};

@@ -41,6 +41,24 @@ impl Answer {
         }
     }
 
+    /// Its status, and its sentence as a problem.
+    pub(super) fn response<B: From<String>>(self) -> Response<B> {
+        let status = self.status();
+        let problem = format!(
+            r#"{{"type":"about:blank","title":"{}","status":{},"detail":"{}"}}"#,
+            status.canonical_reason().unwrap_or_default(),
+            status.as_u16(),
+            self.detail(),
+        );
+        let mut response = Response::new(problem.into());
+        *response.status_mut() = status;
+        response.headers_mut().insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static("application/problem+json"),
+        );
+        response
+    }
+
     const fn status(self) -> StatusCode {
         match self {
             Self::TimedOut => StatusCode::GATEWAY_TIMEOUT,
@@ -69,22 +87,10 @@ impl Answer {
 impl<B: From<String>> From<Error> for Response<B> {
     fn from(error: Error) -> Self {
         let (answer, pushback) = Answer::to(&error);
-        let status = answer.status();
-        let problem = format!(
-            r#"{{"type":"about:blank","title":"{}","status":{},"detail":"{}"}}"#,
-            status.canonical_reason().unwrap_or_default(),
-            status.as_u16(),
-            answer.detail(),
-        );
-        let mut response = Self::new(problem.into());
-        *response.status_mut() = status;
-        let headers = response.headers_mut();
-        headers.insert(
-            CONTENT_TYPE,
-            HeaderValue::from_static("application/problem+json"),
-        );
+        let mut response = answer.response();
         if let Some(wait) = pushback {
-            headers.insert(RETRY_AFTER, wire::rounded_up(wait, Duration::from_secs(1)));
+            let seconds = wire::rounded_up(wait, Duration::from_secs(1));
+            response.headers_mut().insert(RETRY_AFTER, seconds);
         }
         response.extensions_mut().insert(error);
         response

@@ -21,18 +21,14 @@
 
 mod codes;
 
-use std::{fmt, io};
-
 use sqlx::{Database, Transaction};
 
 use crate::attempt::nesting;
-use crate::classify::erased;
-use crate::classify::io::is_failed_lookup;
+use crate::classify::erased::{self, Erased};
+use crate::classify::io;
 use crate::error::Cause;
-use crate::error::Marker;
 use crate::machine::{Activity, Effect, Footprint, Retries};
 use crate::{Classify, Error, Verdict};
-use codes::Meaning;
 
 /// Commits `transaction`, and keeps the call from applying it twice.
 ///
@@ -74,7 +70,7 @@ pub async fn commit<DB: Database>(transaction: Transaction<'_, DB>) -> Result<()
     let mut commit = Commit::begin()?;
     let result = transaction.commit().await;
     if let Err(sqlx::Error::Database(error)) = &result
-        && Meaning::of(&**error).proves_rollback()
+        && codes::meaning(&**error).proves_rollback()
     {
         commit.0 = Effect::None;
     }
@@ -107,8 +103,8 @@ impl Drop for Commit {
 impl Classify for sqlx::Error {
     fn verdict(&self) -> Verdict {
         match self {
-            Self::Database(error) => Meaning::of(&**error).verdict(),
-            Self::Io(error) => io_verdict(error),
+            Self::Database(error) => codes::meaning(&**error).verdict(),
+            Self::Io(error) => io::of_driver(error),
             // The pool hides refused connections, so a dead database looks like this.
             Self::PoolTimedOut => Verdict::TRANSIENT.not_carried_out(),
             // A failed migration holds the error of its statement.
@@ -119,43 +115,12 @@ impl Classify for sqlx::Error {
         }
     }
 
-    fn __marker(&self) -> Option<&Marker> {
-        match self {
-            Self::Io(error) => error.__marker(),
-            _ => None,
-        }
-    }
-
-    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+    fn as_error(&self) -> Option<&Erased> {
+        Some(self)
     }
 }
 
 crate::register_error!(sqlx::Error);
-
-/// A missing socket file is part of a restart, so more
-/// kinds are transient here than for a bare `io::Error`.
-fn io_verdict(error: &io::Error) -> Verdict {
-    match error
-        .get_ref()
-        .and_then(|inner| inner.downcast_ref::<Error>())
-    {
-        Some(ours) => ours.verdict(),
-        // How rustls reports a bad certificate.
-        None if error.kind() == io::ErrorKind::InvalidData => Verdict::PERMANENT,
-        None if is_failed_connect(error) => Verdict::TRANSIENT.not_carried_out(),
-        None => Verdict::TRANSIENT,
-    }
-}
-
-/// Only a connect is refused, finds no local port, misses its socket file or looks up a name.
-fn is_failed_connect(error: &io::Error) -> bool {
-    use io::ErrorKind::{AddrNotAvailable, ConnectionRefused, NotFound};
-    matches!(
-        error.kind(),
-        ConnectionRefused | AddrNotAvailable | NotFound
-    ) || is_failed_lookup(error)
-}
 
 /// Lets an annotated function return `sqlx::Result`. The error becomes
 /// `sqlx::Error::Io`, holds the original as its `get_ref()`, and keeps its verdict.

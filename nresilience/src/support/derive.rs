@@ -4,6 +4,8 @@
 use std::any::Any;
 use std::time::Duration;
 
+use super::type_query::{ByRegistration, ByTrait};
+use crate::classify::registered::{self, HasFunction};
 use crate::error::Marker;
 use crate::{Classify, Verdict};
 
@@ -24,20 +26,37 @@ pub fn marker_in<T: Classify + 'static>(value: &dyn Any) -> Option<&Marker> {
 /// The source of an unmarked variant.
 #[diagnostic::on_unimplemented(
     message = "the source `{Self}` does not say whether it is worth retrying",
-    label = "an unmarked variant takes the verdict of its source, and this is not `Classify`",
-    note = "mark the variant `#[transient]`, `#[throttled]`, `#[refused]` or `#[permanent]`, or derive `Classify` for the source",
-    note = "for a type from anyhow, http, reqwest, tonic or sqlx, turn on the nresilience feature of that name"
+    label = "an unmarked variant takes the verdict of its source, and this has none",
+    note = "mark the variant `#[transient]`, `#[throttled]`, `#[refused]` or `#[permanent]`, or cover all such sources with `#[classify(otherwise = permanent)]` on the enum",
+    note = "if the source is yours, derive `Classify` for it; if not, write `nresilience::register_error!({Self}, with = function);`",
+    note = "for a type from anyhow, eyre, http, redis, reqwest, serde_json, sqlx, tokio-postgres, tonic or ureq, turn on the nresilience feature of that name"
 )]
-pub trait Source {
-    fn verdict(&self) -> Verdict;
+pub trait Source<How> {
+    fn verdict(&self, how: How) -> Verdict;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Classify + ?Sized> Source for T {
+impl<T: Classify + ?Sized> Source<ByTrait> for T {
     #[inline]
-    fn verdict(&self) -> Verdict {
-        Classify::verdict(self).in_error()
+    fn verdict(&self, _: ByTrait) -> Verdict {
+        registered::verdict(self).in_error()
     }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: HasFunction<Tag> + ?Sized, Tag> Source<ByRegistration<Tag>> for T {
+    #[inline]
+    fn verdict(&self, _: ByRegistration<Tag>) -> Verdict {
+        T::FUNCTION(self).in_error()
+    }
+}
+
+/// The verdict of a source that need not have one: what was `found`, or else `otherwise`.
+pub fn or_otherwise(found: Option<Verdict>, otherwise: Option<Verdict>) -> Verdict {
+    let found = found.filter(|verdict| !verdict.is_unclassified());
+    found
+        .or(otherwise)
+        .map_or(Verdict::UNCLASSIFIED, Verdict::in_error)
 }
 
 /// A field marked `#[retry_after]`.

@@ -5,7 +5,7 @@ pub use inventory;
 
 pub use crate::attempt::permit::{Acquire, Claims, Held, Limits, Permits};
 pub use crate::attempt::{Outcome, Text, step};
-pub use crate::classify::erased::Registered;
+pub use crate::classify::registered::{HasFunction, Registered, RegisteredFunction};
 pub use crate::drive::{Execution, Operation, block_on};
 pub use crate::duration::parse as parse_duration;
 pub use crate::error::Marker;
@@ -29,14 +29,16 @@ mod operation;
 #[cfg(feature = "macros")]
 mod path;
 #[cfg(feature = "macros")]
+mod question_mark;
+#[cfg(feature = "macros")]
 mod returns;
 #[cfg(feature = "macros")]
 mod shared;
-#[cfg(feature = "macros")]
 mod type_query;
 
 #[cfg(feature = "macros")]
 pub use self::{
-    body_only::*, derive::*, hook::*, lent::*, link::*, operation::*, path::*, returns::*,
-    shared::*, type_query::*,
+    body_only::*, derive::*, hook::*, lent::*, link::*, operation::*, path::*, question_mark::*,
+    returns::*, shared::*,
 };
+pub use type_query::*;

@@ -6,9 +6,10 @@
 
 use std::marker::PhantomData;
 
-use super::type_query::{Finder, Last, TypeQuery};
+use super::type_query::{ByRegistration, ByTrait, Finder, Last, TypeQuery};
 use crate::attempt::step::Unwrapped;
 use crate::attempt::{Outcome, nesting};
+use crate::classify::registered::{self, HasFunction};
 use crate::error::Marker;
 use crate::machine::{Effect, Footprint, Retries};
 use crate::{Classify, Error, Failure, Verdict};
@@ -99,8 +100,8 @@ impl<How, E> Style<How, E> {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot hold a timeout or a rejection",
     label = "`{Self}` is not `From<nresilience::Error>`",
-    note = "with thiserror, add the variant `#[error(transparent)] Resilience(#[from] nresilience::Error)`",
-    note = "or return `Result<_, nresilience::Failure<{Self}>>`, or give the attribute a `fallback`"
+    note = "if the type is yours, give it that conversion: with thiserror, the variant `#[error(transparent)] Resilience(#[from] nresilience::Error)`",
+    note = "for any type, return `Result<_, nresilience::Failure<{Self}>>`, or give the attribute a `fallback`"
 )]
 pub trait FromFailure<E>: Sized {
     fn convert(failure: Failure<E>) -> Self;
@@ -132,20 +133,32 @@ pub struct Classifier<E> {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not say which failures are worth retrying",
     label = "`{Self}` is not `Classify`",
-    note = "add `#[derive(nresilience::Classify)]` to it, or give the attribute a `classify` function",
-    note = "for a type from anyhow, http, reqwest, tonic or sqlx, turn on the nresilience feature of that name"
+    note = "if the type is yours, add `#[derive(nresilience::Classify)]` to it",
+    note = "for a type from anyhow, eyre, http, redis, reqwest, serde_json, sqlx, tokio-postgres, tonic or ureq, turn on the nresilience feature of that name",
+    note = "for any type, `String` included, give the attribute a `classify` function, or write `nresilience::register_error!({Self}, with = function);`"
 )]
-pub trait Classified: Sized {
-    fn classifier() -> Classifier<Self>;
+pub trait Classified<How>: Sized {
+    fn classifier(how: How) -> Classifier<Self>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<E: Classify> Classified for E {
+impl<E: Classify> Classified<ByTrait> for E {
     #[inline]
-    fn classifier() -> Classifier<E> {
+    fn classifier(_: ByTrait) -> Classifier<E> {
         Classifier {
-            verdict: E::verdict,
+            verdict: registered::verdict,
             marker: E::__marker,
+        }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: HasFunction<Tag>, Tag> Classified<ByRegistration<Tag>> for E {
+    #[inline]
+    fn classifier(_: ByRegistration<Tag>) -> Classifier<E> {
+        Classifier {
+            verdict: E::FUNCTION,
+            marker: |_| None,
         }
     }
 }

@@ -5,12 +5,15 @@
 //! inherent, so an expansion imports no trait, and their names start with `__`,
 //! so no trait of the user's is taken for one.
 
+use std::any::Any;
 use std::error::Error as StdError;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::sync::Arc;
 
-use crate::classify::erased::{Erased, marker};
+use crate::classify::erased::{self, Erased, marker};
+use crate::classify::registered;
 use crate::error::Marker;
 use crate::{Classify, Failure, Verdict};
 
@@ -28,6 +31,12 @@ pub type Finder<T> = fn(&T) -> Option<&Marker>;
 
 /// Writes a `T` for events.
 pub type Displayer<T> = fn(&T, &mut fmt::Formatter<'_>) -> fmt::Result;
+
+/// The verdict comes from [`Classify`].
+pub struct ByTrait;
+
+/// The verdict comes from the function that was registered under `Tag`, which is inferred.
+pub struct ByRegistration<Tag>(PhantomData<Tag>);
 
 impl<T: ?Sized> TypeQuery<T> {
     pub const NEW: Self = Self(Second(Last(PhantomData)));
@@ -78,7 +87,22 @@ impl<T: ?Sized> Deref for Second<T> {
 impl<T: Classify + ?Sized> TypeQuery<T> {
     #[inline]
     pub fn __verdict(&self, value: &T) -> Option<Verdict> {
-        Some(value.verdict())
+        Some(registered::verdict(value))
+    }
+
+    #[inline]
+    pub fn __verdict_of_field(&self, value: &T) -> Option<Verdict> {
+        self.__verdict(value)
+    }
+
+    #[inline]
+    pub fn __verdict_of_source(&self, value: &T) -> Option<Verdict> {
+        self.__verdict(value)
+    }
+
+    #[inline]
+    pub fn __how(&self) -> ByTrait {
+        ByTrait
     }
 
     #[inline]
@@ -119,6 +143,37 @@ impl<T: Classify + StdError + 'static> TypeQuery<T> {
     }
 }
 
+impl<T: StdError + 'static> TypeQuery<T> {
+    /// `link`, if it is a `T` or a pointer to one.
+    pub fn __as_any<'a>(&self, link: &'a Erased) -> Option<&'a dyn Any> {
+        let error = (link.downcast_ref())
+            .or_else(|| link.downcast_ref().map(Box::<T>::as_ref))
+            .or_else(|| link.downcast_ref().map(Arc::<T>::as_ref));
+        Some(error?)
+    }
+}
+
+impl<T: StdError + 'static> Second<T> {
+    #[inline]
+    pub fn __verdict_of_source(&self, error: &T) -> Option<Verdict> {
+        Some(erased::verdict(error))
+    }
+}
+
+impl<T: 'static> Second<T> {
+    #[inline]
+    pub fn __verdict_of_field(&self, value: &T) -> Option<Verdict> {
+        registered::verdict_of_any(value)
+    }
+}
+
+impl<T: 'static> Last<T> {
+    #[inline]
+    pub fn __verdict_of_source(&self, value: &T) -> Option<Verdict> {
+        registered::verdict_of_any(value)
+    }
+}
+
 impl<T: StdError + ?Sized> Second<T> {
     #[inline]
     pub fn __finder(&self) -> Finder<T> {
@@ -134,6 +189,20 @@ impl<T: ?Sized> Last<T> {
 
     #[inline]
     pub fn __verdict(&self, _: &T) -> Option<Verdict> {
+        None
+    }
+
+    #[inline]
+    pub fn __verdict_of_field(&self, _: &T) -> Option<Verdict> {
+        None
+    }
+
+    #[inline]
+    pub fn __how<Tag>(&self) -> ByRegistration<Tag> {
+        ByRegistration(PhantomData)
+    }
+
+    pub fn __as_any<'a>(&self, _: &'a Erased) -> Option<&'a dyn Any> {
         None
     }
 

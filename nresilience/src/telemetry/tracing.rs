@@ -115,7 +115,7 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
                 log!(
                     WARN,
                     "not retried, because nothing in this error says whether a retry can help; \
-                     derive `Classify` for its type, or give the call `classify`",
+                     derive `Classify` for its type, name it in `register_error!`, or give the call `classify`",
                     attempt
                 );
             }

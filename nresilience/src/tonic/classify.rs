@@ -7,7 +7,6 @@ use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
 use super::{PUSHBACK, messages};
 use crate::classify::erased::{self, Erased};
-use crate::error::Marker;
 use crate::http::transport;
 use crate::server::wire;
 use crate::{Classify, Verdict, VerdictKind, register_error};
@@ -39,8 +38,8 @@ impl Classify for Status {
         }
     }
 
-    fn __marker(&self) -> Option<&Marker> {
-        erased::marker(self.source()?)
+    fn as_error(&self) -> Option<&Erased> {
+        Some(self)
     }
 
     fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

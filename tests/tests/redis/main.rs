@@ -6,6 +6,7 @@
 #![cfg(all(feature = "redis", unix))]
 
 mod counting;
+mod errors;
 mod outage;
 mod processes;
 mod server;

@@ -4,6 +4,7 @@
 mod ambient;
 mod errors;
 mod frames;
+mod handler_error;
 mod hops;
 mod interceptor;
 mod limit;

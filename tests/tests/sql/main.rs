@@ -15,6 +15,8 @@ mod postgres;
 #[cfg(unix)]
 mod server;
 #[cfg(unix)]
+mod tokio_postgres;
+#[cfg(unix)]
 mod transfers;
 #[cfg(unix)]
 mod writes;

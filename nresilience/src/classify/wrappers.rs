@@ -1,9 +1,8 @@
-//! [`Classify`] for the types of std, tokio and anyhow.
+//! [`Classify`] for erased errors and pointers, which have the verdict of what they hold.
 
-use std::convert::Infallible;
 use std::error::Error as StdError;
+use std::fmt;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use super::erased;
 use crate::error::Marker;
@@ -31,10 +30,6 @@ macro_rules! classify_by_chain {
 }
 
 classify_by_chain! {
-    /// The verdict of a classified error inside it. Otherwise transient for
-    /// timeouts, interruptions, failed name lookups, lost or refused connections, and
-    /// a shortage of ports, buffers or file descriptors.
-    io::Error => |error| error;
     /// The verdict of the outermost classified error in the chain, or permanent.
     dyn StdError => |error| error;
     /// The verdict of the outermost classified error in the chain, or permanent.
@@ -44,6 +39,9 @@ classify_by_chain! {
     /// The verdict of the outermost classified error in the chain, or permanent.
     #[cfg(feature = "anyhow")]
     anyhow::Error => |error| error.as_ref();
+    /// The verdict of the outermost classified error in the chain, or permanent.
+    #[cfg(feature = "eyre")]
+    eyre::Report => |error| error.as_ref();
 }
 
 macro_rules! classify_through {
@@ -69,20 +67,3 @@ macro_rules! classify_through {
 }
 
 classify_through!(&T, Box<T>, Arc<T>);
-
-/// Transient.
-impl Classify for tokio::time::error::Elapsed {
-    fn verdict(&self) -> Verdict {
-        Verdict::TRANSIENT
-    }
-
-    fn __text(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl Classify for Infallible {
-    fn verdict(&self) -> Verdict {
-        match *self {}
-    }
-}

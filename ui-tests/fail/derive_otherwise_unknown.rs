@@ -1,0 +1,9 @@
+use nresilience::Classify;
+
+#[derive(Classify)]
+#[classify(otherwise = "permanent")]
+enum ApiError {
+    Other { source: std::cell::BorrowError },
+}
+
+fn main() {}

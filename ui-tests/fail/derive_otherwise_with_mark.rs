@@ -1,0 +1,10 @@
+use nresilience::Classify;
+
+#[derive(Classify)]
+#[transient]
+#[classify(otherwise = permanent)]
+enum ApiError {
+    Other { source: std::cell::BorrowError },
+}
+
+fn main() {}
