@@ -56,11 +56,12 @@ impl Explanation {
     /// It allows for pushbacks, hedges, the pause of a rejection, and a
     /// millisecond of rounding for each timer. Time in `before_attempt` or in a limiter's
     /// queue comes on top, up to the deadline, and so does any time for which the thread is blocked.
+    /// Each [`progress`](crate::Attempt::progress) starts it afresh, unless the deadline is written.
     pub fn worst_case(&self) -> Option<Duration> {
         self.worst.time?.checked_add(self.worst.rounding)
     }
 
-    /// The most attempts that one call can make.
+    /// The most attempts that one call can make without progress. [`u32::MAX`] is no limit.
     pub fn peak_load(&self) -> u32 {
         self.limits.attempts
     }
@@ -89,7 +90,9 @@ impl Explanation {
                 None => writeln!(f, "runs from {}", Time(row.start))?,
             }
         }
-        if *attempts as usize > rows.len() {
+        if *attempts == u32::MAX {
+            writeln!(f, "  and so on")?;
+        } else if *attempts as usize > rows.len() {
             writeln!(f, "  and so on, to attempt {attempts}")?;
         }
         match end {
@@ -117,11 +120,11 @@ impl Explanation {
     }
 
     fn write_load(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "peak load: {}x", self.peak_load())?;
+        write!(f, "peak load: {}", Load(self.peak_load().into()))?;
         if self.copies > 1 {
             write!(f, ", with up to {} attempts at once", self.copies)?;
         }
-        write!(f, "\nsustained load: {}x", rounded(self.sustained_load()))?;
+        write!(f, "\nsustained load: {}", Load(self.sustained_load()))?;
         match self.budget {
             _ if self.peak_load() == 1 => writeln!(f),
             None => writeln!(f, ", as there is no retry budget"),
@@ -163,8 +166,11 @@ impl Explanation {
 
 impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Limits { attempts, .. } = self.limits;
-        write!(f, "policy {:?}: attempts {attempts}", self.health.name)?;
+        write!(f, "policy {:?}: ", self.health.name)?;
+        match self.limits.attempts {
+            u32::MAX => write!(f, "no limit on attempts")?,
+            attempts => write!(f, "attempts {attempts}")?,
+        }
         for (key, bound) in [
             ("attempt timeout", self.limits.attempt_timeout),
             ("deadline", self.limits.deadline),
@@ -183,6 +189,18 @@ impl Display for Explanation {
 
 fn rounded(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
+}
+
+/// Attempts for each call.
+struct Load(f64);
+
+impl Display for Load {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.0 < u32::MAX.into() {
+            true => write!(f, "{}x", rounded(self.0)),
+            false => f.write_str("unbounded"),
+        }
+    }
 }
 
 /// A duration to about four places.

@@ -19,6 +19,7 @@ const FOLLOWED: u32 = 10_000;
 /// The settings that bound a call's time.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limits {
+    /// `u32::MAX` if nothing limits them.
     pub(super) attempts: u32,
     pub(super) deadline: Option<Duration>,
     pub(super) attempt_timeout: Option<Duration>,
@@ -27,6 +28,10 @@ pub(super) struct Limits {
     pub(super) repeatable: bool,
     pub(super) ambient_deadline: bool,
     pub(super) backoff: Backoff,
+    longest_pushback: Duration,
+    waits: bool,
+    /// Whether an attempt can last long enough to restart the count.
+    resets: bool,
 }
 
 /// The longest that a call can take, and why.
@@ -57,8 +62,13 @@ pub(super) struct Row {
 
 impl Limits {
     pub(super) fn of(plan: &Plan<'_>) -> Self {
+        let longest = plan.bounds().attempt_timeout.min(plan.bounds().deadline);
+        let resets = (plan.reset_after()).is_some_and(|after| Elapsed::at(after) <= longest);
         Self {
-            attempts: plan.attempts(),
+            attempts: match plan.attempts() {
+                2.. if resets => u32::MAX,
+                attempts => attempts,
+            },
             deadline: plan.bounds().deadline.duration(),
             attempt_timeout: plan.bounds().attempt_timeout.duration(),
             timeout_gives_way: CallTime::new(plan.bounds(), (Elapsed::NEVER, Source::Policy))
@@ -66,6 +76,9 @@ impl Limits {
             repeatable: plan.repeatable() == Repeatable::Always,
             ambient_deadline: plan.settings().ambient_deadline,
             backoff: plan.backoff(),
+            longest_pushback: plan.longest_pushback(),
+            waits: plan.waits(),
+            resets,
         }
     }
 
@@ -79,6 +92,15 @@ impl Limits {
         let last = (self.attempt_timeout).map(|timeout| timeout.max(REJECTION_PAUSE));
         let waits = self.attempts - 1;
         match (self.deadline, self.attempt_timeout.zip(last)) {
+            (Some(deadline), _) if self.waits => {
+                worst(Some(deadline), 1, "the deadline, which a wait can use up")
+            }
+            (None, _) if self.waits => worst(None, 0, "it waits, and has no deadline"),
+            (None, _) if self.attempts == u32::MAX => worst(
+                None,
+                0,
+                "nothing limits its attempts, and it has no deadline",
+            ),
             (deadline, Some((timeout, last)))
                 if waits == 0
                     && !self.timeout_gives_way
@@ -102,8 +124,7 @@ impl Limits {
                 "a pushback can use up the caller's deadline, and the policy has none of its own",
             ),
             (None, Some((timeout, last))) => {
-                let round =
-                    timeout.checked_add(self.backoff.cap().max(self.backoff.longest_pushback()));
+                let round = timeout.checked_add(self.backoff.cap().max(self.longest_pushback));
                 let time = round.and_then(|round| round.checked_mul(waits)?.checked_add(last));
                 worst(
                     time,
@@ -122,7 +143,7 @@ impl Limits {
         let (mut attempts, mut start, mut delay) = (1, Duration::ZERO, Duration::ZERO);
         loop {
             let is_final = attempts == self.attempts || !self.repeatable;
-            let end = match is_final && self.timeout_gives_way {
+            let mut end = match is_final && self.timeout_gives_way {
                 true => deadline,
                 false => start.saturating_add(timeout).min(deadline),
             };
@@ -130,11 +151,15 @@ impl Limits {
                 let end = finite(end);
                 rows.push(Row { delay, start, end });
             }
-            delay = self.backoff.delay(attempts, Verdict::TRANSIENT, 1.0);
+            let counted = if self.resets { 1 } else { attempts };
+            delay = self.backoff.delay(counted, Verdict::TRANSIENT, 1.0);
             let cause = if end == Duration::MAX {
                 "nothing ends it"
             } else if end == deadline {
                 "the deadline ends it"
+            } else if attempts == u32::MAX {
+                end = Duration::MAX;
+                "nothing limits its attempts"
             } else if attempts == self.attempts {
                 "no attempt is left"
             } else if !self.repeatable {

@@ -104,7 +104,6 @@ impl Call {
             None => None,
             Some(Ok(Destination::New { is_free: escapes })) => {
                 (self.round.pushback, is_free) = (None, is_free || escapes);
-                // A refusal before the body is this process's, and would meet the next too.
                 if !self.round.stopped_before_body {
                     delay = self.least_delay();
                 }
@@ -171,8 +170,7 @@ impl Call {
         let needed = delay.saturating_add(plan.usual_latency(input.timestamp));
         let fits = match self.time.deadline {
             _ if input.now.plus(delay) == Elapsed::NEVER => false,
-            Elapsed::NEVER if plan.waits() || max_pushback.is_some() => true,
-            Elapsed::NEVER => pushback <= Some(plan.backoff().longest_pushback()),
+            Elapsed::NEVER => pushback <= Some(plan.longest_pushback()),
             _ if verdict.is_self_imposed() && verdict.is_out_of_time() => false,
             deadline => needed < deadline.since(input.now),
         };
@@ -211,7 +209,9 @@ impl Call {
     }
 
     pub(super) fn stop(&mut self, stop: Stop, input: &Input<'_>) {
-        self.summary.retry_after = self.round.pushback.max(self.verdict().retry_after());
+        let of_refusal =
+            (self.verdict().retry_after()).filter(|_| self.verdict().is_self_imposed());
+        self.summary.retry_after = self.round.pushback.max(of_refusal);
         self.end_wait(input);
         self.call_off_retry(input);
         let (began, mut until) = (input.now, input.now);

@@ -158,6 +158,10 @@ impl Targets {
         let Some(position) = self.position_of(attempt) else {
             return;
         };
+        if !attempt.is_in_body() && verdict.is_self_imposed() && self.attempts.len() == 1 {
+            // This process refused it, which is no reason to leave the target.
+            self.visits -= 1;
+        }
         let target = &mut self.list[position];
         let pushback = verdict.retry_after().filter(|_| !verdict.is_self_imposed());
         target.free_at = input.now.plus(pushback.unwrap_or_default());

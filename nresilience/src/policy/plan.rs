@@ -264,6 +264,14 @@ impl<'p> Plan<'p> {
         self.layers().topmost(|call| call.max_pushback)
     }
 
+    /// The longest pushback that a call with no deadline waits out.
+    pub(crate) fn longest_pushback(&self) -> Duration {
+        self.max_pushback().unwrap_or_else(|| match self.waits() {
+            true => Duration::MAX,
+            false => self.backoff().longest_pushback(),
+        })
+    }
+
     pub(crate) fn backoff(&self) -> Backoff {
         self.layers().backoff()
     }

@@ -2,6 +2,7 @@
 //! servers on loopback.
 #![cfg(feature = "http")]
 
+mod batch;
 mod bodies;
 mod classifier;
 mod classify;

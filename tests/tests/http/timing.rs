@@ -376,3 +376,17 @@ async fn a_slow_write_with_a_key_outlasts_the_conflict_of_its_copy() {
         (201, 2)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_read_that_is_sheddable_has_no_copy() {
+    let policy = nresilience::Policy::http().ambient_criticality(true);
+    let sent = Arc::new(Mutex::new(0));
+    let count = sent.clone();
+    let client = in_memory(Resilience::new().policy(policy.build()), move |_| {
+        *count.lock().unwrap() += 1;
+        async { (sleep(secs(25)).await, Response::new("".into())).1 }
+    });
+    let read = nresilience::Criticality::Sheddable.scope(client.get(URL).send());
+    assert_eq!(read.await.unwrap().status(), 200);
+    assert_eq!(*sent.lock().unwrap(), 1);
+}

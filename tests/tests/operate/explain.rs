@@ -196,3 +196,21 @@ async fn a_call_that_hangs_follows_the_timeline() {
         assert_eq!(listed, dependency.requests().min(10), "{text}");
     }
 }
+
+#[test]
+fn waits_resets_and_long_pushbacks_are_in_the_worst_case() {
+    use nresilience::OnRejection::Wait;
+    use nresilience_tests::{ms, secs};
+
+    let worst = |policy: nresilience::PolicyBuilder| policy.build().explain().worst_case();
+    let timed = Policy::builder().attempt_timeout(secs(1));
+    assert_eq!(worst(Policy::batch()), Some(ms(3_600_001)));
+    assert_eq!(worst(timed.on_rejection(Wait)), None);
+    assert_eq!(worst(timed.reset_after(secs(1))), None);
+    assert_eq!(worst(timed.reset_after(secs(2))), Some(ms(603_005)));
+    assert_eq!(worst(timed.max_pushback(secs(60))), Some(ms(123_005)));
+
+    let forever = Policy::forever().build().explain().to_string();
+    assert!(forever.starts_with(r#"policy "forever": no limit on attempts, no attempt timeout"#));
+    assert!(forever.contains("peak load: unbounded"), "{forever}");
+}
