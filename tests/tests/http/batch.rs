@@ -4,8 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, stream};
 use nresilience::Policy;
-use nresilience::http::Resilience;
-use nresilience::reqwest::ResponseExt;
+use nresilience::http::{Resilience, ResponseExt};
 use tokio::time::{Instant, sleep};
 
 use crate::support::{in_memory, ms, response, secs};

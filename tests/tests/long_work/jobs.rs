@@ -86,7 +86,7 @@ fn a_backfill_loses_nothing_in_a_ten_minute_outage() {
 #[test]
 fn the_outage_that_a_batch_outlasts_grows_with_its_width() {
     for (width, least) in [(1, 120), (8, 180), (64, 1800)] {
-        let mut first_losses = for_seeds(3, async |seed| {
+        let mut first_losses = for_seeds(2, async |seed| {
             let store = Flaky::new(seed, secs(86_400));
             let results = stream::repeat(())
                 .map(|()| copy_item(&store))

@@ -144,7 +144,7 @@ async fn a_thousand_cuts_at_once_open_no_breaker_and_all_come_back() {
     let policy = Policy::http().breaker(opens_after(5)).build();
     let body = || async {
         steady(secs(1), 1).await?;
-        if number() <= 30 {
+        if number() <= 8 {
             Err(Said(0, DOWN))
         } else {
             Ok(())

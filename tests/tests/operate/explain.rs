@@ -81,11 +81,13 @@ fn very_many_attempts_are_summed_up() {
         .no_backoff();
     let text = endless.deadline(secs(60)).build().explain().to_string();
     assert!(text.contains("attempt 10: runs from 9ms to 10ms\n  and so on, to attempt 60000\n"));
-    let text = endless.build().explain().to_string();
+    let text = endless.attempts(u32::MAX - 1).build().explain().to_string();
     assert!(
-        text.contains("fails at 4294967.295s: no attempt is left"),
+        text.contains("fails at 4294967.294s: no attempt is left"),
         "{text}"
     );
+    let text = endless.build().explain().to_string();
+    assert!(text.contains("  and so on\n  the call hangs: nothing limits its attempts\n"));
 }
 
 fn any_policy(rng: &mut Rng) -> Policy {
