@@ -8,7 +8,7 @@ use std::{env, fs};
 fn feature(page: &str) -> Option<&'static str> {
     Some(match page {
         "README" | "http" | "quota" | "recipes" | "tower" | "transfers" => "http",
-        "grpc" | "server" => "server",
+        "grpc" | "server" | "streams" => "server",
         "sql" => "sql",
         "fleet" => "redis",
         "config" | "health" | "telemetry" => "operate",

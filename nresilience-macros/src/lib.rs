@@ -56,6 +56,8 @@ use syn::parse_macro_input;
 /// | `classify` | `fn(&Result<T, E>) -> Verdict` |
 /// | `on_retry` | `fn(Option<&E>, Duration)`, called before each wait |
 /// | `fallback` | takes the `Failure<E>` and gives the function's result; may be async |
+/// | `stream` | the function returns a stream, which is retried until its first item |
+/// | `resume(after = ...)` | as `stream`, and after a failure it is reopened; `after` names an argument, and takes `fn(&T) -> Option<C>`, the checkpoint of an item |
 /// | `crate` | the path of a renamed or re-exported `nresilience` |
 ///
 /// Each setting is the `PolicyBuilder` method of its name, and the keys inside
@@ -84,6 +86,30 @@ use syn::parse_macro_input;
 /// assert_eq!(price("ACME", 99).await.unwrap(), 100);
 /// assert_eq!(price("", 99).await.unwrap(), 99);
 /// # }
+/// ```
+///
+/// # Streams
+///
+/// With `stream` or `resume` the function returns `Result<impl Stream<Item = Result<T, E>>, E>`,
+/// or a boxed stream. The attempt timeout and a preset's deadline bound only the opening, and
+/// `idle_timeout` bounds the wait for an item. A failure that is not retried is the last item.
+///
+/// ```
+/// use futures_util::{Stream, TryStreamExt, stream};
+/// use nresilience::resilient;
+/// use std::io;
+///
+/// #[resilient(resume(after = |event: &u32| Some(*event)))]
+/// async fn events(after: Option<u32>) -> io::Result<impl Stream<Item = io::Result<u32>>> {
+///     Ok(stream::iter(match after {
+///         None => vec![Ok(1), Ok(2), Err(io::ErrorKind::ConnectionReset.into())],
+///         Some(last) => vec![Ok(last + 1)],
+///     }))
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> io::Result<()> {
+/// assert_eq!(events(None).await?.try_collect::<Vec<_>>().await?, [1, 2, 3]);
+/// # Ok(()) }
 /// ```
 ///
 /// Write `#[tracing::instrument]` below this attribute. The manual's

@@ -28,7 +28,7 @@ pub struct Error(Box<Marker>);
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The attempt ran into `attempt_timeout`, or the measured `ceiling`.
+    /// The attempt ran into `attempt_timeout`, the measured `ceiling`, or a stream's `idle_timeout`.
     AttemptTimeout,
     /// The call ran into its own deadline, an inherited one, or the end of a drain.
     DeadlineExceeded,
@@ -90,6 +90,8 @@ pub(crate) enum Cause {
     AttemptTimeout(Duration),
     #[error("the attempt was given up after {0:?}, far above the usual latency (set by `ceiling`)")]
     Ceiling(Duration),
+    #[error("the stream gave no item for {0:?} (set by `idle_timeout`)")]
+    IdleTimeout(Duration),
     #[error("the call ran out of time after {0:?} (set by `deadline`)")]
     Deadline(Duration),
     #[error("the deadline inherited from the caller passed (followed by `ambient_deadline`)")]
@@ -155,7 +157,9 @@ impl Error {
     /// What happened.
     pub fn kind(&self) -> ErrorKind {
         match self.0.cause {
-            Cause::AttemptTimeout(_) | Cause::Ceiling(_) => ErrorKind::AttemptTimeout,
+            Cause::AttemptTimeout(_) | Cause::Ceiling(_) | Cause::IdleTimeout(_) => {
+                ErrorKind::AttemptTimeout
+            }
             Cause::Deadline(_) | Cause::InheritedDeadline | Cause::GraceOver => {
                 ErrorKind::DeadlineExceeded
             }
@@ -316,6 +320,7 @@ impl Classify for Marker {
         let verdict = match self.cause {
             Cause::AttemptTimeout(_)
             | Cause::Ceiling(_)
+            | Cause::IdleTimeout(_)
             | Cause::Deadline(_)
             | Cause::InheritedDeadline
             | Cause::GraceOver => Verdict::TRANSIENT,

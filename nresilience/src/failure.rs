@@ -61,6 +61,8 @@ impl fmt::Display for StopReason {
 pub enum Safeguard {
     /// The body may have done its work, and `repeatable` does not allow it to start again.
     NotRepeatable,
+    /// A stream without checkpoints has given an item, which a retry would give again.
+    NotResumable,
     /// A call inside the attempt may have done work that must not happen twice.
     NestedWork,
     /// A call inside the attempt had used up its own retries, or was still retrying.
@@ -76,6 +78,7 @@ impl Safeguard {
     pub(crate) const fn as_str(self) -> &'static str {
         match self {
             Self::NotRepeatable => "not_repeatable",
+            Self::NotResumable => "not_resumable",
             Self::NestedWork => "nested_work",
             Self::NestedRetries => "nested_retries",
             Self::NestedRefusal => "nested_refusal",
@@ -93,6 +96,9 @@ impl Safeguard {
     const fn explanation(self) -> &'static str {
         match self {
             Self::NotRepeatable => "its work may have been done, and is not repeatable",
+            Self::NotResumable => {
+                "the stream had given an item, and has no checkpoint to resume from"
+            }
             Self::NestedWork => "a call inside it may have done work that is not repeatable",
             Self::NestedRetries => "a call inside it had already retried",
             Self::NestedRefusal => "a call inside it was refused or rejected",

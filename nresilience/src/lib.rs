@@ -40,6 +40,7 @@
 //! |---|---|
 //! | say which errors are worth a retry | [`Classify`](trait@Classify), [`register_error!`] |
 //! | share a breaker and a budget, or do without the attribute | [`Policy`], [`Policy::run`], [`Policy::run_blocking`] |
+//! | retry or resume a stream | [`Policy::stream`], [`Policy::stream_from`] |
 //! | tune a control | [`Backoff`], [`Budget`], [`Breaker`], [`Hedge`], [`Ceiling`] |
 //! | limit rate or concurrency | [`Limiter`] |
 //! | see why a call stopped | [`Failure`], [`Safeguard`], [`Event`], [`health`] |
@@ -136,7 +137,7 @@ pub use control::backoff::Delays;
 pub use control::breaker::BreakerState;
 pub use criticality::Criticality;
 pub use drain::{drain, is_draining};
-pub use drive::{Blocking, Reported, Run};
+pub use drive::{Blocking, Reported, Run, RunStream};
 pub use error::{Error, ErrorKind};
 pub use event::{Event, EventKind, HedgeGate, WaitReason};
 pub use failure::{Failure, Report, Safeguard, StopReason};

@@ -131,3 +131,20 @@ async fn a_million_keys_hold_a_few_megabytes() {
         assert!(bytes_max < most, "{bytes_max} bytes");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_allocates_nothing_for_an_item() {
+    use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+
+    #[resilient(policy = "http", idle_timeout = "5s", limit = SLOTS, resume(after = |n| Some(*n)))]
+    async fn numbers(after: u32, last: u32) -> io::Result<impl Stream<Item = io::Result<u32>>> {
+        Ok(stream::iter(after + 1..=last).then(async |n| body::<8>().await.map(|_| n)))
+    }
+
+    let read = |last| {
+        allocations(|| {
+            finish(async { numbers(0, last).await?.try_for_each(async |_| Ok(())).await })
+        })
+    };
+    assert_eq!(read(1), read(100));
+}

@@ -43,6 +43,7 @@ mod repeatable_values;
 mod result_outlives_mut_self;
 mod shadowed_prelude;
 mod static_policy;
+mod streams;
 mod unused_arguments;
 
 #[test]

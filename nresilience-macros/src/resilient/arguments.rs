@@ -17,7 +17,8 @@ use crate::syntax::{Extent, Runtime, bare_type, is_named, local, type_argument};
 
 #[derive(Default)]
 pub(super) struct Arguments {
-    names: Vec<Ident>,
+    /// Each with its `#[cfg]`s.
+    names: Vec<(Ident, Vec<Attribute>)>,
     rebound: Vec<Rebound>,
     renames_self: bool,
     /// The arguments that the body might move, and that might not be `Clone`.
@@ -106,7 +107,7 @@ impl Arguments {
         let (mutability, loan) = (receiver.mutability.take(), Loan::of_receiver(receiver));
         let is_rebound = mutability.is_some() || loan.is_some();
         self.renames_self = is_renamed || is_rebound;
-        self.names.push(written.clone());
+        self.names.push((written.clone(), Vec::new()));
         if is_rebound {
             self.rebound.push(Rebound {
                 cfgs: Vec::new(),
@@ -135,7 +136,7 @@ impl Arguments {
                     _ => local(&format!("argument{}", self.rebound.len())),
                 };
                 let written = std::mem::replace(pattern, parse_quote!(#name));
-                self.names.push(name.clone());
+                self.names.push((name.clone(), cfgs.clone()));
                 self.rebound.push(Rebound {
                     cfgs,
                     name,
@@ -148,7 +149,28 @@ impl Arguments {
     }
 
     pub(super) fn contains(&self, name: &Ident) -> bool {
-        self.names.contains(name)
+        self.names().any(|argument| argument == name)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &Ident> {
+        self.names.iter().map(|(name, _)| name)
+    }
+
+    /// A statement that borrows each argument. What `#[async_trait]` calls `__arg0` has been
+    /// moved into its pattern.
+    pub(super) fn mention(&self) -> TokenStream {
+        let is_moved = |name: &Ident| {
+            name.to_string()
+                .strip_prefix("__arg")
+                .is_some_and(|rest| rest.parse::<u32>().is_ok())
+        };
+        let names = self.names.iter().filter(|(name, _)| !is_moved(name));
+        let allow = quote!(#[allow(clippy::used_underscore_binding)]);
+        (names.map(|(name, cfgs)| quote!(#(#cfgs)* #allow let _ = &#name;))).collect()
+    }
+
+    pub(super) fn is_lent(&self, name: &Ident) -> bool {
+        self.lent().any(|(_, lent, _)| lent.name == *name)
     }
 
     /// Where to report an argument that is moved and not `Clone`.
@@ -255,7 +277,7 @@ struct Bindings<'a>(&'a mut Arguments, Vec<Attribute>);
 impl VisitMut for Bindings<'_> {
     fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
         let name = binding.ident.clone();
-        self.0.names.push(name.clone());
+        self.0.names.push((name.clone(), self.1.clone()));
         if let Some(mutability) = binding.mutability.take() {
             let by_ref = binding.by_ref.take();
             self.0.rebound.push(Rebound {

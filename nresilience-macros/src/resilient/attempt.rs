@@ -5,6 +5,7 @@ use quote::{ToTokens, quote};
 
 use super::hook::{Argument, Hook, pin_output};
 use super::model::Call;
+use super::stream::Stream;
 use crate::syntax::local;
 
 /// A future that gives an `Outcome`.
@@ -20,7 +21,8 @@ pub(super) fn future(call: &Call<'_>) -> TokenStream {
     let before_attempt = (call.before_attempt.as_ref()).map(|hook| before_attempt(hook, call));
     let admit = call.admit.as_ref().map(|hook| admit(hook, call));
     let queue = (!call.limits.is_empty()).then(|| queue(call));
-    if before_attempt.is_none() && admit.is_none() && queue.is_none() && call.classify.is_none() {
+    let has_steps = before_attempt.is_some() || admit.is_some() || queue.is_some();
+    if !has_steps && call.classify.is_none() && call.stream.is_none() {
         return quote! {
             #support::body_only(async { #lease #copy #body }, |#value| {
                 let #unwrapped = #style.open(#plain);
@@ -36,18 +38,78 @@ pub(super) fn future(call: &Call<'_>) -> TokenStream {
         Some(_) => quote!(#support::step::holding(&mut #permits, async { #body })),
         None => quote!(async { #body }),
     };
+    let (latest, unwrap, classify) = match &call.stream {
+        None => (None, quote!(#style.open(#plain)), classify),
+        Some(stream) => {
+            let classify = classify_end(&classify, call);
+            (
+                stream.latest(),
+                read(stream, &plain, &classify, call),
+                classify,
+            )
+        }
+    };
     quote! {
         async {
-            #lease #copy
+            #lease #latest #copy
             #support::step::steps! {
                 #before_attempt #admit #queue
                 body {
                     let #value = #body.await;
-                    #style.open(#plain)
+                    #unwrap
                 }
                 classify(#result) #classify
             }
         }
+    }
+}
+
+/// Reads the stream in `opened` to its end. If it is to outlive the arguments, the
+/// remaining steps become a future of their own, which takes the permits.
+fn read(
+    stream: &Stream,
+    opened: &TokenStream,
+    classify: &TokenStream,
+    call: &Call<'_>,
+) -> TokenStream {
+    let (support, style) = (
+        call.runtime.support(),
+        call.function.returns.style(&call.runtime),
+    );
+    let [reader, rest, channel, permits, result, outcome] =
+        ["reader", "rest", "channel", "permits", "result", "outcome"].map(local);
+    let read = stream.read(opened, call);
+    let has_permits = !call.limits.is_empty();
+    let reading = match has_permits {
+        true => quote!(#channel.holding(&mut #permits, #reader)),
+        false => quote!(#reader),
+    };
+    if stream.keeps_arguments(call) {
+        return quote!(let #reader = #read; #style.open(#reading.await));
+    }
+    let take = has_permits.then(|| quote!(let mut #permits = #permits.take();));
+    let release = has_permits.then(|| quote!(#support::step::release(#permits, &#outcome);));
+    quote! {
+        let (#reader, #channel) = (#read, #channel.share());
+        #take
+        #style.ended(#rest.run(async move {
+            let #outcome = match #style.open(#reading.await) {
+                ::core::result::Result::Ok(#result) => #classify,
+                ::core::result::Result::Err(#outcome) => #outcome,
+            };
+            #release
+            #outcome
+        }).await)
+    }
+}
+
+/// The `Outcome` of a stream that has ended in the local `result`. Only a hook of the
+/// user's needs the type of the items.
+fn classify_end(classify: &TokenStream, call: &Call<'_>) -> TokenStream {
+    let ([channel, result], support) = (["channel", "result"].map(local), call.runtime.support());
+    match call.classify {
+        Some(_) => quote!({ #channel.outcome(#result, |#result| #classify) }),
+        None => quote!({ #support::End::outcome::<(), _>(#result, |#result| #classify) }),
     }
 }
 

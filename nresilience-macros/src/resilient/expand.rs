@@ -8,35 +8,83 @@ use super::attempt;
 use super::hook::Argument;
 use super::model::{Call, Policy, hedge_conflict};
 use super::shared::Shared;
+use super::stream::{NOT_REPEATABLE, Stream};
 use crate::syntax::{Extent, local};
 
 pub(super) fn function(call: &Call<'_>) -> TokenStream {
-    let (function, support) = (call.function, call.runtime.support());
-    let [operation_name, result, kept] = ["operation", "result", "kept"].map(local);
-    let (response, (policy, plan), claims) = (check_response(call), plan(call), claims(call));
-    let lend = function.arguments.lend(&call.runtime);
-    let (operation, finish) = (operation(call), finish(call));
-    let body = match function.arguments.first_lent() {
-        _ if function.is_blocking() => quote!(Blocking),
-        Some(_) => quote!(Exclusive),
-        None => quote!(Plain),
-    };
-    let complete = complete(call);
-    let has_fallback = call.fallback.is_some();
-    let execution = quote!(#support::execute(#plan, #support::BodyKind::#body, #has_fallback, #operation_name, #kept));
-    let finished = match function.is_blocking() {
-        true => quote!(#support::block_on(#execution)),
-        false => quote!(#execution.await),
-    };
-    function.with_body(&quote! {
-        #response #policy #claims #lend
-        let #kept = ::core::marker::PhantomData;
-        let #operation_name = #operation;
-        let #result = #finished;
-        let #kept = #kept;
-        let #result = ::core::result::Result::map_err(#result, #complete);
-        #finish
+    let parts = Parts::new(call);
+    call.function.with_body(&match &call.stream {
+        Some(stream) => stream.expand(&parts, call),
+        None => parts.in_order(call),
     })
+}
+
+/// The code of a call.
+pub(super) struct Parts {
+    /// The statements before it.
+    pub(super) prepare: TokenStream,
+    /// Its future.
+    pub(super) execution: TokenStream,
+    /// What turns the output of that, the local `result`, into the written result.
+    pub(super) finish: TokenStream,
+}
+
+impl Parts {
+    fn new(call: &Call<'_>) -> Self {
+        let (function, support) = (call.function, call.runtime.support());
+        let [operation_name, result, kept, channel] =
+            ["operation", "result", "kept", "channel"].map(local);
+        let (response, (policy, plan), claims) = (check_response(call), plan(call), claims(call));
+        let lend = function.arguments.lend(&call.runtime);
+        let (operation, complete, finish) = (operation(call), complete(call), finish(call));
+        let body = match (&call.stream, function.arguments.first_lent()) {
+            _ if function.is_blocking() => quote!(Blocking),
+            (Some(stream), _) if stream.resume.is_some() => quote!(Resumable),
+            (Some(_), _) => quote!(Stream),
+            (None, Some(_)) => quote!(Exclusive),
+            (None, None) => quote!(Plain),
+        };
+        let (plan, checkpoint) = match &call.stream {
+            Some(stream) => (
+                quote!(#channel.follow(#plan)),
+                stream.first_checkpoint(call),
+            ),
+            None => (plan, None),
+        };
+        let has_fallback = call.fallback.is_some();
+        Self {
+            prepare: quote! {
+                #response #policy #claims #lend #checkpoint
+                let #kept = ::core::marker::PhantomData;
+                let #operation_name = #operation;
+            },
+            execution: quote!(#support::execute(#plan, #support::BodyKind::#body, #has_fallback, #operation_name, #kept)),
+            finish: quote! {
+                let #result = ::core::result::Result::map_err(#result, #complete);
+                #finish
+            },
+        }
+    }
+
+    /// Statements that make the call, and give its result.
+    pub(super) fn in_order(&self, call: &Call<'_>) -> TokenStream {
+        let Self {
+            prepare,
+            execution,
+            finish,
+        } = self;
+        let ([result, kept], support) = (["result", "kept"].map(local), call.runtime.support());
+        let finished = match call.function.is_blocking() {
+            true => quote!(#support::block_on(#execution)),
+            false => quote!(#execution.await),
+        };
+        quote! {
+            #prepare
+            let #result = #finished;
+            let #kept = #kept;
+            #finish
+        }
+    }
 }
 
 /// Statements that read the arguments, and then the plan as an expression. As a
@@ -91,7 +139,7 @@ fn link_policy(getter: &impl ToTokens, call: &Call<'_>) -> TokenStream {
 }
 
 /// What only a policy with a static's name allows: listing it, and refusing its
-/// hedge at compile time. The list and the call reach it through one function,
+/// settings at compile time. The list and the call reach it through one function,
 /// so that a wrong name is one error.
 fn named_static(
     shared: &Shared,
@@ -102,20 +150,29 @@ fn named_static(
     let path = shared.static_path(call.function)?;
     let (runtime, support) = (&call.runtime, call.runtime.support());
     let link_policy = link_policy(&quote!(__named), call);
-    let check = hedge_conflict(call.function).map(|message| {
-        let message = LitStr::new(&format!("this policy hedges; {message}"), Span::call_site());
+    let refuse = |question: TokenStream, message: String| {
+        let message = LitStr::new(&message, Span::call_site());
         let kind = quote!(#support::Kind::of(|| #support::TypeQuery::of(&#path).__policy_kind()));
-        let arguments = quote!(#kind.hedges(&#path), #message);
+        let arguments = quote!(#kind.#question(&#path), #message);
         let extent = shared.extent();
         let refuse = extent.path(&call.runtime, "refuse_if");
-        let refuse = quote_spanned!(extent.end=> #refuse(#arguments));
+        quote_spanned!(extent.end=> #refuse(#arguments))
+    };
+    let no_hedge = hedge_conflict(call.function, call.stream.is_some()).map(|message| {
+        let refuse = refuse(quote!(hedges), format!("this policy hedges; {message}"));
         quote!(static __NO_HEDGE: () = #refuse;)
+    });
+    let resume = call.stream.as_ref().and_then(|it| it.resume.as_ref());
+    let repeatable = resume.filter(|it| it.inherits_repeatable).map(|_| {
+        let message = format!("{NOT_REPEATABLE}: this policy is not, so write that in the attribute if the body only reads");
+        let refuse = refuse(quote!(is_unrepeatable), message);
+        quote!(static __REPEATABLE: () = #refuse;)
     });
     Some(quote! {
         let #policy = {
             #[inline]
             fn __named() -> &'static #runtime::Policy { #bind #policy }
-            #check #link_policy
+            #no_hedge #repeatable #link_policy
             __named()
         };
     })
@@ -176,13 +233,15 @@ fn operation(call: &Call<'_>) -> TokenStream {
     );
     let hear = on_retry.call(&[quote!(#error), quote!(#delay)], &quote!(()), runtime);
     let hear = function.inside(hear);
+    let latest = call.stream.as_ref().and_then(Stream::latest);
+    let latest = latest.map(|bind| quote!(#[allow(unused_variables)] #bind));
     let closure = owned.place(quote!(|#request|));
     let arguments = quote! {
         #style.error_type(),
         #closure match #request {
             #support::Request::Attempt => ::core::option::Option::Some(#future),
             #support::Request::Retry(#error, #delay) => {
-                #lease
+                #lease #latest
                 let () = #hear;
                 ::core::option::Option::None
             }
@@ -201,16 +260,17 @@ fn complete(call: &Call<'_>) -> TokenStream {
     })
 }
 
-/// Turns the local `result` into what the function returns.
+/// Turns the local `result` into what the function returns, or what its stream ends with.
 fn finish(call: &Call<'_>) -> TokenStream {
     let (returns, runtime) = (&call.function.returns, &call.runtime);
     let [result, failure, value, running] = ["result", "failure", "value", "running"].map(local);
     let Some(fallback) = &call.fallback else {
         let convert = returns.convert_failure(runtime);
-        return returns.alias(
-            &quote!(::core::result::Result::map_err(#result, #convert)),
-            runtime,
-        );
+        let converted = quote!(::core::result::Result::map_err(#result, #convert));
+        return match call.stream {
+            Some(_) => converted,
+            None => returns.alias(&converted, runtime),
+        };
     };
     let (support, ty) = (runtime.support(), returns.ty.to_token_stream());
     let fallback = fallback.call_and_await(Argument::Required(&failure), Some(&ty), runtime);
@@ -233,7 +293,8 @@ fn finish(call: &Call<'_>) -> TokenStream {
 fn check_response(call: &Call<'_>) -> Option<TokenStream> {
     let is_http = matches!(&call.policy, Policy::Preset(preset) if preset == "http");
     let response = call.function.returns.response();
-    let response = response.filter(|_| is_http && call.classify.is_none())?;
+    let response =
+        response.filter(|_| is_http && call.classify.is_none() && call.stream.is_none())?;
     let support = call.runtime.support();
     Some(quote!(<#response as #support::Response>::check();))
 }

@@ -54,7 +54,6 @@ impl Parse for Function {
         }
         let returns = Returns::new(&sig, boxed.as_ref().map(Boxed::output))?;
         let arguments = Arguments::new(&mut sig, boxed.as_mut());
-        returns.refuse_borrow_from_lent(&sig)?;
         Ok(Self {
             attrs,
             vis,
@@ -82,6 +81,16 @@ impl Function {
     /// Whether it blocks its thread, and is not `async`.
     pub(super) fn is_blocking(&self) -> bool {
         self.sig.asyncness.is_none() && self.boxed.is_none()
+    }
+
+    /// An attempt has a `&mut` argument on loan, so a result that outlives it cannot borrow from that.
+    pub(super) fn refuse_borrow_from_lent(&self) -> Result<()> {
+        self.returns.refuse_borrow_from_lent(&self.sig)
+    }
+
+    /// Statements that make an `async move` block take every argument, and not only the parts that it uses.
+    pub(super) fn keep_arguments(&self) -> TokenStream {
+        self.outside(self.arguments.mention())
     }
 
     /// The body, as an attempt runs it.

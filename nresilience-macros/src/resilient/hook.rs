@@ -5,8 +5,9 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{Error, Expr, ExprClosure, Result, ReturnType, Stmt};
 
+use super::arguments::Arguments;
 use super::attr::Entry;
-use crate::syntax::{Extent, Runtime, bare, literal, local};
+use crate::syntax::{Extent, Runtime, bare, find_ident, literal, local};
 
 pub(super) struct Hook {
     expr: Expr,
@@ -74,6 +75,11 @@ impl Hook {
 
     pub(super) fn extent(&self) -> Extent {
         Extent::of(&self.expr)
+    }
+
+    /// Whether it may use an argument of the function.
+    pub(super) fn mentions(&self, arguments: &Arguments) -> bool {
+        find_ident(&self.expr, &|word| arguments.contains(word)).is_some()
     }
 
     /// Calls a sync hook that returns `output`.

@@ -67,6 +67,8 @@ pub(super) const FUNCTION: &[&str] = &[
     "limit",
     "key",
     "fallback",
+    "stream",
+    "resume",
     "crate",
 ];
 

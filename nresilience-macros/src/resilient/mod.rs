@@ -17,6 +17,7 @@ mod question_mark;
 mod returns;
 mod settings;
 mod shared;
+mod stream;
 mod table;
 mod tokens;
 

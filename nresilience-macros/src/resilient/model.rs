@@ -9,6 +9,7 @@ use super::hook::Hook;
 use super::keys::{self, Value};
 use super::settings::{Reader, Settings, is_off};
 use super::shared::{Claim, Shared};
+use super::stream::Stream;
 use crate::suggest::{advice, nearest};
 use crate::syntax::{Runtime, bare, literal};
 
@@ -24,6 +25,7 @@ pub(super) struct Call<'a> {
     pub(super) classify: Option<Hook>,
     pub(super) on_retry: Option<Hook>,
     pub(super) fallback: Option<Hook>,
+    pub(super) stream: Option<Stream>,
 }
 
 pub(super) enum Policy {
@@ -48,8 +50,12 @@ impl<'a> Call<'a> {
         };
         let policy = Policy::new(value("policy", r#""http""#)?, function)?;
         let settings = settings(entries, &policy, &runtime, function)?;
+        let stream = Stream::new(entries, &policy, function)?;
+        if stream.is_none() {
+            function.refuse_borrow_from_lent()?;
+        }
         if let Some(hedge) = find("hedge").filter(|hedge| !is_off(hedge))
-            && let Some(message) = hedge_conflict(function)
+            && let Some(message) = hedge_conflict(function, stream.is_some())
         {
             return Err(Error::new(hedge.key.span(), message));
         }
@@ -73,6 +79,7 @@ impl<'a> Call<'a> {
             classify: hook("classify")?,
             on_retry: hook("on_retry")?,
             fallback: hook("fallback")?,
+            stream,
         })
     }
 }
@@ -117,7 +124,11 @@ impl Policy {
 }
 
 /// Why the function cannot be hedged, if it cannot.
-pub(super) fn hedge_conflict(function: &Function) -> Option<String> {
+pub(super) fn hedge_conflict(function: &Function, is_stream: bool) -> Option<String> {
+    if is_stream {
+        let message = "a hedge runs two attempts at once, and the items of a stream come from one: do not hedge a stream";
+        return Some(message.to_owned());
+    }
     if function.is_blocking() {
         let message = "a hedge runs two attempts at once, and a function that is not `async` has only its one thread: make it `async`, or do not hedge";
         return Some(message.to_owned());

@@ -41,9 +41,7 @@ impl Returns {
         if !may_be_result {
             return Err(Error::new_spanned(written, MESSAGE));
         }
-        let mut ty = written.clone();
-        InferOpaque.visit_type_mut(&mut ty);
-        let written = written.clone();
+        let (written, ty) = (written.clone(), infer_opaque(written));
         Ok(Self { written, ty })
     }
 
@@ -81,16 +79,23 @@ impl Returns {
         if self.has_opaque_error() {
             return quote!(#support::Style::<#support::Flat, _>::NEW);
         }
-        // Nothing here could infer an `impl Trait` in the `Ok` type, which is of no account.
-        let mut ty = self.ty.clone();
-        if type_argument(&self.written, 0)
-            .is_some_and(|ok| find_ident(ok, &|w| w == "impl").is_some())
-        {
-            ForgetValue(false).visit_type_mut(&mut ty);
-        }
-        let result = self.qualify(&ty, runtime);
+        let result = self.qualify(&self.without_opaque_value(), runtime);
         let query = quote_spanned!(self.extent().start=> #result::ERROR);
         quote!(#query.__style())
+    }
+
+    /// The type, for code that could not infer an `impl Trait` in the `Ok` type and does not need to.
+    pub(super) fn without_opaque_value(&self) -> Type {
+        let mut ty = self.ty.clone();
+        if (self.value()).is_some_and(|ok| find_ident(ok, &|word| word == "impl").is_some()) {
+            ForgetValue(false).visit_type_mut(&mut ty);
+        }
+        ty
+    }
+
+    /// The `Ok` type as it is written, unless an alias hides it.
+    pub(super) fn value(&self) -> Option<&Type> {
+        type_argument(&self.written, 0)
     }
 
     /// The function from a `Failure<E>` to the written error type.
@@ -173,6 +178,19 @@ impl Returns {
         }
         Ok(())
     }
+}
+
+/// `ty` with `_` for each `impl Trait`.
+pub(super) fn infer_opaque(ty: &Type) -> Type {
+    let mut ty = ty.clone();
+    InferOpaque.visit_type_mut(&mut ty);
+    ty
+}
+
+/// Whether `ty` has a lifetime, written or elided, other than `'static`.
+pub(super) fn has_lifetime(ty: &Type) -> bool {
+    let borrows = Borrows::of(|found| found.visit_type_mut(&mut ty.clone()));
+    (borrows.iter()).any(|borrow| borrow.name.as_ref().is_none_or(|name| name != "static"))
 }
 
 struct InferOpaque;

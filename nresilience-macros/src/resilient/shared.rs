@@ -56,6 +56,10 @@ impl Shared {
         }
     }
 
+    pub(super) fn is_static(&self) -> bool {
+        matches!(self.home, Home::Static)
+    }
+
     pub(super) fn extent(&self) -> Extent {
         Extent::of(&self.expr)
     }

@@ -38,6 +38,8 @@ pub(crate) struct Frame {
     pub(crate) faults: FaultRule,
     pub(crate) has_fallback: bool,
     pub(crate) ambient_deadline: bool,
+    #[cfg(feature = "tonic")]
+    pub(crate) is_stream: bool,
     /// Whether it is being dropped for a timeout, whose allowance is in `time`.
     pub(crate) timed_out: bool,
 }
@@ -103,7 +105,7 @@ impl Ambient {
 }
 
 impl Nested {
-    const EMPTY: Self = Self {
+    pub(super) const EMPTY: Self = Self {
         enclosing: Vec::new(),
         shared: None,
     };

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::hook::{Now, Reply};
+use super::permit::Held;
 use super::{Outcome, Text};
 use crate::classify::erased;
 use crate::error::Marker;
@@ -89,6 +90,10 @@ pub trait ClassifySlot<T, E>: Clone {
     fn marker(error: &E) -> Option<&Marker>;
 
     fn outcome(&self, result: Result<T, E>) -> Outcome<T, E>;
+
+    /// Tells `permits` of a verdict that a body has earned before its end.
+    #[inline]
+    fn report_early(&self, _permits: &mut impl Held) {}
 }
 
 /// Errors are classified, and every value is Ok.

@@ -8,6 +8,7 @@ pub(crate) mod hook_slots;
 pub(crate) mod nesting;
 #[cfg(feature = "redis")]
 pub(crate) mod notice;
+mod origin;
 mod outcome;
 pub(crate) mod permit;
 pub(crate) mod progress;
@@ -21,6 +22,7 @@ pub(crate) use context::{Entered, Frame, call_deadline, is_last_chance, target};
 pub use current::Attempt;
 pub use deadline::Deadline;
 pub(crate) use nesting::{is_timed_out, queue_deadline};
+pub(crate) use origin::Origin;
 pub use outcome::{Outcome, Text};
 pub use scope::{Scoped, inherit, inherit_blocking};
 pub(crate) use shared_footprint::SharedFootprint;

@@ -143,6 +143,14 @@ pub(crate) fn note(wait: Wait) {
     });
 }
 
+/// Tells the innermost attempt of a wait that is none to the attempts around it.
+pub(crate) fn note_innermost(wait: Wait) {
+    all(|attempt| {
+        attempt.change(|held| held.note(wait));
+        false
+    });
+}
+
 /// The innermost attempt has `left` a step. To the attempts around it, each step but
 /// the body is a wait.
 pub(super) fn change_step(left: Step, next: Step, now: Timestamp) {

@@ -19,22 +19,28 @@ pub(super) fn save() {
 
 /// The stream of the innermost attempt is open. Until that attempt ends, only a written or
 /// an imposed deadline runs.
-#[allow(dead_code, reason = "for streams")]
 pub(crate) fn opened() {
     tell(|progress| progress.opened = true, None);
 }
 
 /// The stream of the innermost attempt has given an item.
-#[allow(dead_code, reason = "for streams")]
 pub(crate) fn delivered() {
     tell(|progress| progress.delivered = true, None);
 }
 
 /// The stream of the innermost attempt has given an item that it can be reopened after.
-#[allow(dead_code, reason = "for streams")]
 pub(crate) fn checkpoint() {
     let say = |it: &mut Progress| (it.delivered, it.checkpoint) = (true, true);
     tell(say, context::is_nested().then(time::now));
+}
+
+/// The time until the deadline that holds once the stream of the innermost attempt is open.
+#[cfg(feature = "tonic")]
+pub(crate) fn time_left_of_stream() -> Option<std::time::Duration> {
+    let mut frame = context::innermost().filter(|frame| frame.is_stream)?;
+    let imposed = frame.imposed_deadline(context::with(|context| context.ambient.get()).deadline);
+    frame.time.restart(Elapsed::NEVER, imposed);
+    Some(frame.time.deadline.since(frame.watch.now()))
 }
 
 /// Tells the innermost attempt, if it is in its body. To those around it, the work is `moving`.
@@ -63,18 +69,24 @@ impl Frame {
         let Some(start) = progress.saved.or(progress.moving) else {
             return;
         };
-        let elapsed =
-            |time: Timestamp| Elapsed::at(time.since(self.watch.timestamp(Elapsed::START)));
-        let imposed = match self.time.source {
-            Source::Policy if self.ambient_deadline => (elapsed(scope), Source::Scope),
+        let start = self.elapsed(start);
+        self.time.postpone(start, self.imposed_deadline(scope));
+        match progress.saved {
+            Some(_) => self.attempt.time.restart(self.time, start),
+            None => self.attempt.time.postpone(self.time, start),
+        }
+    }
+
+    fn imposed_deadline(&self, scope: Timestamp) -> (Elapsed, Source) {
+        match self.time.source {
+            Source::Policy if self.ambient_deadline => (self.elapsed(scope), Source::Scope),
             Source::Policy => (Elapsed::NEVER, Source::Policy),
             source => (self.time.deadline, source),
-        };
-        self.time.postpone(elapsed(start), imposed);
-        match progress.saved {
-            Some(_) => self.attempt.time.restart(self.time, elapsed(start)),
-            None => self.attempt.time.postpone(self.time, elapsed(start)),
         }
+    }
+
+    fn elapsed(&self, time: Timestamp) -> Elapsed {
+        Elapsed::at(time.since(self.watch.timestamp(Elapsed::START)))
     }
 }
 

@@ -132,14 +132,16 @@ where
         let Stage::Body(permits, _) = this.stage else {
             return Poll::Pending;
         };
-        let outcome = ready!(with_permits(permits, || {
+        let polled = with_permits(permits, || {
             if let Some(body) = this.body.take() {
                 this.running.set(Some(body()));
             }
             let running = this.running.as_pin_mut();
             let polled = running.map_or(Poll::Pending, |body| body.poll(cx));
             polled.map(|result| this.hooks.classify.outcome(result))
-        }));
+        });
+        this.hooks.classify.report_early(permits);
+        let outcome = ready!(polled);
         step::release(permits.take(), &outcome);
         Poll::Ready(outcome)
     }

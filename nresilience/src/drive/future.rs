@@ -117,6 +117,22 @@ impl<'p, O, Fut, T, E> Execution<'p, O, Fut, T, E> {
         self.call.untyped.stage = Stage::Failover(std::mem::ManuallyDrop::new(targets));
     }
 
+    /// Moves the call, as far as it has come, to `operation`. `attempt` takes the
+    /// place of the future of its only attempt in flight.
+    #[cfg(feature = "macros")]
+    pub(super) fn hand_on<O2, Fut2>(
+        self: Pin<&mut Self>,
+        attempt: Option<Fut2>,
+        operation: O2,
+    ) -> Execution<'p, O2, Fut2, T, E> {
+        let call = self.project().call;
+        let setup = &call.untyped.setup;
+        let mut next = Execution::new(Plan::new(setup.plan.policy), setup.body, false, operation);
+        std::mem::swap(call, &mut next.call);
+        next.futures.first = attempt;
+        next
+    }
+
     /// Starts the call now, with `bounds` in place of its plan's.
     #[cfg(any(feature = "reqwest", feature = "tower"))]
     pub(crate) fn begin_within(self: Pin<&mut Self>, bounds: crate::settings::Bounds) {

@@ -14,7 +14,9 @@ mod rare;
 mod results;
 mod run;
 mod setup;
+pub(crate) mod stream;
 
 pub use blocking::{Blocking, block_on};
 pub use future::{Execution, Operation};
 pub use run::{Reported, Run};
+pub use stream::RunStream;

@@ -276,7 +276,11 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         Reported { run: self }
     }
 
-    fn with_classify<C2>(self, classify: C2) -> Run<'p, F, Fut, T, E, B, A, L, C2, R> {
+    pub(super) fn plan(&mut self) -> &mut Plan<'p> {
+        self.execution.plan()
+    }
+
+    pub(super) fn with_classify<C2>(self, classify: C2) -> Run<'p, F, Fut, T, E, B, A, L, C2, R> {
         self.with_hooks(|old| Hooks {
             before: old.before,
             admit: old.admit,

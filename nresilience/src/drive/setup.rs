@@ -54,6 +54,8 @@ impl Setup<'_> {
             faults: plan.sandbox.faults_of(|| plan.policy.name()),
             has_fallback: self.has_fallback,
             ambient_deadline: plan.settings().ambient_deadline,
+            #[cfg(feature = "tonic")]
+            is_stream: self.body.is_stream(),
             timed_out: false,
         }
     }

@@ -51,9 +51,10 @@ impl Call {
 
     /// What forbids another attempt. `running` is the footprint of one that is still in flight.
     pub(super) fn safeguard(&self, running: Footprint, input: &Input<'_>) -> Option<Safeguard> {
-        if (self.summary.may_have_run && input.plan.repeatable() != Repeatable::Always)
-            || (self.round.reached.delivered && input.body == BodyKind::Stream)
-        {
+        if self.round.reached.delivered && input.body == BodyKind::Stream {
+            return Some(Safeguard::NotResumable);
+        }
+        if self.summary.may_have_run && input.plan.repeatable() != Repeatable::Always {
             return Some(Safeguard::NotRepeatable);
         }
         let inner = self.history.inner.merge(input.around.spawned());

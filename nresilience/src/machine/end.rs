@@ -47,7 +47,9 @@ impl Call {
         let ending = self.ending(attempt, verdict, input);
         let keep = self.conclude(slot, &attempt, result, ending, input);
         if verdict.is_ok() {
-            input.plan.fund_budget(|| input.timestamp);
+            if !(input.body.is_stream() && self.history.answered) {
+                input.plan.fund_budget(|| input.timestamp);
+            }
             self.cut_all_but(None, Cut::Lost);
         }
         if verdict.is_ok() && slot > 0 {

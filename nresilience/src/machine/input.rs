@@ -91,7 +91,12 @@ impl BodyKind {
 
     /// Whether a slow one may be hedged, or cut by a ceiling.
     pub(super) fn can_be_overtaken(self) -> bool {
-        !matches!(self, Self::Blocking | Self::Stream | Self::Resumable)
+        self != Self::Blocking && !self.is_stream()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_stream(self) -> bool {
+        matches!(self, Self::Stream | Self::Resumable)
     }
 
     /// What such a body, once it has run, means to the calls around its own.

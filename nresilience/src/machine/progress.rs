@@ -1,6 +1,6 @@
 //! What an attempt says of its work while it runs, and what the call makes of that.
 
-use super::{Call, Cut, Footprint, Input, RunningAttempt};
+use super::{Activity, Call, Cut, Footprint, Input, RunningAttempt};
 use crate::control::breaker::{Evidence, Ticket};
 use crate::elapsed::Elapsed;
 use crate::timestamp::Timestamp;
@@ -53,9 +53,16 @@ impl Call {
         let is_first_item = progress.delivered && !self.round.reached.delivered;
         self.round.reached.delivered |= progress.delivered;
         self.round.reached.opened |= progress.opened;
+        if progress.opened {
+            input.plan.mark_unbounded(attempt.ticket);
+        }
         if progress.saved.is_some() || is_first_item {
             self.hear_answer(&mut attempt, input);
             self.cut_all_but(Some(slot), Cut::Lost);
+        }
+        // Its retries have come to something, as those of a call that succeeds have.
+        if is_first_item && std::mem::take(&mut self.history.retrying) {
+            (input.around).report(Some(Activity::Retrying), Footprint::NONE);
         }
         if progress.saved.is_some() {
             self.history.inner = Footprint::NONE;
@@ -80,6 +87,10 @@ impl Call {
             plan.record(ticket, Evidence::Answered(had), input.timestamp)
         });
         transition.inspect(|transition| input.emit((*transition).into()));
+        // A stream succeeds here, since many are dropped or never end.
+        if input.body.is_stream() && !self.history.answered {
+            input.plan.fund_budget(|| input.timestamp);
+        }
         self.history.answered = true;
     }
 
@@ -89,7 +100,7 @@ impl Call {
         progress: Progress,
         input: &Input<'_>,
     ) {
-        let afresh = match progress.opened {
+        let afresh = match self.round.reached.opened {
             true => Some(Elapsed::NEVER),
             false => progress.saved.map(|saved| input.elapsed(saved)),
         };

@@ -56,6 +56,13 @@ impl Plan<'_> {
         state.circuit(|circuit| circuit.record(&breaker, ticket, evidence, now, random))
     }
 
+    /// Tells the breaker that the attempt with this ticket may never end.
+    pub(crate) fn mark_unbounded(&self, ticket: Ticket) {
+        if let Some((_, state)) = self.breaker().filter(|_| ticket.is_probe()) {
+            state.circuit(|circuit| circuit.mark_unbounded(ticket));
+        }
+    }
+
     /// The breaker's rejection of a retry that would start after `delay`.
     pub(crate) fn rejection_after(&self, delay: Duration, now: Timestamp) -> Option<Rejection> {
         match self.breaker() {

@@ -112,6 +112,13 @@ impl Policy {
         self.written.layer.hedge.is_on()
     }
 
+    /// Whether it was built with a `repeatable` other than `true`.
+    #[cfg(feature = "macros")]
+    pub(crate) const fn is_written_unrepeatable(&self) -> bool {
+        use crate::repeatable::Repeatable::{IfUnsent, Never};
+        matches!(self.written.layer.call.repeatable, Some(IfUnsent | Never))
+    }
+
     #[inline]
     pub(crate) fn listener(&self) -> Option<&dyn Fn(&Event<'_>)> {
         self.listener.as_ref().map(|listener| match listener {

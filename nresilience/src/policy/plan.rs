@@ -239,7 +239,6 @@ impl<'p> Plan<'p> {
         self.layers().repeatable()
     }
 
-    #[cfg(any(feature = "reqwest", feature = "tower"))]
     pub(crate) fn idle_timeout(&self) -> Option<std::time::Duration> {
         self.layers().topmost(|call| call.idle_timeout)
     }

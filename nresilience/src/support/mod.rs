@@ -6,6 +6,7 @@ pub use inventory;
 pub use crate::attempt::permit::{Acquire, Claims, Held, Limits, Permits};
 pub use crate::attempt::{Outcome, Text, step};
 pub use crate::classify::registered::{HasFunction, Registered, RegisteredFunction};
+pub use crate::drive::stream::{Checkpoint, End, Items, NoCheckpoints};
 pub use crate::drive::{Execution, Operation, block_on};
 pub use crate::duration::parse as parse_duration;
 pub use crate::error::Marker;
@@ -34,11 +35,13 @@ mod question_mark;
 mod returns;
 #[cfg(feature = "macros")]
 mod shared;
+#[cfg(feature = "macros")]
+mod stream;
 mod type_query;
 
 #[cfg(feature = "macros")]
 pub use self::{
     body_only::*, derive::*, hook::*, lent::*, link::*, operation::*, path::*, question_mark::*,
-    returns::*, shared::*,
+    returns::*, shared::*, stream::*,
 };
 pub use type_query::*;

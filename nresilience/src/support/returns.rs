@@ -91,6 +91,11 @@ impl<How, E> Style<How, E> {
     }
 
     #[inline]
+    pub fn ended<T>(&self, outcome: Outcome<T, E>) -> Unwrapped<T, E> {
+        Err(outcome)
+    }
+
+    #[inline]
     pub fn with<R>(&self, _: &R) -> TypeQuery<(R, E)> {
         TypeQuery::NEW
     }

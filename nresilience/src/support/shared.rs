@@ -108,10 +108,18 @@ impl Kind<Built> {
     pub const fn hedges(self, policy: &Policy) -> bool {
         policy.__hedges()
     }
+
+    pub const fn is_unrepeatable(self, policy: &Policy) -> bool {
+        policy.is_written_unrepeatable()
+    }
 }
 
 impl Kind<Deferred> {
     pub const fn hedges<T: ?Sized>(self, _: &T) -> bool {
+        false
+    }
+
+    pub const fn is_unrepeatable<T: ?Sized>(self, _: &T) -> bool {
         false
     }
 }

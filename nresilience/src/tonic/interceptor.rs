@@ -6,6 +6,7 @@ use http::{HeaderName, HeaderValue};
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
 
+use crate::attempt::progress;
 use crate::http::names;
 use crate::server::wire;
 use crate::{Attempt, Criticality, Deadline};
@@ -14,7 +15,8 @@ use crate::{Attempt, Criticality, Deadline};
 /// how much the work matters.
 ///
 /// `grpc-timeout` is the time left of the current attempt, or outside any, of the
-/// current [`Deadline`]. A shorter timeout on the request is kept. `x-criticality`
+/// current [`Deadline`]. A [stream](crate::Policy::stream) sends only a deadline that holds
+/// once it is open. A shorter timeout on the request is kept. `x-criticality`
 /// is the name of [`Criticality::current`].
 ///
 /// Give it to a generated client's `with_interceptor`.
@@ -48,7 +50,7 @@ impl AmbientInterceptor {
         }
     }
 
-    /// Sends no `grpc-timeout`, as for a stream that outlives the attempt that opens it.
+    /// Sends no `grpc-timeout`, as for a stream that an ordinary call opens and returns.
     pub const fn no_deadline(mut self) -> Self {
         self.sends_deadline = false;
         self
@@ -99,7 +101,7 @@ impl Interceptor for AmbientInterceptor {
 /// deadline must not send it.
 fn bound() -> Duration {
     match Attempt::current() {
-        Some(attempt) => attempt.time_left(),
+        Some(attempt) => progress::time_left_of_stream().unwrap_or_else(|| attempt.time_left()),
         None => Deadline::current().map_or(Duration::MAX, |deadline| deadline.time_left()),
     }
 }

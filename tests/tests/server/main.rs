@@ -11,6 +11,7 @@ mod limit;
 mod response;
 mod servers;
 mod status;
+mod streams;
 mod transport;
 
 const fn ms(millis: u64) -> std::time::Duration {

@@ -140,6 +140,13 @@ pin_project! {
     }
 }
 
+#[cfg(feature = "macros")]
+impl<P: Held, F> Holding<'_, P, F> {
+    pub(crate) fn permits(self: Pin<&mut Self>) -> &mut P {
+        self.project().permits
+    }
+}
+
 impl<P: Held, F: Future> Future for Holding<'_, P, F> {
     type Output = F::Output;
 

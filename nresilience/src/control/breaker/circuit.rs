@@ -217,6 +217,11 @@ impl Circuit {
         })
     }
 
+    /// A probe may never end, so the breaker does not wait for it beyond the trial.
+    pub(crate) fn mark_unbounded(&mut self, probe: Ticket) {
+        self.probes.mark_unbounded(probe);
+    }
+
     pub(crate) fn isolate(&mut self) -> Option<Transition> {
         let changed = !self.is_isolated();
         self.enter(Phase::Isolated);

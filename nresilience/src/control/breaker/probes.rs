@@ -39,6 +39,8 @@ pub(super) struct Probe {
     pub(super) is_outdated: bool,
     pub(super) has_succeeded: bool,
     has_failed: bool,
+    /// Whether it may never end, as an open stream that nobody reads.
+    is_unbounded: bool,
 }
 
 impl Probes {
@@ -65,6 +67,7 @@ impl Probes {
             is_outdated: false,
             has_succeeded: false,
             has_failed: false,
+            is_unbounded: false,
         });
         ticket
     }
@@ -127,8 +130,16 @@ impl Probes {
         }
     }
 
+    pub(super) fn mark_unbounded(&mut self, ticket: Ticket) {
+        if let Some(position) = self.position(ticket) {
+            self.in_flight[position].is_unbounded = true;
+        }
+    }
+
+    /// Whether one that will end began before `time`.
     pub(super) fn any_began_before(&self, time: Timestamp) -> bool {
-        (self.in_flight.front()).is_some_and(|oldest| oldest.began < time)
+        let mut bounded = self.in_flight.iter().filter(|probe| !probe.is_unbounded);
+        bounded.next().is_some_and(|oldest| oldest.began < time)
     }
 
     /// The breaker has reopened.

@@ -1,0 +1,184 @@
+//! What bounds a stream before and after it is open.
+
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use nresilience::{Deadline, ErrorKind, Failure, StopReason, resilient};
+use nresilience_tests::{Said, exact, ms, secs, timed};
+use tokio::time::sleep;
+
+use crate::source::{CUT, Hang, Item, Open, Source, Wait, all, read, read_slowly};
+
+const HOUR: u64 = 3_600_000;
+
+fn kind(failure: Option<Failure<Said>>) -> ErrorKind {
+    failure.unwrap().library_error().unwrap().kind()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_attempt_timeout_bounds_only_the_opening() {
+    for policy in [exact().build(), exact().attempt_timeout(secs(10)).build()] {
+        let slow = [Open, Wait(HOUR), Item, Wait(HOUR), Item];
+        let source = Source::new(&[&[Hang], &slow]);
+        assert_eq!(read_slowly(source.retried(&policy), HOUR).await.0, [1, 2]);
+        assert_eq!(source.openings(), [(0, 0), (10_100, 0)]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reopening_has_the_presets_bounds_afresh() {
+    let source = Source::new(&[&[Open, Item, Wait(HOUR), CUT], &[Hang], &[Open, Item]]);
+    assert_eq!(all(source.resumed(&exact().build())).await, [1, 2]);
+    assert_eq!(
+        source.openings(),
+        [(0, 0), (HOUR + 100, 1), (HOUR + 10_300, 1)]
+    );
+
+    let source = Source::new(&[&[Open, Wait(HOUR), CUT], &[Open, Item]]);
+    assert_eq!(all(source.retried(&exact().build())).await, [1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stall_is_a_transient_failure() {
+    let policy = exact().idle_timeout(secs(5)).name("feed").build();
+    let source = Source::new(&[
+        &[Open, Hang],
+        &[Open, Wait(4999), Item, Hang],
+        &[Open, Item],
+    ]);
+    assert_eq!(all(source.resumed(&policy)).await, [1, 2]);
+    assert_eq!(source.openings(), [(0, 0), (5100, 0), (15_199, 1)]);
+
+    let source = Source::new(&[&[Open, Item, Hang]]);
+    let ((items, failure), took) = timed(read(source.retried(&policy))).await;
+    assert_eq!((items, took), (vec![1], secs(5)));
+    let text = failure
+        .as_ref()
+        .unwrap()
+        .library_error()
+        .unwrap()
+        .to_string();
+    assert_eq!(
+        text,
+        "feed: the stream gave no item for 5s (set by `idle_timeout`)"
+    );
+    assert_eq!(kind(failure), ErrorKind::AttemptTimeout);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_attribute_keeps_its_bounds_after_the_function_has_returned() {
+    #[resilient(stream, idle_timeout = "2s", deadline = "5s")]
+    async fn bounded(
+        source: &Source,
+    ) -> Result<impl Stream<Item = Result<u32, Failure<Said>>> + use<>, Failure<Said>> {
+        Ok(source.open(0).await?.err_into())
+    }
+
+    let steady = [
+        Open,
+        Item,
+        Wait(1900),
+        Item,
+        Wait(1900),
+        Item,
+        Wait(1900),
+        Item,
+    ];
+    for (script, count, end, expected) in [
+        (&[Open, Item, Hang][..], 1, 2, ErrorKind::AttemptTimeout),
+        (&steady, 3, 5, ErrorKind::DeadlineExceeded),
+    ] {
+        let stream = bounded(&Source::new(&[script])).await.unwrap();
+        let ((items, failure), took) = timed(read(stream)).await;
+        assert_eq!(
+            (items.len(), took, kind(failure)),
+            (count, secs(end), expected)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_consumers_time_counts_only_against_a_written_deadline() {
+    let source = Source::new(&[&[
+        Open,
+        Item,
+        Wait(500),
+        Item,
+        Wait(500),
+        Item,
+        Wait(500),
+        Item,
+    ]]);
+    let patient = exact().idle_timeout(secs(1)).build();
+    let (items, failure) = read_slowly(source.resumed(&patient), HOUR).await;
+    assert_eq!(
+        (items.len(), failure.is_none(), source.openings().len()),
+        (4, true, 1)
+    );
+
+    let source = Source::new(&[&[Open, Item, Item, Item, Item]]);
+    let hurried = exact().deadline(secs(5)).build();
+    let ((items, failure), took) = timed(read_slowly(source.resumed(&hurried), 2000)).await;
+    assert_eq!(
+        (items, took, source.produced()),
+        (vec![1, 2, 3], secs(6), 3)
+    );
+    assert_eq!(failure.unwrap().reason(), StopReason::DeadlineExceeded);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_written_deadline_ends_a_stream_that_is_always_resumed() {
+    let (source, policy) = (
+        Source::new(&[&[Open, Item, CUT]]),
+        exact().deadline(ms(950)).build(),
+    );
+    let (items, failure) = read(source.resumed(&policy)).await;
+    assert_eq!(
+        (items.len(), failure.unwrap().reason()),
+        (10, StopReason::DeadlineExceeded)
+    );
+}
+
+/// On the real clock, since the paused one stands still for a task that never waits.
+#[tokio::test]
+async fn a_written_deadline_ends_a_stream_that_is_always_ready() {
+    let policy = exact().deadline(ms(20)).build();
+    let endless = policy.stream(|| async { Ok::<_, Said>(stream::repeat(Ok(()))) });
+    assert_eq!(kind(read(endless).await.1), ErrorKind::DeadlineExceeded);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_item_that_came_in_time_is_given_however_late_it_is_asked_for_again() {
+    let (source, policy) = (
+        Source::new(&[&[Open, Wait(900), Item]]),
+        exact().idle_timeout(secs(1)).build(),
+    );
+    let mut stream = source.retried(&policy);
+    assert!(tokio::time::timeout(ms(10), stream.next()).await.is_err());
+    sleep(secs(60)).await;
+    assert_eq!((all(stream).await, source.openings().len()), (vec![1], 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_keeps_the_deadline_of_the_scope_that_it_began_in_and_no_other() {
+    let policy = exact().ambient_deadline(true).build();
+    let source = Source::new(&[&[Open, Item, Wait(2000), Item, Wait(HOUR), Item]]);
+    let mut stream = source.resumed(&policy);
+    Deadline::after(secs(60)).scope(stream.next()).await;
+    let ((items, failure), took) = timed(Deadline::after(secs(1)).scope(read(stream))).await;
+    assert_eq!(
+        (items, took, kind(failure)),
+        (vec![2], secs(60), ErrorKind::DeadlineExceeded)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn progress_in_an_open_stream_does_not_bring_back_the_attempt_timeout() {
+    let policy = exact().attempt_timeout(secs(1)).build();
+    let source = Source::new(&[&[Open, Item, Wait(HOUR), Item]]);
+    let open = || async {
+        Ok(source
+            .open(0)
+            .await?
+            .inspect(|_| nresilience::Attempt::progress()))
+    };
+    assert_eq!(all(policy.stream(open)).await, [1, 2]);
+}
