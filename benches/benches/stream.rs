@@ -8,7 +8,7 @@ use futures_util::{Stream, StreamExt, stream};
 use nresilience::resilient;
 use nresilience_benches::{medians, runtime};
 
-const ITEMS: u32 = 20_000;
+const ITEMS: u32 = 1000;
 
 fn bare(after: u32) -> impl Stream<Item = io::Result<u32>> {
     stream::iter(after + 1..=ITEMS).map(|item| Ok(black_box(item)))

@@ -60,7 +60,8 @@ impl Setup<'_> {
         }
     }
 
-    /// The address of a call that waits out rejections. It is pinned from its first poll.
+    /// The address of a call that waits out rejections. It is pinned from its first poll,
+    /// and a stream moves only once its call has nothing left to wait out.
     #[inline(always)]
     fn waiter(&self) -> usize {
         match self.plan.waits() {

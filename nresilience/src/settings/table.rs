@@ -30,11 +30,11 @@ macro_rules! settings_table {
                 /// alone removes the default, except in the `"batch"` preset. A timeout that you
                 /// set always holds.
                 attempt_timeout: Duration = "10s",
-                /// How long the body of an HTTP response may send nothing. [`Duration::MAX`]
-                /// is no bound.
+                /// How long a [stream](crate::Policy::stream) may give no item, or the body of
+                /// an HTTP response may send nothing. [`Duration::MAX`] is no bound.
                 ///
                 /// Without it, a body of known length may be silent for as long as an attempt
-                /// may take, and any other, such as an event stream, for ever.
+                /// may take, and any other body, or a stream, for ever.
                 idle_timeout: Duration,
                 /// The delay between attempts. With it off a retry starts at once, and a
                 /// pushback is still honoured.
