@@ -34,7 +34,8 @@ impl Middleware for Resilience {
         'next: 'all,
         Self: 'all,
     {
-        let options: RequestOptions = extensions.get().cloned().unwrap_or_default();
+        static NO_OPTIONS: RequestOptions = RequestOptions::new();
+        let options: Option<Box<RequestOptions>> = extensions.get().cloned().map(Box::new);
         let (request, extensions) = (Box::new(request), Mutex::new(extensions));
         let chain = Chain {
             client: self,
@@ -48,7 +49,8 @@ impl Middleware for Resilience {
                 is_write: false,
                 maybe_redirected: false,
             };
-            let result = chain.client.call(rest, request, &options).await;
+            let options = options.as_deref().unwrap_or(&NO_OPTIONS);
+            let result = chain.client.call(rest, request, options).await;
             result.map_err(|failure| match failure.into_fault() {
                 Fault::Own(error) => error,
                 Fault::Library(error) => Error::middleware(error),

@@ -167,34 +167,27 @@ impl<R: Outgoing> Exchange<'_, R> {
         let mut made = None;
         step::steps! {
             queue(permits) {
-                let weights = &self.options.weights;
-                if !weights.is_empty() && let Err(error) = weights.check(&self.client.limiters) {
-                    return Outcome::unsent(T::Response::body_error(error));
-                }
                 quota_permit = match self.quota.acquire(&self.request).await {
                     Ok(permit) => permit,
                     Err(refusal) => return Outcome::library(refusal),
                 };
-                let mut permits = self.client.limiters.acquire_weighted(|it| weights.of(it)).await;
-                // After the waits, so that a long queue holds no open files.
-                if let (Some(maker), Ok(permits)) = (self.options.body.as_deref(), &mut permits) {
-                    match Box::pin(remade::make(maker, self.client)).await {
-                        Ok(body) => made = Some(body),
-                        Err(error) => {
-                            permits.report(Verdict::refused());
-                            return Outcome::unsent(T::Response::body_error(error));
-                        }
+                let mut granted = None;
+                if self.has_limiters() || self.options.body.is_some() || !self.options.weights.is_empty() {
+                    // Boxed, to keep it out of the future of every request.
+                    match Box::pin(self.take_permits_and_make_body()).await {
+                        Ok(both) => (granted, made) = (Some(both.0), both.1),
+                        Err(outcome) => return outcome,
                     }
                 }
-                ready = if permits.is_ok() { transport.ready().await } else { Ok(()) };
-                permits
+                ready = transport.ready().await;
+                Ok::<_, Error>(granted)
             }
             body {
                 if let Err(error) = ready {
                     Outcome::unsent(error)
                 } else if self.may_wait() {
-                    // Boxed, to keep it out of the future of every request.
-                    Box::pin(self.send_and_wait(&mut transport, made, quota_permit, &mut permits)).await
+                    let permits = permits.get_or_insert_default();
+                    Box::pin(self.send_and_wait(&mut transport, made, quota_permit, permits)).await
                 } else {
                     let result = match self.send(&mut transport, made) {
                         Some(sending) => sending.await,
@@ -207,6 +200,27 @@ impl<R: Outgoing> Exchange<'_, R> {
         }
     }
 
+    /// The body comes last, so that a long queue holds no open files.
+    async fn take_permits_and_make_body<I: Incoming>(
+        &self,
+    ) -> Result<(Permits<Vec<Weighted<'_>>>, Option<Box<Made>>), Outcome<I, I::Error>> {
+        let (limiters, weights) = (&self.client.limiters, &self.options.weights);
+        let unsent = |error| Outcome::unsent(I::body_error(error));
+        weights.check(limiters).map_err(unsent)?;
+        let permits = limiters.acquire_weighted(|it| weights.of(it)).await;
+        let mut permits = permits.map_err(Outcome::library)?;
+        let Some(maker) = self.options.body.as_deref() else {
+            return Ok((permits, None));
+        };
+        let made = remade::make(maker, self.client).await;
+        let made = made.inspect_err(|_| permits.report(Verdict::refused()));
+        Ok((permits, Some(made.map_err(unsent)?)))
+    }
+
+    fn has_limiters(&self) -> bool {
+        !self.client.limiters.owners().is_empty()
+    }
+
     /// How much of a response's body is read in the attempt. A download waits for its first
     /// bytes, so that one which is cut before any progress is retried like any failure.
     pub(super) fn buffer(&self) -> Option<usize> {
@@ -214,10 +228,9 @@ impl<R: Outgoing> Exchange<'_, R> {
     }
 
     fn may_wait(&self) -> bool {
-        let client = self.client;
-        !client.limiters.owners().is_empty()
+        self.has_limiters()
             || self.buffer().is_some()
-            || client.classifier.is_some()
+            || self.client.classifier.is_some()
             || self.timing.expiry.is_some()
     }
 

@@ -66,7 +66,7 @@ impl<R: Outgoing> Exchange<'_, R> {
     }
 
     /// The outcome of `result`. The classifier is asked if there is a `body` to show it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn conclude<I: Incoming>(
         &self,
         mut result: Result<I, I::Error>,
