@@ -160,14 +160,12 @@ impl<T: StdError + 'static> Second<T> {
     }
 }
 
-impl<T: 'static> Second<T> {
+impl<T: 'static> Last<T> {
     #[inline]
     pub fn __verdict_of_field(&self, value: &T) -> Option<Verdict> {
         registered::verdict_of_any(value)
     }
-}
 
-impl<T: 'static> Last<T> {
     #[inline]
     pub fn __verdict_of_source(&self, value: &T) -> Option<Verdict> {
         registered::verdict_of_any(value)
@@ -189,11 +187,6 @@ impl<T: ?Sized> Last<T> {
 
     #[inline]
     pub fn __verdict(&self, _: &T) -> Option<Verdict> {
-        None
-    }
-
-    #[inline]
-    pub fn __verdict_of_field(&self, _: &T) -> Option<Verdict> {
         None
     }
 
