@@ -300,6 +300,7 @@ impl<C: Clone, T> Clone for OfItems<C, T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<C: ClassifySlot<T, E>, T, E> ClassifySlot<End, E> for OfItems<C, T> {
     fn text(&self) -> Option<Text<E>> {
         self.0.text()
