@@ -57,7 +57,10 @@ const KEYS: &[(&str, &[&str])] = &[
     ("breaker.failure_ratio breaker.failures_above", FLOATS),
     ("breaker.slow_above breaker.slow_ratio", FLOATS),
     ("hedge.quantile ceiling.multiple ceiling.quantile", FLOATS),
-    ("deadline attempt_timeout idle_timeout backoff.max_delay", TIMES),
+    (
+        "deadline attempt_timeout idle_timeout backoff.max_delay",
+        TIMES,
+    ),
     ("backoff.transient_base backoff.throttled_base", TIMES),
     ("breaker.slow_call breaker.window", TIMES),
     ("breaker.break_for breaker.max_break", TIMES),

@@ -4,18 +4,24 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nresilience::{Policy, config, health};
+use nresilience::{Limiter, Policy, config, health};
 use tokio::runtime::Builder;
 use tokio::time::{Instant, sleep, timeout};
 
 const BEFORE: &str = "[policy.b]\nattempts = 7";
 
-/// Applies `text` to the policies `a` and `b`.
+/// Applies `text` to the policies `a` and `b`, and the limiters `rate` and `slots`.
 pub fn check(text: &str) {
     // New policies each time, so that no input meets the state that another left.
     let policies = [("a", Policy::http()), ("b", Policy::builder())]
         .map(|(name, preset)| Arc::new(preset.name(name).build()));
     policies.iter().for_each(health::register);
+    let limiters = [
+        Limiter::per_second(9).name("rate"),
+        Limiter::adaptive().name("slots"),
+    ]
+    .map(Arc::new);
+    limiters.iter().for_each(health::register);
     config::apply_toml(BEFORE).unwrap();
     let before = overrides();
 
@@ -45,13 +51,19 @@ pub fn check(text: &str) {
             runtime.unwrap().block_on(exercise(policy));
         }
     }
+    for limiter in &limiters {
+        assert!(limiter.acquire_blocking().is_ok());
+    }
     config::apply_toml("").unwrap();
+    assert_eq!(limiters.each_ref().map(|limiter| limiter.limit()), [9, 20]);
     assert!(overrides().iter().all(Vec::is_empty));
 }
 
 fn overrides() -> Vec<Vec<String>> {
-    let policies = health::report().policies.into_iter();
-    policies.map(|policy| policy.overrides).collect()
+    let report = health::report();
+    let of_policies = report.policies.into_iter().map(|policy| policy.overrides);
+    let of_limiters = report.limiters.into_iter().map(|limiter| limiter.overrides);
+    of_policies.chain(of_limiters).collect()
 }
 
 /// Enough successes for the estimates, then slow calls and an outage.

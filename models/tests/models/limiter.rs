@@ -141,3 +141,53 @@ fn a_caller_that_is_just_joining_hears_of_a_drain() {
         assert_eq!((waiter.resume(), limiter.queued()), (Some(&false), 0));
     });
 }
+
+#[test]
+fn a_lower_limit_reaches_a_heavy_caller_that_is_just_joining() {
+    model(|| {
+        let limiter = Arc::new(Limiter::concurrency(3).queue(1));
+        let _holder = hold(limiter.clone());
+        let lowered = limiter.clone();
+        let lowering = std::spawn(move || lowered.set_limit(2).unwrap());
+        let mut waiter = take(limiter.clone(), 3);
+        lowering.join().unwrap();
+        assert_eq!(waiter.resume(), Some(&false));
+        assert_eq!((limiter.in_use(), limiter.queued()), (1, 0));
+    });
+}
+
+#[test]
+fn a_key_that_is_new_as_the_limit_changes_gets_the_new_limit() {
+    model(|| {
+        let limiter = Arc::new(Limiter::concurrency(1).per_key());
+        race(
+            &limiter,
+            |limiter| {
+                drop(Task::start(async move {
+                    limiter.weight(1).key(7).acquire().await.is_ok()
+                }))
+            },
+            |limiter| limiter.set_limit(2).unwrap(),
+        );
+        assert_eq!((limiter.keys(), limiter.status_of(7).limit()), (Some(1), 2));
+    });
+}
+
+#[test]
+fn a_task_that_settles_as_its_attempt_ends_leaves_nothing_held() {
+    model(|| {
+        let limiter = Arc::new(Limiter::concurrency(9));
+        let held = limiter.clone();
+        let mut call = Task::start(async move {
+            let body = || async {
+                let limiter = held.clone();
+                let settle = nresilience::inherit_blocking(move || limiter.settle(5));
+                Ok::<_, std::io::Error>(std::spawn(settle))
+            };
+            let policy = Policy::builder().build();
+            let thread = policy.run(body).limit(held.weight(2)).await.unwrap();
+            thread.join().is_ok()
+        });
+        assert_eq!((call.resume(), limiter.in_use()), (Some(&true), 0));
+    });
+}

@@ -199,14 +199,15 @@ impl Limiter {
     #[inline]
     fn locked<R>(&self, action: impl FnOnce(&mut Locked, &Rule, Timestamp) -> R) -> R {
         let mut locked = lock(&self.state.locked);
-        let rule = locked.changed.unwrap_or(self.rule);
+        let changed = locked.changed;
+        let rule = changed.as_ref().unwrap_or(&self.rule);
         let had_waiters = !locked.queue.is_empty();
         // Read under the lock, so that grants are counted in the order of their times.
-        let now = self.count_aside(&mut locked, &rule, || match rule.lends() && !had_waiters {
+        let now = self.count_aside(&mut locked, rule, || match rule.lends() && !had_waiters {
             true => Timestamp::LONG_AGO,
             false => time::now(),
         });
-        let result = action(&mut locked, &rule, now);
+        let result = action(&mut locked, rule, now);
         if had_waiters {
             let woken = self.assign(&mut locked, now);
             drop(locked);

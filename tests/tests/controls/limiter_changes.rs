@@ -116,7 +116,7 @@ async fn the_limit_of_an_adaptive_limiter_is_the_most_that_it_may_reach() {
     assert_eq!((concurrency.limit(), rate.limit()), (2, 100));
     assert_eq!(
         (granted(&concurrency, 99).await, granted(&rate, 99).await),
-        (2, 11)
+        (2, 3)
     );
 }
 

@@ -1,6 +1,7 @@
 //! The controls that calls share: budget, breaker, hedging, limiters and keys.
 
 mod adaptive;
+mod adaptive_rate;
 mod breaker;
 mod breaker_probes;
 mod breaker_states;

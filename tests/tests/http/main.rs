@@ -14,6 +14,7 @@ mod error_bodies;
 mod holds;
 mod large_download;
 mod layers;
+mod limiters;
 mod long_work;
 mod middleware;
 mod nested;

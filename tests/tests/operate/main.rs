@@ -6,6 +6,7 @@ mod files;
 mod health;
 #[cfg(feature = "http")]
 mod hosts;
+mod limiters;
 mod logs;
 mod metrics;
 mod problems;

@@ -7,8 +7,10 @@
 
 mod counting;
 mod errors;
+mod keys;
 mod outage;
 mod processes;
 mod server;
 mod settings;
+mod settling;
 mod stored;

@@ -13,16 +13,17 @@ const ROUND: Duration = Duration::from_secs(1);
 /// A round with fewer grants than this lasts twice as long, and its share is not trusted.
 const FEW: u32 = 10;
 /// The part of the accepted rate that is used after a throttle.
-const MARGIN: f64 = 0.93;
-/// The first rise after a throttle, and the factor by which each exceeds the one before.
-const FIRST_RISE: f64 = 0.003;
-const ACCELERATION: f64 = 1.3;
+const MARGIN: f64 = 0.95;
+/// A rise that is slow, and the rounds for which it stays so after a throttle. From then
+/// on it doubles with each round.
+const SLOW_RISE: f64 = 0.003;
+const SLOW_ROUNDS: u32 = 10;
 const GREATEST_RISE: f64 = 0.5;
 /// A share of throttles that may have nothing to do with the rate.
 const NOISE: f64 = 0.02;
 const LEAST_RATE: f64 = 0.1;
 /// The seconds' worth of permits that can be taken at once.
-const BURST: f64 = 0.1;
+const BURST: f64 = 0.02;
 
 #[derive(Debug)]
 pub(super) struct Pace {
@@ -38,10 +39,11 @@ pub(super) struct Pace {
     /// Throttles of permits from before this have been acted on.
     lowered: Timestamp,
     rise: f64,
-    /// Whether the rate may be far below the server's, and so rises as fast as it can.
-    is_searching: bool,
-    /// Whether the rate has risen since it was last lowered.
-    has_risen: bool,
+    slow_rounds: u32,
+    /// The rate before its latest rise, unless it has been lowered since.
+    last_good: Option<f64>,
+    /// A rate that was probably safe. It returns to that in a few rounds.
+    target: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -84,9 +86,10 @@ impl Pace {
             unlimited: [round; 2],
             first_throttle: Timestamp::NEVER,
             lowered: Timestamp::LONG_AGO,
-            rise: FIRST_RISE,
-            is_searching: true,
-            has_risen: false,
+            rise: GREATEST_RISE,
+            slow_rounds: 0,
+            last_good: None,
+            target: 0.0,
         }
     }
 
@@ -185,7 +188,7 @@ impl Pace {
         let passed = self.updated.catch_up(now).as_secs_f64();
         let rate = self.rate(most);
         self.owed = rate.map_or(0.0, |rate| (self.owed - rate * passed).max(0.0));
-        let is_short = self.found.is_none() || self.round.grants >= FEW;
+        let is_short = self.found.is_none() || self.round.grants >= FEW || self.round.has_pushback;
         let length = if is_short { ROUND } else { 2 * ROUND };
         if self.round.grants == 0 {
             self.round.began = now;
@@ -202,21 +205,51 @@ impl Pace {
         // A pushback may hold back the rest of the round, so then even one throttle counts.
         let noise = if round.has_pushback { 0.0 } else { NOISE };
         if round.throttled > noise * round.sent {
-            let share = round.accepted() / round.sent;
-            // A server that accepts almost nothing shows no rate. It may only be between windows.
-            let is_measured = share >= 0.5 || share * f64::from(round.grants) >= FEW.into();
-            self.is_searching = share < 0.5 || (self.is_searching && !self.has_risen);
-            (self.lowered, self.rise, self.has_risen) = (now, FIRST_RISE, false);
-            return (rate * if is_measured { MARGIN * share } else { 0.5 }).max(LEAST_RATE);
+            self.lowered = now;
+            self.lower(rate, round).max(LEAST_RATE)
+        } else if round.reached_limit && round.has_answer {
+            self.raise(rate).min(u32::MAX.into())
+        } else {
+            rate
         }
-        if !(round.reached_limit && round.has_answer) {
-            return rate;
-        }
-        let rise = match self.is_searching {
-            true => GREATEST_RISE,
-            false => self.rise,
+    }
+
+    fn lower(&mut self, rate: f64, round: &Round) -> f64 {
+        // What a pushback kept from being sent was not throttled.
+        let is_cut_short = round.has_pushback && round.reached_limit;
+        let offered = round.sent.max(if is_cut_short { rate } else { 0.0 });
+        let share = (1.0 - round.throttled / offered).max(0.0);
+        let last_good = self.last_good.take();
+        self.target = match last_good {
+            Some(good) => MARGIN * good.midpoint(rate),
+            None => self.target.min(MARGIN * rate),
         };
-        (self.rise, self.has_risen) = (GREATEST_RISE.min(rise * ACCELERATION), true);
-        (rate * (1.0 + rise)).min(u32::MAX.into())
+        if share < 0.5 {
+            // The server's limit is far from where it was, so the search begins again.
+            (self.rise, self.slow_rounds, self.target) = (GREATEST_RISE, 0, 0.0);
+        } else if let Some(good) = last_good {
+            // After a long step the limit is known only roughly.
+            let step = rate / good - 1.0;
+            (self.rise, self.slow_rounds) = match step > 0.2 {
+                true => (step / 32.0, 0),
+                // Each probe costs a pause, so there are fewer.
+                false if round.has_pushback => (SLOW_RISE / 2.0, SLOW_ROUNDS * 3 / 2),
+                false => (SLOW_RISE, SLOW_ROUNDS),
+            };
+        }
+        // A server that accepts almost nothing shows no rate. It may only be between windows.
+        let is_measured = share >= 0.5 || share * f64::from(round.grants) >= FEW.into();
+        let lowered = rate * if is_measured { MARGIN * share } else { 0.5 };
+        last_good.map_or(lowered, |good| lowered.min(good))
+    }
+
+    fn raise(&mut self, rate: f64) -> f64 {
+        let raised = (rate * (1.0 + self.rise)).max(rate.midpoint(self.target));
+        match self.slow_rounds {
+            0 => self.rise = GREATEST_RISE.min(2.0 * self.rise),
+            _ => self.slow_rounds -= 1,
+        }
+        self.last_good = Some(rate);
+        raised
     }
 }

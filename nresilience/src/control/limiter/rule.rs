@@ -6,6 +6,7 @@ use crate::invalid::Problems;
 
 /// The kind of a limiter, and its limit.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[repr(u8)]
 pub(crate) enum Rule {
     Rate { per_second: u32, burst: u32 },
     Window { quota: u32, period: Duration },
