@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use futures_util::future::{join_all, poll_immediate};
 use nresilience::{ErrorKind, Limiter, Policy, Verdict};
 use nresilience_tests::{Said, ms};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use crate::server::{HOUR, Redis, eventually, granted};
+use crate::server::{HOUR, PATIENCE, Redis, eventually, granted};
 
 /// A window and a bucket of 1,000 that hardly refill, each as one process has it.
 fn kinds(redis: &Redis) -> [Limiter; 2] {
@@ -98,13 +98,19 @@ async fn two_processes_that_settle_use_the_quota_and_stay_under_it() {
     for (index, start) in (0..).zip(starts.into_inner().unwrap()) {
         assert!(start >= PERIOD * (index / 17), "call {index} at {start:?}");
     }
-    // Each settled call leaves 800 in the log, and no entry is left at its reservation.
-    eventually(async || {
-        redis
-            .command::<Option<u32>>(&["HGET", "nresilience:window:k", "used"])
-            .is_some_and(|used| used % 800 == 0)
-    })
-    .await;
+
+    // In an hour's window, too, 17 calls fit where three reservations would.
+    let hourly = [(); 2].map(|()| redis.hourly("hourly", 18_000));
+    let call = |index: usize| {
+        let limiter = &hourly[index % 2];
+        let body = move || async move {
+            limiter.settle(800);
+            Ok::<_, Said>(())
+        };
+        policy.run(body).limit(limiter.weight(4600))
+    };
+    let all = timeout(PATIENCE, join_all((0..17).map(call))).await;
+    assert!(all.unwrap().iter().all(Result::is_ok));
 }
 
 #[tokio::test]
