@@ -117,6 +117,17 @@ fn the_future_grows_by_a_constant() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_limiter_for_each_key_holds_a_bounded_table() {
+    let limiter = Limiter::per_window(90_000, secs(60)).per_key();
+    let take = |key: u32| drop(limiter.weight(9).key(key).acquire_blocking());
+    let AllocationInfo { bytes_max, .. } = measure(|| (0..12_000).for_each(take));
+    println!("{bytes_max}");
+    assert_eq!(limiter.keys(), Some(10_000));
+    assert!(bytes_max < 16 << 20, "{bytes_max} bytes");
+    assert_eq!(allocations(|| take(7)), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_million_keys_hold_a_few_megabytes() {
     let plain = Policy::http().build();
     let measuring = Policy::http()

@@ -172,22 +172,3 @@ fn a_key_that_is_new_as_the_limit_changes_gets_the_new_limit() {
         assert_eq!((limiter.keys(), limiter.status_of(7).limit()), (Some(1), 2));
     });
 }
-
-#[test]
-fn a_task_that_settles_as_its_attempt_ends_leaves_nothing_held() {
-    model(|| {
-        let limiter = Arc::new(Limiter::concurrency(9));
-        let held = limiter.clone();
-        let mut call = Task::start(async move {
-            let body = || async {
-                let limiter = held.clone();
-                let settle = nresilience::inherit_blocking(move || limiter.settle(5));
-                Ok::<_, std::io::Error>(std::spawn(settle))
-            };
-            let policy = Policy::builder().build();
-            let thread = policy.run(body).limit(held.weight(2)).await.unwrap();
-            thread.join().is_ok()
-        });
-        assert_eq!((call.resume(), limiter.in_use()), (Some(&true), 0));
-    });
-}

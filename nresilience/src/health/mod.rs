@@ -1,7 +1,8 @@
 //! What every policy of the program is doing, and a hand on its breaker.
 //!
 //! The policies of annotated functions, and the statics that they name, are listed
-//! from the start. Any other policy, and any limiter, takes one call of [`register`].
+//! from the start. So is a limiter with a name that an attribute or a client uses. Any
+//! other policy or limiter takes one call of [`register`].
 //!
 //! ```
 //! use nresilience::{BreakerState, Policy, health};

@@ -192,3 +192,20 @@ async fn a_rate_that_is_not_reached_does_not_rise() {
     }
     assert_eq!(limiter.limit(), 95);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_throttles_everything_is_still_asked_every_ten_seconds() {
+    let limiter = Limiter::adaptive_rate().queue(1).per_key();
+    for weight in [1, 5000] {
+        let limiter = || limiter.weight(weight).key(weight);
+        let mut waits = Vec::new();
+        for _ in 0..30 {
+            let (permit, waited) = timed(limiter().acquire()).await;
+            permit
+                .unwrap()
+                .finish(Verdict::throttled().not_carried_out());
+            waits.push(waited.as_secs_f64().round());
+        }
+        assert_eq!(waits[20..], [10.0; 10], "{waits:?}");
+    }
+}

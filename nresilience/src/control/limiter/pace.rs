@@ -21,6 +21,7 @@ const SLOW_ROUNDS: u32 = 10;
 const GREATEST_RISE: f64 = 0.5;
 /// A share of throttles that may have nothing to do with the rate.
 const NOISE: f64 = 0.02;
+/// In grants of the usual weight, not in permits.
 const LEAST_RATE: f64 = 0.1;
 /// The seconds' worth of permits that can be taken at once.
 const BURST: f64 = 0.02;
@@ -206,7 +207,8 @@ impl Pace {
         let noise = if round.has_pushback { 0.0 } else { NOISE };
         if round.throttled > noise * round.sent {
             self.lowered = now;
-            self.lower(rate, round).max(LEAST_RATE)
+            let weight = (round.sent / f64::from(round.grants)).max(1.0);
+            self.lower(rate, round).max(LEAST_RATE * weight)
         } else if round.reached_limit && round.has_answer {
             self.raise(rate).min(u32::MAX.into())
         } else {
