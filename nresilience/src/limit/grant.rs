@@ -13,12 +13,8 @@ use crate::{Verdict, time};
 /// thread-local or another task. Each method is given the limiter of the claim.
 pub struct Grant {
     weight: u32,
-    /// Whether its verdict or its end changes anything.
-    is_watched: bool,
-    /// Whether it is counted in [`Refunds`].
-    may_refund: bool,
-    is_settled: bool,
-    is_reported: bool,
+    /// The marks below. As `bool`s they would make every copy of a permit slow.
+    marks: u32,
     /// When it was counted, if a clock was read.
     pub(super) at: Timestamp,
     /// The limiter of its key.
@@ -28,6 +24,13 @@ pub struct Grant {
     /// Where it has moved to, if another task can settle it.
     shared: Option<Arc<Mutex<Self>>>,
 }
+
+/// Its verdict or its end changes something.
+const WATCHED: u32 = 1;
+/// It is counted in [`Refunds`].
+const MAY_REFUND: u32 = 2;
+const SETTLED: u32 = 4;
+const REPORTED: u32 = 8;
 
 /// Whether permits may come back before their time.
 pub(super) struct Refunds {
@@ -80,10 +83,7 @@ impl Limiter {
 impl Grant {
     pub(crate) const NONE: Self = Self {
         weight: 0,
-        is_watched: false,
-        may_refund: false,
-        is_settled: false,
-        is_reported: false,
+        marks: 0,
         at: Timestamp::LONG_AGO,
         keyed: None,
         #[cfg(feature = "redis")]
@@ -102,6 +102,11 @@ impl Grant {
         grant
     }
 
+    #[inline]
+    fn is(&self, mark: u32) -> bool {
+        self.marks & mark != 0
+    }
+
     /// The limiter that counts it.
     #[inline]
     pub(super) fn counter<'a>(&'a self, limiter: &'a Limiter) -> &'a Limiter {
@@ -109,14 +114,15 @@ impl Grant {
     }
 
     /// The permits of `claim` have been taken, and so have those of the claims beside it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(&mut self, claim: &Weighted<'_>) {
         let rule = &claim.limiter.rule;
         self.weight = claim.permits();
-        self.may_refund = self.weight > 1 && !rule.lends();
-        self.is_watched =
-            self.may_refund || !matches!(rule, Rule::Rate { .. } | Rule::Window { .. });
-        if self.may_refund {
+        if !matches!(rule, Rule::Rate { .. } | Rule::Window { .. }) {
+            self.marks = WATCHED;
+        }
+        if self.weight > 1 && !rule.lends() {
+            self.marks = WATCHED | MAY_REFUND;
             (self.counter(claim.limiter).refunds.open).fetch_add(1, Ordering::Relaxed);
         } else if let Rule::Adaptive { .. } = rule {
             self.at = time::now();
@@ -127,7 +133,7 @@ impl Grant {
     pub(crate) fn share(&mut self) -> Self {
         if self.shared.is_none() {
             let moved = std::mem::replace(self, Self::NONE);
-            (self.is_watched, self.shared) = (moved.is_watched, Some(Arc::new(Mutex::new(moved))));
+            (self.marks, self.shared) = (moved.marks, Some(Arc::new(Mutex::new(moved))));
         }
         self.handle()
     }
@@ -140,6 +146,7 @@ impl Grant {
         }
     }
 
+    #[inline]
     fn with(&mut self, action: impl FnOnce(&mut Self)) {
         match &self.shared {
             Some(shared) => action(&mut lock(shared)),
@@ -164,14 +171,14 @@ impl Grant {
                 limiter.refunds.become_usual();
                 grant.counter(limiter).refunds.become_usual();
             }
-            grant.is_settled = true;
+            grant.marks |= SETTLED;
             grant.reweigh(limiter, used);
         });
     }
 
     fn reweigh(&mut self, limiter: &Limiter, weight: u32) {
         // A concurrency permit that has gone back holds nothing.
-        if limiter.lends() && !self.is_watched {
+        if limiter.lends() && !self.is(WATCHED) {
             return;
         }
         let weights = (std::mem::replace(&mut self.weight, weight), weight);
@@ -190,7 +197,8 @@ impl Grant {
     }
 
     fn rule_out_refund(&mut self, limiter: &Limiter) {
-        if std::mem::take(&mut self.may_refund) {
+        if self.is(MAY_REFUND) {
+            self.marks &= !MAY_REFUND;
             (self.counter(limiter).refunds.open).fetch_sub(1, Ordering::Release);
         }
     }
@@ -198,16 +206,17 @@ impl Grant {
     /// Tells the limiter how the work went. Only the first report counts.
     #[inline]
     pub(crate) fn report(&mut self, limiter: &Limiter, verdict: Verdict) {
-        if self.is_watched {
+        if self.is(WATCHED) {
             self.with(|grant| grant.hear(limiter, verdict));
         }
     }
 
     fn hear(&mut self, limiter: &Limiter, verdict: Verdict) {
-        if std::mem::replace(&mut self.is_reported, true) {
+        if self.is(REPORTED) {
             return;
         }
-        let mut is_unspent = self.may_refund && !self.is_settled && verdict.proves_unsent();
+        self.marks |= REPORTED;
+        let mut is_unspent = self.is(MAY_REFUND) && !self.is(SETTLED) && verdict.proves_unsent();
         match limiter.rule {
             // A quick failure would pass for a dependency with time to spare.
             Rule::Adaptive { .. } if verdict.is_ok() => self.measure(limiter, false),
@@ -245,14 +254,14 @@ impl Grant {
         usual: Option<Verdict>,
         timed_out: fn() -> bool,
     ) {
-        if self.is_watched {
+        if self.is(WATCHED) {
             self.end_watched(limiter, usual, timed_out);
         }
     }
 
     fn end_watched(&mut self, limiter: &Limiter, usual: Option<Verdict>, timed_out: fn() -> bool) {
         self.with(|grant| {
-            if matches!(limiter.rule, Rule::Adaptive { .. }) && !grant.is_reported && timed_out() {
+            if matches!(limiter.rule, Rule::Adaptive { .. }) && !grant.is(REPORTED) && timed_out() {
                 grant.measure(limiter, true);
             } else if let Some(verdict) = usual {
                 grant.hear(limiter, verdict);
@@ -261,7 +270,7 @@ impl Grant {
                 grant.counter(limiter).give_back(grant.weight, grant.at);
             }
             grant.rule_out_refund(limiter);
-            grant.is_watched = false;
+            grant.marks &= !WATCHED;
         });
     }
 }

@@ -30,7 +30,7 @@ pub use claim::{Claims, Limits, Weighted};
 pub(crate) use fleet::{Answer, Ledger, Notice, Reply, Request, Usage};
 pub use grant::Grant;
 pub use status::LimiterStatus;
-pub(crate) use take::try_take;
+pub(crate) use take::{take_one, try_take};
 pub(crate) use waiter::{Caller, wait};
 
 use crate::control::limiter::Rule;

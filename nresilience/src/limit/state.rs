@@ -199,8 +199,14 @@ impl Limiter {
     #[inline]
     fn locked<R>(&self, action: impl FnOnce(&mut Locked, &Rule, Timestamp) -> R) -> R {
         let mut locked = lock(&self.state.locked);
-        let changed = locked.changed;
-        let rule = changed.as_ref().unwrap_or(&self.rule);
+        let changed;
+        let rule = match &locked.changed {
+            None => &self.rule,
+            Some(rule) => {
+                changed = *rule;
+                &changed
+            }
+        };
         let had_waiters = !locked.queue.is_empty();
         // Read under the lock, so that grants are counted in the order of their times.
         let now = self.count_aside(&mut locked, rule, || match rule.lends() && !had_waiters {

@@ -17,6 +17,20 @@ pub(super) struct Short {
     pub(super) wait: Option<Duration>,
 }
 
+/// The usual case of [`try_take`], with a grant that can stay in registers: one permit of a
+/// count in this process, if that is free.
+#[inline(always)]
+pub(crate) fn take_one(claim: &Weighted<'_>) -> Option<Grant> {
+    if claim.weight != 1 || claim.key.is_some() || claim.limiter.is_shared() {
+        return None;
+    }
+    let at = claim.limiter.take(1, None).ok()?;
+    let mut grant = Grant::NONE;
+    grant.at = at;
+    grant.begin(claim);
+    Some(grant)
+}
+
 /// Takes every claim if that needs no waiting, and says whether it did. If not, the
 /// caller is to [`wait`](super::wait). `always_queues` and `deadline` are asked only if a
 /// limiter is full.

@@ -39,8 +39,20 @@ impl<'a, const N: usize> Acquire<'a, [Weighted<'a>; N]> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_grants(&mut self, cx: &mut Context<'_>) -> Poll<Result<[Grant; N], Error>> {
+        if let ([claim], None) = (&self.claims[..], &self.waiting)
+            && let Some(grant) = limit::take_one(claim)
+        {
+            let mut grants = [Grant::NONE; N];
+            grants[0] = grant;
+            return Poll::Ready(Ok(grants));
+        }
+        self.poll_any(cx)
+    }
+
+    #[inline]
+    fn poll_any(&mut self, cx: &mut Context<'_>) -> Poll<Result<[Grant; N], Error>> {
         let mut grants = [Grant::NONE; N];
         if self.waiting.is_none() {
             self.waiting = begin(&self.claims, &mut grants, Timestamp::NEVER)?;

@@ -91,10 +91,15 @@ pub(crate) fn with_permits<R>(permits: &mut impl Held, work: impl FnOnce() -> R)
     struct Lent<'a, P: Held>(&'a mut P);
 
     impl<P: Held> Drop for Lent<'_, P> {
-        #[inline]
+        #[inline(always)]
         fn drop(&mut self) {
             with_grants(|grants| {
-                (self.0).each(|_, grant| *grant = grants.pop().map_or(Grant::NONE, |it| it.1));
+                self.0.each(|_, grant| {
+                    if let Some((_, lent)) = grants.pop() {
+                        // What it replaces is `NONE`, which needs no dropping.
+                        std::mem::forget(std::mem::replace(grant, lent));
+                    }
+                });
             });
         }
     }

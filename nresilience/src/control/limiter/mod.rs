@@ -152,7 +152,10 @@ impl Meter {
         match rule {
             Rule::Rate { .. } => self.rate.give_back(weight),
             Rule::AdaptiveRate { .. } => self.pace.give_back(weight),
-            _ => self.settle(rule, granted, (weight, 0), now),
+            Rule::Window { .. } => self.settle(rule, granted, (weight, 0), now),
+            Rule::Concurrency { .. } | Rule::Adaptive { .. } => {
+                self.concurrency.settle((weight, 0))
+            }
         }
     }
 
