@@ -9,7 +9,7 @@ use crate::settings::{
 };
 
 /// The keys of the attribute and the builder that take a function or a reference, or the name.
-const IN_CODE: [&str; 12] = [
+const IN_CODE: [&str; 14] = [
     "name",
     "on_event",
     "budget_of",
@@ -22,6 +22,8 @@ const IN_CODE: [&str; 12] = [
     "limit",
     "key",
     "fallback",
+    "stream",
+    "resume",
 ];
 
 pub(super) type Fields<'a> = Vec<(&'static str, Field<'a>)>;

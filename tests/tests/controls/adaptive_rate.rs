@@ -21,6 +21,8 @@ struct Load {
 
 impl Load {
     fn new(counting: Counting, limit: u32, has_pushback: bool, seed: u64) -> Arc<Self> {
+        // The jitter of the backoff.
+        fastrand::seed(seed);
         let phase = ms(fastrand::Rng::with_seed(seed).u64(0..1000));
         Arc::new(Self {
             server: Throttling::new(counting, limit, phase),

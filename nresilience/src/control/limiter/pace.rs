@@ -165,7 +165,7 @@ impl Pace {
     ) {
         if self.found.is_none() {
             self.unlimited[1] = std::mem::replace(&mut self.round, Round::beginning(now));
-            self.first_throttle = now;
+            (self.first_throttle, self.owed) = (now, 0.0);
         }
         if granted <= self.first_throttle {
             let mut rounds = self.unlimited.iter_mut().rev();
@@ -175,7 +175,6 @@ impl Pace {
             let [earlier, later] = self.unlimited.map(|round| round.accepted());
             let rate = (MARGIN * earlier.max(later)).max(weight.max(1).into());
             self.found = Some(self.found.map_or(rate, |found| found.min(rate)));
-            self.owed = self.owed.min(rate * BURST);
         } else if granted >= self.lowered {
             self.round.throttled += f64::from(weight);
             self.round.has_pushback |= has_pushback;
