@@ -9,6 +9,7 @@ fn feature(page: &str) -> Option<&'static str> {
     Some(match page {
         "README" | "http" | "quota" | "recipes" | "tower" | "transfers" => "http",
         "grpc" | "server" | "streams" => "server",
+        "runtimes" => "runtimes",
         "sql" => "sql",
         "fleet" => "redis",
         "config" | "health" | "telemetry" => "operate",

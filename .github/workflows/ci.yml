@@ -13,7 +13,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     env:
-      # The `rust-version` of the workspace. The snapshots in ui-tests/ quote this compiler.
+      # The snapshots in ui-tests/ quote this compiler. compat/run installs the oldest supported one.
       RUSTUP_TOOLCHAIN: 1.95.0
     steps:
       - uses: actions/checkout@v4

@@ -32,7 +32,7 @@ const COMMA: &str = r#"write a duration with a decimal point and no comma, as in
 /// A message that says what to change.
 pub const fn parse(text: &str) -> Result<Duration, &'static str> {
     let mut rest = text.as_bytes().trim_ascii();
-    if rest.eq_ignore_ascii_case(b"none") {
+    if eq_ignore_case(rest, b"none") {
         return Ok(Duration::MAX);
     }
     let mut nanos = 0_u128;
@@ -109,12 +109,22 @@ const fn value(mut digits: &[u8]) -> u128 {
     value
 }
 
+/// `eq_ignore_ascii_case`, which is not `const` before Rust 1.89.
+pub(crate) const fn eq_ignore_case(mut left: &[u8], mut right: &[u8]) -> bool {
+    while let ([a, after_a @ ..], [b, after_b @ ..]) = (left, right)
+        && a.eq_ignore_ascii_case(b)
+    {
+        (left, right) = (after_a, after_b);
+    }
+    left.is_empty() && right.is_empty()
+}
+
 const fn unit(name: &[u8]) -> Option<u128> {
     let mut units = UNITS;
     while let [(spellings, nanos), other_units @ ..] = units {
         let mut spellings = *spellings;
         while let [spelling, others @ ..] = spellings {
-            if name.eq_ignore_ascii_case(spelling.as_bytes()) {
+            if eq_ignore_case(name, spelling.as_bytes()) {
                 return Some(*nanos);
             }
             spellings = others;

@@ -92,7 +92,9 @@ impl Problems {
         while index < self.len {
             let problem = &self.list[index];
             let blamed = match key {
-                Some(key) => key.eq_ignore_ascii_case(problem.key),
+                Some(key) => {
+                    crate::duration::eq_ignore_case(key.as_bytes(), problem.key.as_bytes())
+                }
                 None => true,
             };
             assert!(!blamed, "{}", problem.message);

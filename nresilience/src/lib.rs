@@ -30,7 +30,8 @@
 //!
 //! **The whole body is repeated**, unless `repeatable = false`. By default a call
 //! has 3 attempts and 30 s in all, and an attempt that a retry can follow has 10 s.
-//! An `async fn` needs a tokio runtime, and a blocking function needs none.
+//! An `async fn` runs on tokio, or on any executor with the `any-runtime` feature.
+//! A blocking function needs no runtime.
 //!
 //! A refusal by this process (a limiter, a lock, a load shedder) is
 //! *self-imposed*. It backs off like throttling, but it is no evidence against
@@ -53,6 +54,7 @@
 //! |---|---|
 //! | `macros` (default) | `#[resilient]` and `#[derive(Classify)]` |
 //! | `tracing` (default), `metrics` | logs and metrics for every policy |
+//! | `any-runtime` | async calls on any executor, and on `wasm32-unknown-unknown` |
 //! | `anyhow`, `eyre`, `serde_json`, `tokio-postgres`, `ureq` | verdicts for the errors of that crate |
 //! | `http`, `reqwest` | verdicts for responses, and a client that follows published quotas |
 //! | `reqwest-json`, `reqwest-query`, `reqwest-form`, `reqwest-multipart` | that method on the client's requests |

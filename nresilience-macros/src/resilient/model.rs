@@ -110,10 +110,11 @@ impl Policy {
                 }
             },
             (None, Expr::Path(path))
-                if let Some(name) = path.path.get_ident()
-                    && preset(&name.to_string()).is_some()
+                if (path.path.get_ident())
+                    .is_some_and(|name| preset(&name.to_string()).is_some())
                     && !function.is_rooted_in_argument(value) =>
             {
+                let name = &path.path.segments[0].ident;
                 format!(r#"a preset goes in quotes: write `policy = "{name}"`"#)
             }
             (None, _) => return Ok(Self::Shared(Shared::new(value, function))),

@@ -34,6 +34,7 @@ impl Deadline {
     }
 
     /// The deadline at `instant`, which is tokio's or the standard library's.
+    /// On `wasm32-unknown-unknown` it is that of the `web-time` crate.
     pub fn at(instant: impl Into<Instant>) -> Self {
         Self(time::timestamp(instant.into()))
     }

@@ -217,6 +217,7 @@ pub(crate) fn caller(breaker: usize, waiter: usize) -> Caller {
     let task = match (waiter, tokio::task::try_id()) {
         (Some(waiter), _) => keyed::hash(&waiter),
         (None, Some(task)) => keyed::hash(&task),
+        // Other executors name no task. A waker would split a buffered stream, which is one.
         (None, None) => keyed::hash(&std::thread::current().id()),
     };
     Caller {

@@ -270,7 +270,7 @@ struct Local<'a>(&'a mut Meter, &'a Rule);
 impl Count for Local<'_> {
     fn next_try(&mut self, assigned: u64, weight: u32, now: Timestamp) -> Option<Duration> {
         let Self(meter, rule) = self;
-        if assigned + u64::from(weight) > rule.capacity().into() && !rule.lends() {
+        if assigned + u64::from(weight) > u64::from(rule.capacity()) && !rule.lends() {
             return None;
         }
         meter.wait(rule, assigned, weight, now)

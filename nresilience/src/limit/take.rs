@@ -99,7 +99,7 @@ fn give_back(claims: &[Weighted<'_>], grants: &[Grant]) {
 /// Fails if the claim cannot fit the limit in force.
 #[inline]
 pub(super) fn check_weight(claim: &Weighted<'_>) -> Result<(), Error> {
-    match claim.weight > 1 && claim.weight > claim.limiter.capacity().into() {
+    match claim.weight > 1 && claim.weight > u64::from(claim.limiter.capacity()) {
         true => Err(overweight(claim)),
         false => Ok(()),
     }

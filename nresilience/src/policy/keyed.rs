@@ -19,7 +19,16 @@ const SCAN_LIMIT: usize = 64;
 
 pub(crate) fn hash<K: Hash + ?Sized>(key: &K) -> u64 {
     static SECRET: OnceLock<RandomState> = OnceLock::new();
-    SECRET.get_or_init(RandomState::new).hash_one(key)
+    static SALT: OnceLock<[u64; 2]> = OnceLock::new();
+    let secret = SECRET.get_or_init(RandomState::new);
+    if !crate::time::IS_WEB {
+        return secret.hash_one(key);
+    }
+    // There a `RandomState` is the same in every instance, and JavaScript seeds `fastrand`.
+    secret.hash_one((
+        SALT.get_or_init(|| [fastrand::u64(..), fastrand::u64(..)]),
+        key,
+    ))
 }
 
 /// What would be lost by forgetting a value.

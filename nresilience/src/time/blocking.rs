@@ -6,9 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::task::coop::unconstrained;
+
+use super::host::SystemInstant as Instant;
 
 thread_local! {
     static PARKER: Arc<Parker> = Parker::new();
@@ -39,7 +41,8 @@ impl Wake for Parker {
     }
 }
 
-/// Runs `future` on this thread, which sleeps while it is pending.
+/// Runs `future` on this thread, which sleeps while it is pending. Under JavaScript
+/// parking returns at once, so there it watches the clock.
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
     // The thread may belong to a runtime, which would otherwise ration its polls.
     let mut future = pin!(unconstrained(future));

@@ -1,10 +1,9 @@
-//! tokio's clock as [`Timestamp`]s and [`Elapsed`]s.
+//! The clock as [`Timestamp`]s and [`Elapsed`]s.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
-pub(crate) use tokio::time::Instant;
-
+use super::host::{self, Instant, SystemInstant, from_system, to_system};
 use crate::elapsed::Elapsed;
 use crate::timestamp::{Timestamp, nanos};
 
@@ -12,19 +11,19 @@ use crate::timestamp::{Timestamp, nanos};
 const FURTHEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 #[inline]
-fn origin() -> std::time::Instant {
-    static ORIGIN: OnceLock<std::time::Instant> = OnceLock::new();
-    *ORIGIN.get_or_init(std::time::Instant::now)
+fn origin() -> SystemInstant {
+    static ORIGIN: OnceLock<SystemInstant> = OnceLock::new();
+    *ORIGIN.get_or_init(SystemInstant::now)
 }
 
 #[inline]
 pub(crate) fn now() -> Timestamp {
-    timestamp(Instant::now())
+    timestamp(host::read())
 }
 
 #[inline]
 pub(crate) fn timestamp(instant: Instant) -> Timestamp {
-    let (origin, instant) = (origin(), instant.into_std());
+    let (origin, instant) = (origin(), to_system(instant));
     match instant.checked_duration_since(origin) {
         Some(after) => Timestamp(nanos(after).min(i64::MAX - 1)),
         None => Timestamp(-nanos(origin - instant)),
@@ -33,7 +32,7 @@ pub(crate) fn timestamp(instant: Instant) -> Timestamp {
 
 /// The instant at which a timer for `timestamp` fires.
 pub(crate) fn instant(timestamp: Timestamp) -> Instant {
-    let origin = Instant::from_std(origin());
+    let origin = from_system(origin());
     let offset = Duration::from_nanos(timestamp.0.unsigned_abs());
     if timestamp.0 < 0 {
         origin.checked_sub(offset).unwrap_or(origin)
@@ -59,7 +58,7 @@ impl Stopwatch {
 
     #[inline]
     pub(crate) fn start() -> Self {
-        Self(Some(Instant::now()))
+        Self(Some(host::read()))
     }
 
     pub(crate) fn now(self) -> Elapsed {

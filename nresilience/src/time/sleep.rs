@@ -1,18 +1,16 @@
-//! A sleep that works in a tokio task, and under [`block_on`](super::block_on).
+//! A sleep that works in a task, and under [`block_on`](super::block_on).
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use tokio::task::coop::unconstrained;
-
-use super::{blocking, instant, now};
+use super::{Timer, blocking, instant, now};
 use crate::timestamp::Timestamp;
 
 /// The future of [`sleep_until`]. It allocates when it is first polled in a task.
 #[must_use = "futures do nothing unless awaited"]
 pub(crate) struct Sleep {
     until: Timestamp,
-    timer: Option<Pin<Box<tokio::time::Sleep>>>,
+    timer: Option<Pin<Box<Timer>>>,
     on_thread: Option<blocking::Alarm>,
 }
 
@@ -34,8 +32,8 @@ impl Future for Sleep {
             return Poll::Pending;
         }
         if !blocking::is_blocking(cx) {
-            let start = || Box::pin(tokio::time::sleep_until(instant(until)));
-            return pin!(unconstrained(self.timer.get_or_insert_with(start))).poll(cx);
+            let timer = self.timer.get_or_insert_with(|| Box::pin(Timer::UNSET));
+            return timer.as_mut().poll_at(Some(instant(until)), cx);
         }
         let start = || blocking::Alarm::after(until.since(now()));
         self.on_thread.get_or_insert_with(start).poll()
@@ -45,7 +43,7 @@ impl Future for Sleep {
 /// The output of `future`, or `None` if it is still pending at `until`.
 #[cfg(any(feature = "redis", feature = "reqwest", feature = "tower"))]
 pub(crate) async fn timeout_at<F: Future>(until: Timestamp, future: F) -> Option<F::Output> {
-    let (mut future, mut sleep) = (pin!(future), sleep_until(until));
+    let (mut future, mut sleep) = (std::pin::pin!(future), sleep_until(until));
     std::future::poll_fn(|cx| match future.as_mut().poll(cx) {
         Poll::Ready(output) => Poll::Ready(Some(output)),
         Poll::Pending => Pin::new(&mut sleep).poll(cx).map(|()| None),

@@ -49,7 +49,7 @@ impl SlidingWindow {
     ) -> Result<(), Duration> {
         let weight = u64::from(weight);
         self.expire(period, now);
-        if self.used + weight > quota.into() {
+        if self.used + weight > u64::from(quota) {
             return Err(self.wait(quota, period, weight, now));
         }
         self.used += weight;
@@ -93,7 +93,7 @@ impl SlidingWindow {
         let mut used = self.used;
         let mut wait = Duration::ZERO;
         for entry in &self.log {
-            if used + rest <= quota.into() {
+            if used + rest <= u64::from(quota) {
                 break;
             }
             used -= entry.weight;
@@ -156,11 +156,11 @@ impl SlidingWindow {
                 (entry.first, entry.last) = (entry.first.min(now), entry.last.min(now));
             }
         }
-        while let Some(entry) = self
-            .log
-            .pop_front_if(|entry| entry.last.plus(period) <= now)
+        while let Some(entry) = self.log.front()
+            && entry.last.plus(period) <= now
         {
             self.used -= entry.weight;
+            self.log.pop_front();
         }
     }
 }

@@ -8,13 +8,12 @@ use std::{fmt, future, io, mem};
 use bytes::{Bytes, BytesMut};
 use http::HeaderMap;
 use http_body::{Body as _, Frame, SizeHint};
-use tokio::runtime::Handle;
-use tokio::time::{Sleep, sleep};
 
 use super::Content;
 use super::boxed::{BoxBody, Either};
 use super::upload::{LARGEST_CHUNK, Upload};
 use crate::http::transport::{BoxError, TransportError};
+use crate::time::{self, Sleep};
 
 /// The body of a request or a response that has passed through an
 /// [`HttpService`](crate::tower::HttpService). It yields what `B` would have.
@@ -35,7 +34,7 @@ pub struct Body<B> {
 struct Watch {
     idle_timeout: Option<Duration>,
     /// Set while the body is being waited for.
-    timer: Option<Pin<Box<Sleep>>>,
+    timer: Option<Box<Sleep>>,
 }
 
 impl<B> Body<B>
@@ -278,13 +277,14 @@ where
 impl Watch {
     fn poll_stall(&mut self, cx: &mut Context<'_>) -> Poll<TransportError> {
         // A body may be read outside the runtime, where there are no timers.
-        if self.timer.is_none() && Handle::try_current().is_ok() {
-            self.timer = self.idle_timeout.map(|timeout| Box::pin(sleep(timeout)));
+        if self.timer.is_none() && time::has_timers() {
+            let sleep = |timeout| Box::new(time::sleep_until(time::now().plus(timeout)));
+            self.timer = self.idle_timeout.map(sleep);
         }
         let (Some(timer), Some(idle_timeout)) = (&mut self.timer, self.idle_timeout) else {
             return Poll::Pending;
         };
-        ready!(timer.as_mut().poll(cx));
+        ready!(Pin::new(timer).poll(cx));
         let message = format!(
             "the response's body stalled for {idle_timeout:?}; to allow longer, set the policy's `idle_timeout`"
         );

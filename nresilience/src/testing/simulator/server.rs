@@ -83,7 +83,9 @@ impl<'a> Server<'a> {
         while first_free(&self.busy).is_some_and(|free| free <= now) {
             self.busy.pop();
         }
-        while self.waiting.pop_front_if(|start| *start <= now).is_some() {}
+        while self.waiting.front().is_some_and(|start| *start <= now) {
+            self.waiting.pop_front();
+        }
         let mut start = now;
         if self.busy.len() >= workers as usize {
             let room = self
