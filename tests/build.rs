@@ -1,8 +1,9 @@
-//! Makes a doctest module of the README and of every page of the manual.
+//! Makes a doctest module of the README and of every page of the manual, and a source file
+//! of each recipe.
 
 use std::fmt::Write;
-use std::path::Path;
-use std::{env, fs};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
 /// The feature of this package that a page needs.
 fn feature(page: &str) -> Option<&'static str> {
@@ -16,6 +17,26 @@ fn feature(page: &str) -> Option<&'static str> {
         "simulator" | "testing" => "testing",
         _ => return None,
     })
+}
+
+/// Writes the Rust code under each heading of `page` to a file that is named after the heading,
+/// and the list of those names to `all.rs`.
+fn extract_recipes(page: &str, folder: &Path) -> io::Result<()> {
+    // A test must not go on running a recipe that the page has lost.
+    if folder.exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    fs::create_dir(folder)?;
+    let mut names = Vec::new();
+    for section in page.split("\n## ").skip(1) {
+        let heading = section.lines().next().unwrap_or_default();
+        let name = heading.to_lowercase().replace([' ', '-'], "_");
+        let blocks = section.split("```rust").skip(1);
+        let code = blocks.filter_map(|block| block.split_once('\n')?.1.split("```").next());
+        fs::write(folder.join(format!("{name}.rs")), code.collect::<String>())?;
+        names.push(name);
+    }
+    fs::write(folder.join("all.rs"), format!("{names:?}"))
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -39,7 +60,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let module = page.to_lowercase().replace('-', "_");
         writeln!(modules, "#[doc = include_str!({path:?})] mod {module} {{}}")?;
     }
-    fs::write(Path::new(&env::var("OUT_DIR")?).join("pages.rs"), modules)?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("pages.rs"), modules)?;
+    let recipes = fs::read_to_string(root.join("docs/recipes.md"))?;
+    extract_recipes(&recipes, &out.join("recipes"))?;
     println!("cargo::rerun-if-changed=../docs");
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! A backfill of 2,000 rows, into a server that fails one request in five and is down for two
+//! A backfill of 1,000 rows, into a server that fails one request in ten and is down for two
 //! seconds. The bar stands still in the outage, and no row is lost.
 //!
 //! `cargo run -p nresilience-examples --features backfill --example backfill`
@@ -17,7 +17,7 @@ use reqwest::{Client, StatusCode};
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep};
 
-const ROWS: usize = 2_000;
+const ROWS: usize = 1_000;
 const OUTAGE: Duration = Duration::from_secs(2);
 
 #[resilient(policy = "batch")]
@@ -72,14 +72,14 @@ async fn start_server() -> anyhow::Result<(String, Arc<Mutex<Store>>)> {
 }
 
 async fn store_row(State(store): State<Arc<Mutex<Store>>>, Path(row): Path<usize>) -> StatusCode {
-    sleep(Duration::from_millis(10)).await;
+    sleep(Duration::from_millis(50)).await;
     let mut store = store.lock().expect("no handler panics");
     store.requests += 1;
     // The outage begins when a third of the rows are in.
     if store.rows.len() >= ROWS / 3 && store.went_down.get_or_insert_with(Instant::now).elapsed() < OUTAGE {
         store.turned_away += 1;
         StatusCode::SERVICE_UNAVAILABLE
-    } else if fastrand::Rng::with_seed(store.requests).u8(0..5) == 0 {
+    } else if fastrand::Rng::with_seed(store.requests).u8(0..10) == 0 {
         store.errors += 1;
         StatusCode::INTERNAL_SERVER_ERROR
     } else {

@@ -1,5 +1,6 @@
 //! The client. It says what the errors mean and what the limits are, and has no retry code.
 
+use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 use eventsource_stream::{EventStreamError, Eventsource};
@@ -18,7 +19,7 @@ static CHAT: Policy = Policy::http()
 
 #[derive(Debug, thiserror::Error, Classify)]
 pub(crate) enum Error {
-    #[error("{0}: {body}", body = .0.body().escape_ascii())]
+    #[error("{0}: {body}", body = String::from_utf8_lossy(.0.body()))]
     #[classify(with = by_status)]
     Status(#[from] StatusError),
     #[error("the answer broke off")]
@@ -35,7 +36,7 @@ pub(crate) enum Error {
 fn by_status(error: &StatusError) -> Verdict {
     let body = String::from_utf8_lossy(error.body());
     match error.status().as_u16() {
-        401 if body.contains("token_expired") => Verdict::refused().after(Duration::ZERO),
+        401 if body.contains("token_expired") => Verdict::TRANSIENT.not_carried_out(),
         429 if body.contains("out_of_credit") => Verdict::PERMANENT,
         _ => error.verdict(),
     }
@@ -53,7 +54,7 @@ pub(crate) async fn ask(
     providers: &[Provider],
     prompt: &str,
 ) -> Result<impl Stream<Item = Result<String, Error>>, Error> {
-    let call = CHAT.failover(0..providers.len(), |index| providers[index].generate(prompt));
+    let call = CHAT.failover(providers, |provider| provider.generate(prompt));
     call.await.map_err(Failure::flatten)
 }
 
@@ -64,9 +65,16 @@ pub(crate) struct Provider {
     access_token: Mutex<Option<String>>,
 }
 
+// Each provider has a breaker of its own, which is found by this hash.
+impl Hash for Provider {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.url.hash(hasher);
+    }
+}
+
 impl Provider {
     pub(crate) fn new(http: Client, url: String, tokens_a_minute: u32) -> Self {
-        let quota = Limiter::per_window(tokens_a_minute, Duration::from_secs(60)).queue(1000);
+        let quota = Limiter::per_window(tokens_a_minute, Duration::from_secs(60));
         let access_token = Mutex::new(None);
         Self { http, url, quota, access_token }
     }
@@ -74,6 +82,8 @@ impl Provider {
     #[resilient(
         stream,
         attempts = 2,
+        budget = false,
+        on_rejection = "wait",
         attempt_timeout = "20s",
         idle_timeout = "20s",
         limit = self.quota.weight(prompt.len() + MAX_TOKENS),

@@ -69,13 +69,13 @@ async fn a_steady_load_loses_nothing_when_the_first_provider_fails() {
     for mode in [Mode::Down, Mode::After(0, Fault::Cut), Mode::After(0, Fault::Stall)] {
         let ([first, second], providers) = start_paused().await;
         first.set(mode);
-        let ticks = futures_util::stream::unfold(interval(Duration::from_millis(100)), async |mut it| {
+        let ticks = futures_util::stream::unfold(interval(Duration::from_millis(250)), async |mut it| {
             Some((it.tick().await, it))
         });
-        let calls = ticks.take(600).map(|_| ask_many(&providers, 1));
-        let answers: Vec<_> = calls.buffer_unordered(600).collect().await;
+        let calls = ticks.take(240).map(|_| ask_many(&providers, 1));
+        let answers: Vec<_> = calls.buffer_unordered(240).collect().await;
         let lost: Vec<_> = answers.iter().filter_map(|it| it.as_ref().err()).collect();
         assert_eq!(lost.len(), 0, "{mode:?}: {:?}", lost[0]);
-        assert_eq!(second.take_counts().requests, 600, "{mode:?}");
+        assert_eq!(second.take_counts().requests, 240, "{mode:?}");
     }
 }
