@@ -63,10 +63,7 @@ impl Call {
         let alone = self.running().count() == 1 && self.round.kept.is_none();
         let could_give_way = attempt.time.could_give_way(time, input.now);
         if could_give_way && matches!(input.body, BodyKind::Request | BodyKind::Keyed) {
-            attempt.time.make_final(time);
-            if self.round.pushback.is_none() && self.round.reached.answered.is_none() {
-                self.try_hedge(input);
-            }
+            self.copy_slow_request(&mut attempt, input);
         } else if could_give_way && alone {
             match self.decide(input) {
                 Ok(retry) => self.round.retry = Some(retry),
@@ -75,6 +72,25 @@ impl Call {
         }
         attempt.cut = (attempt.time.end(time) <= input.now).then_some(Cut::Timeout);
         attempt
+    }
+
+    /// A request that is overdue goes on, with a copy beside it.
+    ///
+    /// A call that waits has a deadline far too long to spend on a request that may be stuck.
+    /// It looks again after each timeout, and leaves the request to be cut once a copy has failed.
+    fn copy_slow_request(&mut self, attempt: &mut RunningAttempt, input: &Input<'_>) {
+        let mut is_due_a_copy = self.round.pushback.is_none() && self.round.reached.answered.is_none();
+        if !input.plan.waits() {
+            attempt.time.make_final(self.time);
+        } else if self.round.kept.is_none() {
+            attempt.time.restart(self.time, input.now);
+            is_due_a_copy &= self.running().all(|(_, copy)| copy.id <= attempt.id);
+        } else {
+            return;
+        }
+        if is_due_a_copy {
+            self.try_hedge(input);
+        }
     }
 
     fn try_hedge(&mut self, input: &Input<'_>) {
