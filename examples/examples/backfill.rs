@@ -76,7 +76,9 @@ async fn store_row(State(store): State<Arc<Mutex<Store>>>, Path(row): Path<usize
     let mut store = store.lock().expect("no handler panics");
     store.requests += 1;
     // The outage begins when a third of the rows are in.
-    if store.rows.len() >= ROWS / 3 && store.went_down.get_or_insert_with(Instant::now).elapsed() < OUTAGE {
+    if store.rows.len() >= ROWS / 3
+        && store.went_down.get_or_insert_with(Instant::now).elapsed() < OUTAGE
+    {
         store.turned_away += 1;
         StatusCode::SERVICE_UNAVAILABLE
     } else if fastrand::Rng::with_seed(store.requests).u8(0..10) == 0 {

@@ -12,9 +12,10 @@ use tokio::sync::Mutex;
 
 const MAX_TOKENS: usize = 4_000;
 
+/// A provider has 20 s to begin its answer, the wait for its quota included.
 static CHAT: Policy = Policy::http()
     .name("chat")
-    .deadline(Duration::from_secs(180))
+    .attempt_timeout(Duration::from_secs(20))
     .build();
 
 #[derive(Debug, thiserror::Error, Classify)]
@@ -36,7 +37,7 @@ pub(crate) enum Error {
 fn by_status(error: &StatusError) -> Verdict {
     let body = String::from_utf8_lossy(error.body());
     match error.status().as_u16() {
-        401 if body.contains("token_expired") => Verdict::TRANSIENT.not_carried_out(),
+        401 if body.contains("token_expired") => Verdict::refused(),
         429 if body.contains("out_of_credit") => Verdict::PERMANENT,
         _ => error.verdict(),
     }
@@ -76,19 +77,27 @@ impl Provider {
     pub(crate) fn new(http: Client, url: String, tokens_a_minute: u32) -> Self {
         let quota = Limiter::per_window(tokens_a_minute, Duration::from_secs(60));
         let access_token = Mutex::new(None);
-        Self { http, url, quota, access_token }
+        Self {
+            http,
+            url,
+            quota,
+            access_token,
+        }
     }
 
+    /// A failure goes to the next provider. A refusal, for the quota or an old token, is waited out.
     #[resilient(
         stream,
-        attempts = 2,
-        budget = false,
+        attempts = 1,
         on_rejection = "wait",
-        attempt_timeout = "20s",
+        deadline = "none",
         idle_timeout = "20s",
         limit = self.quota.weight(prompt.len() + MAX_TOKENS),
     )]
-    async fn generate(&self, prompt: &str) -> Result<impl Stream<Item = Result<String, Error>>, Error> {
+    async fn generate(
+        &self,
+        prompt: &str,
+    ) -> Result<impl Stream<Item = Result<String, Error>>, Error> {
         let token = self.sign_in().await?;
         let body = serde_json::json!({ "prompt": prompt, "max_tokens": MAX_TOKENS });
         let post = self.http.post(format!("{}/generate", self.url));
@@ -96,10 +105,15 @@ impl Provider {
         if response.status() == StatusCode::UNAUTHORIZED {
             self.access_token.lock().await.take_if(|it| *it == token);
         }
-        let response = response.ensure_success_with_body(1024).await?;
+        let response = response.ensure_success_with_body(1024).await;
+        // An error costs no tokens.
+        let response = response.inspect_err(|_| self.quota.settle(0))?;
         let events = response.bytes_stream().eventsource();
         Ok(stream::try_unfold(events, async |mut events| {
-            let event = events.try_next().await.map_err(|cause| Error::BrokeOff(Some(cause)))?;
+            let event = events
+                .try_next()
+                .await
+                .map_err(|cause| Error::BrokeOff(Some(cause)))?;
             match serde_json::from_str(&event.ok_or(Error::BrokeOff(None))?.data)? {
                 Event::Text(text) => return Ok(Some((text, events))),
                 Event::Done { tokens } => self.quota.settle(tokens),
@@ -115,6 +129,8 @@ impl Provider {
             return Ok(token.clone());
         }
         let response = self.http.post(format!("{}/token", self.url)).send().await?;
-        Ok(token.insert(response.ensure_success()?.text().await?).clone())
+        Ok(token
+            .insert(response.ensure_success()?.text().await?)
+            .clone())
     }
 }

@@ -68,7 +68,8 @@ async fn start() -> Outcome<([Server; 2], [Provider; 2])> {
         Server::start("Short waves are scattered the most.").await?,
     ];
     let http = reqwest::Client::builder().no_proxy().build()?;
-    let provider = |server: &Server| Provider::new(http.clone(), server.url.clone(), TOKENS_A_MINUTE);
+    let provider =
+        |server: &Server| Provider::new(http.clone(), server.url.clone(), TOKENS_A_MINUTE);
     let providers = servers.each_ref().map(provider);
     Ok((servers, providers))
 }

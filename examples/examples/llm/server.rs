@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header::AUTHORIZATION};
 use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
-use axum::{Json, Router, routing::post};
+use axum::{Json, Router, routing::post, serve::ListenerExt};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -68,11 +68,17 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
         let account = Arc::default();
-        let server = Self { url, answer, account };
+        let server = Self {
+            url,
+            answer,
+            account,
+        };
         let routes = Router::new()
             .route("/token", post(sign_in))
             .route("/generate", post(generate))
             .with_state(server.clone());
+        // Each word goes out as soon as it is written.
+        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         tokio::spawn(axum::serve(listener, routes).into_future());
         Ok(server)
     }
@@ -116,7 +122,10 @@ async fn generate(
     let mut account = server.account();
     account.counts.requests += 1;
     let valid = format!("Bearer {}", account.token);
-    if headers.get(AUTHORIZATION).is_none_or(|given| *given != valid) {
+    if headers
+        .get(AUTHORIZATION)
+        .is_none_or(|given| *given != valid)
+    {
         return refuse(StatusCode::UNAUTHORIZED, "token_expired");
     }
     let (length, fault) = match account.mode {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use nresilience::testing::Sandbox;
 use tokio::time::{interval, sleep};
 
@@ -31,7 +31,10 @@ async fn calls_that_meet_an_expired_token_share_one_sign_in() {
     ask_many(&providers, 1).await.unwrap();
     first.take_counts();
     first.expire_token();
-    assert_eq!(ask_many(&providers, 100).await.unwrap(), [first.answer; 100]);
+    assert_eq!(
+        ask_many(&providers, 100).await.unwrap(),
+        [first.answer; 100]
+    );
     assert_eq!(first.take_counts().sign_ins, 1);
     assert_eq!(second.take_counts().requests, 0);
 }
@@ -66,10 +69,14 @@ async fn a_fault_before_the_first_word_is_hidden_and_a_later_one_ends_the_answer
 
 #[tokio::test(start_paused = true)]
 async fn a_steady_load_loses_nothing_when_the_first_provider_fails() {
-    for mode in [Mode::Down, Mode::After(0, Fault::Cut), Mode::After(0, Fault::Stall)] {
+    for mode in [
+        Mode::Down,
+        Mode::After(0, Fault::Cut),
+        Mode::After(0, Fault::Stall),
+    ] {
         let ([first, second], providers) = start_paused().await;
         first.set(mode);
-        let ticks = futures_util::stream::unfold(interval(Duration::from_millis(250)), async |mut it| {
+        let ticks = stream::unfold(interval(Duration::from_millis(250)), async |mut it| {
             Some((it.tick().await, it))
         });
         let calls = ticks.take(240).map(|_| ask_many(&providers, 1));

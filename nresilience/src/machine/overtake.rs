@@ -79,7 +79,8 @@ impl Call {
     /// A call that waits has a deadline far too long to spend on a request that may be stuck.
     /// It looks again after each timeout, and leaves the request to be cut once a copy has failed.
     fn copy_slow_request(&mut self, attempt: &mut RunningAttempt, input: &Input<'_>) {
-        let mut is_due_a_copy = self.round.pushback.is_none() && self.round.reached.answered.is_none();
+        let mut is_due_a_copy =
+            self.round.pushback.is_none() && self.round.reached.answered.is_none();
         if !input.plan.waits() {
             attempt.time.make_final(self.time);
         } else if self.round.kept.is_none() {

@@ -94,18 +94,23 @@ async fn no_preset_repeats_a_post_that_may_have_run_or_a_404() {
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_gives_up_a_stuck_request_whose_copy_failed() {
-    let fake = Fake::slow(under(Policy::batch().no_backoff()), |index, _| match index {
-        0 => (secs(7200), response(200, &[])),
-        1 => (ms(0), response(503, &[])),
-        _ => (ms(0), response(200, &[])),
-    });
+    let fake = Fake::slow(
+        under(Policy::batch().no_backoff()),
+        |index, _| match index {
+            0 => (secs(7200), response(200, &[])),
+            1 => (ms(0), response(503, &[])),
+            _ => (ms(0), response(200, &[])),
+        },
+    );
     assert_eq!(fake.get().await.unwrap().status(), 200);
     assert_eq!(fake.arrivals(), [0, 60_000, 120_000]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_lets_a_slow_request_finish_with_one_copy_a_minute() {
-    let fake = Fake::slow(under(Policy::batch()), |_, _| (secs(200), response(200, &[])));
+    let fake = Fake::slow(under(Policy::batch()), |_, _| {
+        (secs(200), response(200, &[]))
+    });
     let began = Instant::now();
     assert_eq!(fake.get().await.unwrap().status(), 200);
     assert_eq!(began.elapsed(), secs(200));
@@ -116,7 +121,10 @@ async fn a_batch_lets_a_slow_request_finish_with_one_copy_a_minute() {
 async fn a_batch_loses_nothing_to_an_outage_that_begins_with_stuck_requests() {
     let fake = Fake::slow(under(Policy::batch()), |index, now| match index {
         0..10 => (secs(7200), response(200, &[])),
-        _ => (ms(50), response(if now < secs(300) { 503 } else { 200 }, &[])),
+        _ => (
+            ms(50),
+            response(if now < secs(300) { 503 } else { 200 }, &[]),
+        ),
     });
     let began = Instant::now();
     for response in join_all((0..64).map(|_| fake.get())).await {

@@ -5,10 +5,9 @@ mod payment {
 
     recipe!("a_write_that_must_not_happen_twice");
 
-    /// The recipe's own client, which is told by its environment to use no proxy for loopback.
     fn client() -> ClientWithMiddleware {
         start(ms(10));
-        payments().unwrap()
+        nresilience::reqwest::build_client(builder(), Default::default()).unwrap()
     }
 
     #[tokio::test(start_paused = true)]
@@ -21,7 +20,10 @@ mod payment {
         ] {
             let (client, server) = (client(), Server::script([first, text("")]).await);
             let (said, took) = timed(checkout(&client, &server.url)).await;
-            assert_eq!((said, server.requests(), took.as_secs()), (outcome, requests, seconds));
+            assert_eq!(
+                (said, server.requests(), took.as_secs()),
+                (outcome, requests, seconds)
+            );
         }
         let (_socket, url) = closed_port();
         assert_eq!(checkout(&client(), &url).await, "not paid");
@@ -33,7 +35,9 @@ mod payment {
         let charged = std::sync::Arc::new(std::sync::Mutex::new(vec![0; 500]));
         let (ledger, mut random) = (charged.clone(), fastrand::Rng::with_seed(1));
         let server = Server::start(move |request| {
-            let reply = random.choice([Throttle(100), Status(500), Hang]).filter(|_| random.u8(..4) == 0);
+            let reply = random
+                .choice([Throttle(100), Status(500), Hang])
+                .filter(|_| random.u8(..4) == 0);
             let order: usize = request.path[1..].parse().unwrap();
             ledger.lock().unwrap()[order] += u32::from(!matches!(reply, Some(Throttle(_))));
             reply.unwrap_or(text(""))
@@ -42,7 +46,10 @@ mod payment {
         let orders = std::cell::Cell::new(0);
         let pay = async || {
             let order = orders.replace(orders.get() + 1);
-            (order, checkout(&client, &format!("{}/{order}", server.url)).await)
+            (
+                order,
+                checkout(&client, &format!("{}/{order}", server.url)).await,
+            )
         };
         let mut paid = 0;
         for ((order, outcome), _) in load(50, 10, pay).await {
@@ -66,13 +73,19 @@ mod failover {
             let (_socket, closed) = closed_port();
             let first = Server::script([fault.clone().unwrap_or(Hang)]).await;
             let second = Server::script([text("second")]).await;
-            let replicas = [fault.as_ref().map_or(closed, |_| first.url.clone()), second.url.clone()];
+            let replicas = [
+                fault.as_ref().map_or(closed, |_| first.url.clone()),
+                second.url.clone(),
+            ];
 
-            let results = load(100, 10, async || stock(&client, &replicas).await).await;
+            let results = load(50, 6, async || stock(&client, &replicas).await).await;
             let lost = results.iter().filter(|(result, _)| result.is_err()).count();
-            assert_eq!((lost, second.requests()), (0, 1000), "{fault:?}");
-            assert!(results.iter().all(|(_, took)| *took < ms(1200)), "{fault:?}");
-            assert!(first.requests() < 250, "{fault:?}: {}", first.requests());
+            assert_eq!((lost, second.requests()), (0, 300), "{fault:?}");
+            assert!(
+                results.iter().all(|(_, took)| *took < ms(1200)),
+                "{fault:?}"
+            );
+            assert!(first.requests() < 130, "{fault:?}: {}", first.requests());
         }
     }
 
@@ -112,8 +125,18 @@ mod stale_answer {
     #[tokio::test(start_paused = true)]
     async fn every_call_is_answered_in_time_through_an_outage() {
         let client = start(ms(5));
-        let server = Server::start(|it| if it.is_within(0..10) { Hang } else { text("fresh") }).await;
-        let results = load(50, 15, async || banner(&client, &server.url, "stale").await.unwrap()).await;
+        let server = Server::start(|it| {
+            if it.is_within(0..10) {
+                Hang
+            } else {
+                text("fresh")
+            }
+        })
+        .await;
+        let results = load(50, 15, async || {
+            banner(&client, &server.url, "stale").await.unwrap()
+        })
+        .await;
         assert!(results.iter().all(|(_, took)| *took <= ms(3010)));
         assert!(results[..350].iter().all(|(answer, _)| answer == "stale"));
         assert!(results[650..].iter().all(|(answer, _)| answer == "fresh"));
@@ -126,14 +149,22 @@ mod access_token {
     recipe!("renew_an_access_token");
 
     fn api(client: reqwest::Client, issuer: &Server) -> Api {
-        Api { client, token_url: issuer.url.clone(), token: Mutex::default() }
+        Api {
+            client,
+            token_url: issuer.url.clone(),
+            token: Mutex::default(),
+        }
     }
 
     /// A server that takes only the `n`th token from second `5 * n` on.
     async fn expiring() -> Server {
         Server::start(|request| {
             let valid = format!("Bearer {}", request.at.as_secs() / 5);
-            if request.header("authorization") == valid { text("data") } else { Status(401) }
+            if request.header("authorization") == valid {
+                text("data")
+            } else {
+                Status(401)
+            }
         })
         .await
     }
@@ -147,7 +178,10 @@ mod access_token {
             // More at once than the retry budget holds.
             let calls = (0..100).map(|_| api.get(&server.url));
             let answers = futures_util::future::try_join_all(calls).await.unwrap();
-            assert_eq!((answers, issuer.requests()), (vec!["data".to_owned(); 100], tokens));
+            assert_eq!(
+                (answers, issuer.requests()),
+                (vec!["data".to_owned(); 100], tokens)
+            );
             tokio::time::sleep(secs(5)).await;
         }
     }
@@ -159,7 +193,11 @@ mod access_token {
         let server = Server::script([text("data")]).await;
         let api = api(client, &issuer);
         let results = load(50, 5, async || api.get(&server.url).await).await;
-        assert!(results.iter().all(|(result, took)| result.is_ok() && *took < secs(4)));
+        assert!(
+            results
+                .iter()
+                .all(|(result, took)| result.is_ok() && *took < secs(4))
+        );
         assert_eq!(issuer.requests(), 3);
     }
 

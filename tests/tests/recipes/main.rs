@@ -16,8 +16,16 @@ mod transfers;
 
 #[test]
 fn every_recipe_is_run() {
-    let tests = [include_str!("calls.rs"), include_str!("jobs.rs"), include_str!("transfers.rs")].concat();
+    let tests = [
+        include_str!("calls.rs"),
+        include_str!("jobs.rs"),
+        include_str!("transfers.rs"),
+    ]
+    .concat();
     for heading in include!(concat!(env!("OUT_DIR"), "/recipes/all.rs")) {
-        assert!(tests.contains(&format!("recipe!({heading:?})")), "{heading}");
+        assert!(
+            tests.contains(&format!("recipe!({heading:?})")),
+            "{heading}"
+        );
     }
 }

@@ -29,11 +29,15 @@ pub(crate) fn start(tick: Duration) -> reqwest::Client {
             sleep(tick).await;
         }
     });
+    builder().build().unwrap()
+}
+
+pub(crate) fn builder() -> reqwest::ClientBuilder {
     let builder = reqwest::Client::builder().no_proxy();
     // Loading the system's roots is slow, and fails where it has none.
     #[cfg(feature = "tls")]
     let builder = builder.tls_certs_only([]);
-    builder.build().unwrap()
+    builder
 }
 
 #[derive(Clone)]
@@ -90,9 +94,16 @@ impl Reply {
         let response = match self {
             Self::Text(text) => head.body(text.into()),
             Self::Status(status) => head.status(status).body(Body::empty()),
-            Self::Throttle(wait) => (head.status(429).header("retry-after-ms", wait)).body(Body::empty()),
+            Self::Throttle(wait) => {
+                (head.status(429).header("retry-after-ms", wait)).body(Body::empty())
+            }
             Self::Hang => pending().await,
-            Self::Partial { status, headers, body, then } => {
+            Self::Partial {
+                status,
+                headers,
+                body,
+                then,
+            } => {
                 let end = stream::once(async move {
                     // So that the body is sent first.
                     sleep(ms(1)).await;
@@ -102,7 +113,8 @@ impl Reply {
                         End::Stall => pending().await,
                     }
                 });
-                let head = (headers.into_iter()).fold(head, |head, (name, value)| head.header(name, value));
+                let head = (headers.into_iter())
+                    .fold(head, |head, (name, value)| head.header(name, value));
                 (head.status(status)).body(Body::from_stream(stream::iter([Ok(body)]).chain(end)))
             }
         };
@@ -138,7 +150,8 @@ impl Server {
             reply.send().await
         };
         // A small write that waited for an acknowledgement would do so on the real clock.
-        let listener = axum::serve::ListenerExt::tap_io(listener, |it| it.set_nodelay(true).unwrap());
+        let listener =
+            axum::serve::ListenerExt::tap_io(listener, |it| it.set_nodelay(true).unwrap());
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
         Self { url, seen }
     }
@@ -163,7 +176,11 @@ pub(crate) fn closed_port() -> (tokio::net::TcpSocket, String) {
 
 /// Starts `rate` calls a second for `seconds`. Gives each one's result and how long it took,
 /// in the order of their starts.
-pub(crate) async fn load<T>(rate: u32, seconds: u32, call: impl AsyncFn() -> T) -> Vec<(T, Duration)> {
+pub(crate) async fn load<T>(
+    rate: u32,
+    seconds: u32,
+    call: impl AsyncFn() -> T,
+) -> Vec<(T, Duration)> {
     let nth = async |index| {
         sleep(secs(1) * index / rate).await;
         (index, timed(call()).await)

@@ -6,7 +6,12 @@ mod event_stream {
     recipe!("follow_an_event_stream");
 
     fn feed(body: impl Into<bytes::Bytes>, then: End) -> Reply {
-        Partial { status: 200, headers: Vec::new(), body: body.into(), then }
+        Partial {
+            status: 200,
+            headers: Vec::new(),
+            body: body.into(),
+            then,
+        }
     }
 
     #[tokio::test(start_paused = true)]
@@ -14,7 +19,9 @@ mod event_stream {
         let client = start(ms(50));
         let server = Server::start(|request| {
             let after: u32 = request.header("last-event-id").parse().unwrap();
-            let whole: String = (after + 1..=after + 20).map(|id| format!("id: {id}\ndata: {id}\n\n")).collect();
+            let whole: String = (after + 1..=after + 20)
+                .map(|id| format!("id: {id}\ndata: {id}\n\n"))
+                .collect();
             let body = format!("{whole}id: {}\ndata: half", after + 21);
             match request.index % 20 {
                 _ if request.is_within(100..400) => Status(503),
@@ -61,12 +68,23 @@ mod download {
     fn part(request: &Seen, etag: &str, then: End) -> Reply {
         let range = request.header("range").trim_start_matches("bytes=");
         let from = range.trim_end_matches('-').parse().unwrap_or(0);
-        let mut headers = vec![("etag", format!("{etag:?}")), ("content-length", (LENGTH - from).to_string())];
+        let mut headers = vec![
+            ("etag", format!("{etag:?}")),
+            ("content-length", (LENGTH - from).to_string()),
+        ];
         if from > 0 {
-            headers.push(("content-range", format!("bytes {from}-{}/{LENGTH}", LENGTH - 1)));
+            headers.push((
+                "content-range",
+                format!("bytes {from}-{}/{LENGTH}", LENGTH - 1),
+            ));
         }
         let body = file()[from..LENGTH.min(from + LENGTH / 10)].to_vec().into();
-        Partial { status: if from > 0 { 206 } else { 200 }, headers, body, then }
+        Partial {
+            status: if from > 0 { 206 } else { 200 },
+            headers,
+            body,
+            then,
+        }
     }
 
     #[tokio::test(start_paused = true)]
@@ -89,7 +107,8 @@ mod download {
     #[tokio::test(start_paused = true)]
     async fn a_file_that_changes_is_an_error() {
         let client = nresilience::reqwest::client(start(ms(20)));
-        let server = Server::start(|it| part(it, if it.index < 3 { "v1" } else { "v2" }, End::Cut)).await;
+        let server =
+            Server::start(|it| part(it, if it.index < 3 { "v1" } else { "v2" }, End::Cut)).await;
         let saved = tempfile::NamedTempFile::new().unwrap();
         assert!(save(&client, &server.url, saved.path()).await.is_err());
         assert_eq!(server.requests(), 4);
