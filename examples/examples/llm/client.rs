@@ -25,7 +25,10 @@ pub(crate) enum Error {
     Status(#[from] StatusError),
     #[error("the answer broke off")]
     #[transient]
-    BrokeOff(#[source] Option<EventStreamError<reqwest::Error>>),
+    BrokeOff(#[from] EventStreamError<reqwest::Error>),
+    #[error("the answer ended early")]
+    #[transient]
+    EndedEarly,
     #[error(transparent)]
     Http(#[from] reqwest::Error),
     #[error(transparent)]
@@ -85,7 +88,7 @@ impl Provider {
         }
     }
 
-    /// A failure goes to the next provider. A refusal, for the quota or an old token, is waited out.
+    /// A failure goes to the next provider. A refusal (no quota, an old token) is waited out.
     #[resilient(
         stream,
         attempts = 1,
@@ -110,11 +113,8 @@ impl Provider {
         let response = response.inspect_err(|_| self.quota.settle(0))?;
         let events = response.bytes_stream().eventsource();
         Ok(stream::try_unfold(events, async |mut events| {
-            let event = events
-                .try_next()
-                .await
-                .map_err(|cause| Error::BrokeOff(Some(cause)))?;
-            match serde_json::from_str(&event.ok_or(Error::BrokeOff(None))?.data)? {
+            let event = events.try_next().await?.ok_or(Error::EndedEarly)?;
+            match serde_json::from_str(&event.data)? {
                 Event::Text(text) => return Ok(Some((text, events))),
                 Event::Done { tokens } => self.quota.settle(tokens),
             }
@@ -129,8 +129,7 @@ impl Provider {
             return Ok(token.clone());
         }
         let response = self.http.post(format!("{}/token", self.url)).send().await?;
-        Ok(token
-            .insert(response.ensure_success()?.text().await?)
-            .clone())
+        let fresh = response.ensure_success()?.text().await?;
+        Ok(token.insert(fresh).clone())
     }
 }

@@ -86,3 +86,20 @@ async fn a_steady_load_loses_nothing_when_the_first_provider_fails() {
         assert_eq!(second.take_counts().requests, 240, "{mode:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_that_is_larger_than_the_quota_fails_over_whole() {
+    for mode in [
+        Mode::Down,
+        Mode::After(0, Fault::Cut),
+        Mode::After(0, Fault::Stall),
+    ] {
+        let ([first, second], providers) = start_paused().await;
+        first.set(mode);
+        let answers = ask_many(&providers, 100).await;
+        assert_eq!(
+            answers.unwrap_or_else(|error| panic!("{mode:?}: {error}")),
+            [second.answer; 100]
+        );
+    }
+}
