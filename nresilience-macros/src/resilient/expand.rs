@@ -32,11 +32,10 @@ pub(super) struct Parts {
 impl Parts {
     fn new(call: &Call<'_>) -> Self {
         let (function, support) = (call.function, call.runtime.support());
-        let [operation_name, result, kept, channel] =
-            ["operation", "result", "kept", "channel"].map(local);
+        let [operation_name, kept, channel] = ["operation", "kept", "channel"].map(local);
         let (response, (policy, plan), claims) = (check_response(call), plan(call), claims(call));
         let lend = function.arguments.lend(&call.runtime);
-        let (operation, complete, finish) = (operation(call), complete(call), finish(call));
+        let (operation, finish) = (operation(call), finish(call));
         let body = match (&call.stream, function.arguments.first_lent()) {
             _ if function.is_blocking() => quote!(Blocking),
             (Some(stream), _) if stream.resume.is_some() => quote!(Resumable),
@@ -51,18 +50,16 @@ impl Parts {
             ),
             None => (plan, None),
         };
-        let has_fallback = call.fallback.is_some();
+        let (has_fallback, hedges) = (call.fallback.is_some(), hedges(call));
+        let untyped = quote!(#support::UntypedCall::new(#plan, #support::BodyKind::#body, #has_fallback));
         Self {
             prepare: quote! {
                 #response #policy #claims #lend #checkpoint
                 let #kept = ::core::marker::PhantomData;
                 let #operation_name = #operation;
             },
-            execution: quote!(#support::execute(#plan, #support::BodyKind::#body, #has_fallback, #operation_name, #kept)),
-            finish: quote! {
-                let #result = ::core::result::Result::map_err(#result, #complete);
-                #finish
-            },
+            execution: quote!(#support::execute(#untyped, #support::#hedges::NONE, #operation_name, #kept)),
+            finish,
         }
     }
 
@@ -84,6 +81,16 @@ impl Parts {
             let #kept = #kept;
             #finish
         }
+    }
+}
+
+/// The type that keeps the call's hedges.
+fn hedges(call: &Call<'_>) -> TokenStream {
+    match &call.policy {
+        _ if call.stream.is_some() => quote!(Hedges),
+        _ if hedge_conflict(call.function, false).is_some() => quote!(NoHedges),
+        Policy::Preset(_) if !call.settings.has("hedge") => quote!(HedgesIfConfigured),
+        _ => quote!(Hedges),
     }
 }
 
@@ -125,7 +132,7 @@ fn preset(constructor: &Ident, call: &Call<'_>) -> TokenStream {
     quote!({
         fn __path() -> &'static ::core::primitive::str {
             static __PATH: #support::Path = #support::Path::new();
-            __PATH.around(__path)
+            __PATH.around(::core::any::type_name_of_val(&__path))
         }
         static __POLICY: #runtime::Policy = #policy;
         #link_policy
@@ -250,23 +257,23 @@ fn operation(call: &Call<'_>) -> TokenStream {
     owned.call(runtime, "repeat_with_on_retry", &arguments)
 }
 
-/// A closure that passes on what a `Failure` knows to the library's error inside it.
-fn complete(call: &Call<'_>) -> TokenStream {
-    let ([failure, query], support) = (["failure", "query"].map(local), call.runtime.support());
+/// The local `result`, whose `Failure` has passed on what it knows to the library's error
+/// inside it, and has then been given to `convert`.
+fn complete(convert: &TokenStream, call: &Call<'_>) -> TokenStream {
+    let ([result, query], support) = (["result", "query"].map(local), call.runtime.support());
     let finders = attempt::finders(&query);
-    quote!(|#failure| {
-        let #query = #support::TypeQuery::of_failure(&#failure);
-        #support::complete(#failure, #finders)
+    quote!({
+        let #query = #support::TypeQuery::of_failure(&#result);
+        #support::complete(#finders, #convert, #result)
     })
 }
 
 /// Turns the local `result` into what the function returns, or what its stream ends with.
 fn finish(call: &Call<'_>) -> TokenStream {
     let (returns, runtime) = (&call.function.returns, &call.runtime);
-    let [result, failure, value, running] = ["result", "failure", "value", "running"].map(local);
+    let [failure, value, running] = ["failure", "value", "running"].map(local);
     let Some(fallback) = &call.fallback else {
-        let convert = returns.convert_failure(runtime);
-        let converted = quote!(::core::result::Result::map_err(#result, #convert));
+        let converted = complete(&returns.convert_failure(runtime), call);
         return match call.stream {
             Some(_) => converted,
             None => returns.alias(&converted, runtime),
@@ -278,6 +285,7 @@ fn finish(call: &Call<'_>) -> TokenStream {
     let succeeded = returns.alias(&quote!(::core::result::Result::Ok(#value)), runtime);
     let plain = returns.unalias(&value, runtime);
     let fell_back = returns.alias(&quote!(#running.finish(#plain)), runtime);
+    let result = complete(&quote!(::core::convert::identity), call);
     quote! {
         let #failure = match #result {
             ::core::result::Result::Err(#failure) => #failure,

@@ -8,7 +8,7 @@ use syn::{Error, FnArg, Lifetime, Result, ReturnType, Signature, Type, parse_quo
 use super::arguments::Loan;
 use super::question_mark;
 use crate::syntax::{
-    Extent, Runtime, bare_type, call_indirectly, find_ident, is_named, last_segment, local,
+    Extent, Runtime, bare_type, call_indirectly, find_ident, is_named, last_segment,
     type_argument,
 };
 
@@ -103,11 +103,8 @@ impl Returns {
         if self.has_opaque_error() {
             return quote!(#runtime::Failure::flatten);
         }
-        let failure = local("failure").into_token_stream();
-        let converted = self
-            .error_extent()
-            .call(runtime, "FromFailure::convert", &failure);
-        quote!(|#failure| #converted)
+        let convert = self.error_extent().path(runtime, "FromFailure::convert");
+        quote!({ #convert })
     }
 
     /// `body`, in which `?` converts errors for a written `Failure<E>` as it would for `E`.

@@ -32,6 +32,10 @@ impl Settings {
         self.written.is_empty()
     }
 
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.written.iter().any(|(written, _)| written == key)
+    }
+
     /// A const block that applies the settings to `start`, fails at the key
     /// that is to blame for any problem, and ends with `finish`.
     pub(super) fn apply(&self, start: &TokenStream, finish: &TokenStream) -> TokenStream {

@@ -180,10 +180,17 @@ impl UntypedCall<'_> {
         polled
     }
 
-    /// Drops the attempts of a call that is under way, each in its own context, and ends it.
+    /// If the call is under way, drops its attempts, each in its own context, and ends it.
+    #[inline]
+    pub(super) fn abandon(&mut self, futures: Pin<&mut dyn Cancel>) {
+        if self.is_under_way() {
+            self.end_early(futures);
+        }
+    }
+
     #[cold]
     #[inline(never)]
-    pub(super) fn abandon(&mut self, mut futures: Pin<&mut dyn Cancel>) {
+    fn end_early(&mut self, mut futures: Pin<&mut dyn Cancel>) {
         if self.stage.take_targets().is_some() {
             return;
         }

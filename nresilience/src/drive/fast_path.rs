@@ -18,7 +18,7 @@ use crate::time::{self, Stopwatch, Timer};
 use crate::{Verdict, drain, telemetry};
 
 /// A call, as far as it does not depend on any type.
-pub(super) struct UntypedCall<'p> {
+pub struct UntypedCall<'p> {
     pub(super) setup: Setup<'p>,
     pub(super) stage: Stage,
 }
@@ -76,8 +76,9 @@ impl Drop for OnPanic<'_> {
 }
 
 impl<'p> UntypedCall<'p> {
+    /// A call that starts when it is first polled.
     #[inline]
-    pub(super) fn new(plan: Plan<'p>, body: BodyKind, has_fallback: bool) -> Self {
+    pub fn new(plan: Plan<'p>, body: BodyKind, has_fallback: bool) -> Self {
         let watch = Stopwatch::STOPPED;
         Self {
             setup: Setup {

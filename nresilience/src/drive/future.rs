@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 
 use super::driver::Cancel;
 use super::fast_path::{Stage, UntypedCall};
-use super::rare::Rare;
+use super::hedges::{Hedges, Places};
 use super::results::{Attempts, TypedCall};
 use crate::Failure;
 use crate::attempt::Outcome;
@@ -42,43 +42,45 @@ impl<F: FnMut() -> Fut, Fut, E> Operation<Fut, E> for F {
 pin_project! {
     /// A call: the attempts of `operation`, under a plan.
     #[must_use = "futures do nothing unless awaited"]
-    pub struct Execution<'p, O, Fut, T, E> {
+    pub struct Execution<'p, O, Fut, T, E, H: Places<Fut> = Hedges<Fut>> {
         #[pin]
-        futures: Futures<O, Fut>,
+        futures: Futures<O, Fut, H>,
         call: TypedCall<'p, T, E>,
         #[pin]
         timer: Timer,
     }
 
-    impl<O, Fut, T, E> PinnedDrop for Execution<'_, O, Fut, T, E> {
+    impl<O, Fut, T, E, H: Places<Fut>> PinnedDrop for Execution<'_, O, Fut, T, E, H> {
         #[inline]
         fn drop(this: Pin<&mut Self>) {
-            if this.call.untyped.is_under_way() {
-                let this = this.project();
-                this.call.untyped.abandon(this.futures);
-            }
+            let this = this.project();
+            this.call.untyped.abandon(this.futures);
         }
     }
 }
 
 pin_project! {
-    struct Futures<O, Fut> {
+    struct Futures<O, Fut, H> {
         #[pin]
         first: Option<Fut>,
-        hedges: Rare<Pin<Box<Hedge<Fut>>>>,
+        hedges: H,
         operation: O,
     }
 }
 
-/// A tree, searched by the bits of a hedge's slot. A `Vec` is three times the code.
-type Hedges<Fut> = Option<Pin<Box<Hedge<Fut>>>>;
-
-pin_project! {
-    struct Hedge<Fut> {
-        #[pin]
-        future: Option<Fut>,
-        even: Hedges<Fut>,
-        odd: Hedges<Fut>,
+impl<'p, O, Fut, T, E, H: Places<Fut>> Execution<'p, O, Fut, T, E, H> {
+    /// As [`new`](Execution::new), with these places for its hedges.
+    #[inline]
+    pub(crate) fn with(call: UntypedCall<'p>, hedges: H, operation: O) -> Self {
+        Self {
+            call: TypedCall::new(call),
+            timer: Timer::UNSET,
+            futures: Futures {
+                first: None,
+                hedges,
+                operation,
+            },
+        }
     }
 }
 
@@ -86,15 +88,7 @@ impl<'p, O, Fut, T, E> Execution<'p, O, Fut, T, E> {
     /// A call that starts when it is first polled.
     #[inline]
     pub fn new(plan: Plan<'p>, body: BodyKind, has_fallback: bool, operation: O) -> Self {
-        Self {
-            futures: Futures {
-                first: None,
-                hedges: Rare::NONE,
-                operation,
-            },
-            call: TypedCall::new(UntypedCall::new(plan, body, has_fallback)),
-            timer: Timer::UNSET,
-        }
+        Self::with(UntypedCall::new(plan, body, has_fallback), Hedges::NONE, operation)
     }
 
     /// A call that has not started, with the plan of this one and another operation.
@@ -161,7 +155,7 @@ where
     }
 }
 
-impl<O, Fut, T, E> Future for Execution<'_, O, Fut, T, E>
+impl<O, Fut, T, E, H: Places<Fut>> Future for Execution<'_, O, Fut, T, E, H>
 where
     O: Operation<Fut, E>,
     Fut: Future<Output = Outcome<T, E>>,
@@ -170,11 +164,12 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_reporting(cx, None)
+        let this = self.project();
+        this.call.poll(this.futures, this.timer, cx, None)
     }
 }
 
-impl<O, Fut, T, E> Attempts<T, E> for Futures<O, Fut>
+impl<O, Fut, T, E, H: Places<Fut>> Attempts<T, E> for Futures<O, Fut, H>
 where
     O: Operation<Fut, E>,
     Fut: Future<Output = Outcome<T, E>>,
@@ -182,21 +177,14 @@ where
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(self: Pin<&mut Self>, slot: usize, cx: &mut Context<'_>) -> Poll<Outcome<T, E>> {
         let this = self.project();
-        let mut place = match slot {
-            0 => this.first,
-            _ => hedge(&mut this.hedges.0, slot),
-        };
-        if place.is_none() {
+        let mut place = this.hedges.place(this.first, slot);
+        if let None = *place {
             start(place.as_mut(), this.operation);
         }
-        let Some(future) = place.as_mut().as_pin_mut() else {
-            return Poll::Pending;
-        };
-        let polled = future.poll(cx);
-        if polled.is_ready() {
-            place.set(None);
+        match place.as_pin_mut() {
+            Some(future) => future.poll(cx),
+            None => Poll::Pending,
         }
-        polled
     }
 
     fn retrying(self: Pin<&mut Self>, error: Option<&E>, delay: Duration) {
@@ -204,13 +192,11 @@ where
     }
 }
 
-impl<O, Fut> Cancel for Futures<O, Fut> {
+impl<O, Fut, H: Places<Fut>> Cancel for Futures<O, Fut, H> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn cancel(self: Pin<&mut Self>, slot: usize) {
-        let mut this = self.project();
-        match slot {
-            0 => this.first.set(None),
-            _ => hedge(&mut this.hedges.0, slot).set(None),
-        }
+        let this = self.project();
+        this.hedges.place(this.first, slot).set(None);
     }
 }
 
@@ -219,24 +205,4 @@ impl<O, Fut> Cancel for Futures<O, Fut> {
 #[inline]
 fn start<Fut, E>(mut place: Pin<&mut Option<Fut>>, operation: &mut impl Operation<Fut, E>) {
     place.set(Some(operation.attempt()));
-}
-
-/// The place of the hedge with this number, from 1. It is allocated if it is new.
-#[cold]
-#[inline(never)]
-fn hedge<Fut>(hedges: &mut Hedges<Fut>, number: usize) -> Pin<&mut Option<Fut>> {
-    let Some(next) = hedges else {
-        *hedges = Some(Box::pin(Hedge {
-            future: None,
-            even: None,
-            odd: None,
-        }));
-        return hedge(hedges, number);
-    };
-    let next = next.as_mut().project();
-    match number {
-        1 => next.future,
-        _ if number & 1 == 0 => hedge(next.even, number / 2),
-        _ => hedge(next.odd, number / 2),
-    }
 }

@@ -10,6 +10,7 @@ mod driver;
 mod failover;
 mod fast_path;
 mod future;
+mod hedges;
 mod rare;
 mod results;
 mod run;
@@ -17,6 +18,8 @@ mod setup;
 pub(crate) mod stream;
 
 pub use blocking::{Blocking, block_on};
+pub use fast_path::UntypedCall;
 pub use future::{Execution, Operation};
+pub use hedges::{Hedges, NoHedges, Places};
 pub use run::{Reported, Run};
 pub use stream::RunStream;

@@ -17,7 +17,7 @@ use crate::time::Timer;
 
 /// The futures of a call. Slot 0 is the inline attempt, and the rest are its hedges.
 pub(super) trait Attempts<T, E>: Cancel {
-    /// Polls the attempt in `slot`, starting it if it is new.
+    /// Polls the attempt in `slot`, starting it if it is new. Once it is ready it must be cancelled.
     fn poll(self: Pin<&mut Self>, slot: usize, cx: &mut Context<'_>) -> Poll<Outcome<T, E>>;
     /// Calls `on_retry`.
     fn retrying(self: Pin<&mut Self>, error: Option<&E>, delay: Duration);
@@ -52,7 +52,9 @@ impl<'p, T, E> TypedCall<'p, T, E> {
     #[inline]
     pub(super) fn poll(
         &mut self,
-        mut attempts: Pin<&mut impl Attempts<T, E>>,
+        // Without optimisation, functions with the same result share one copy of this.
+        #[cfg(debug_assertions)] mut attempts: Pin<&mut dyn Attempts<T, E>>,
+        #[cfg(not(debug_assertions))] mut attempts: Pin<&mut impl Attempts<T, E>>,
         mut timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
         report: Option<&mut Summary>,
@@ -61,6 +63,9 @@ impl<'p, T, E> TypedCall<'p, T, E> {
         if let Some(entered) = self.untyped.enter() {
             let on_panic = self.untyped.on_panic(&entered);
             let polled = attempts.as_mut().poll(0, cx);
+            if polled.is_ready() {
+                attempts.as_mut().cancel(0);
+            }
             std::mem::forget(on_panic);
             match polled {
                 Poll::Ready(Outcome {
@@ -142,6 +147,7 @@ impl<T, E> Typed<'_, '_, T, E> {
 impl<T, E> Slots for Typed<'_, '_, T, E> {
     fn poll(&mut self, slot: usize, cx: &mut Context<'_>) -> Poll<AttemptResult> {
         let outcome = ready!(self.attempts.as_mut().poll(slot, cx));
+        self.cancel(slot);
         Poll::Ready(self.receive(outcome))
     }
 

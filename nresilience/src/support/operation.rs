@@ -7,9 +7,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use crate::attempt::Outcome;
-use crate::drive::{Execution, Operation};
-use crate::machine::BodyKind;
-use crate::policy::Plan;
+use crate::drive::{Execution, Operation, Places, UntypedCall};
 
 /// The future of a call.
 ///
@@ -17,19 +15,24 @@ use crate::policy::Plan;
 /// reaches it before the fields of the executor when it explains why a call is
 /// not `Send`, so the explanation names the user's types and not ours.
 #[inline]
-pub fn execute<O, Fut, T, E>(
-    plan: Plan<'_>,
-    body: BodyKind,
-    has_fallback: bool,
+pub fn execute<O, Fut, T, E, H: Places<Fut>>(
+    call: UntypedCall<'_>,
+    hedges: H,
     operation: O,
     _kept: PhantomData<(Fut, T, E)>,
-) -> Execution<'_, O, Fut, T, E>
+) -> Execution<'_, O, Fut, T, E, H>
 where
     O: Operation<Fut, E>,
     Fut: Future<Output = Outcome<T, E>>,
 {
-    Execution::new(plan, body, has_fallback, operation)
+    Execution::with(call, hedges, operation)
 }
+
+/// The places for the hedges of a preset that has none, unless a configuration gives it one.
+#[cfg(feature = "config")]
+pub use crate::drive::Hedges as HedgesIfConfigured;
+#[cfg(not(feature = "config"))]
+pub use crate::drive::NoHedges as HedgesIfConfigured;
 
 /// An operation that runs a clone of `attempt` each time.
 #[inline]

@@ -12,12 +12,8 @@ impl Path {
         Self(OnceLock::new())
     }
 
-    /// The path of the function in whose body `item` is declared.
-    pub fn around<F>(&self, item: F) -> &str {
-        self.of(std::any::type_name_of_val(&item))
-    }
-
-    fn of(&self, item: &'static str) -> &str {
+    /// The path of the function in whose body the item with this path is declared.
+    pub fn around(&self, item: &'static str) -> &str {
         self.0.get_or_init(|| {
             let function = item.rsplit_once("::").map_or(item, |(parent, _)| parent);
             let function = function.trim_end_matches(CLOSURE);

@@ -186,9 +186,17 @@ pub fn find_marker<E>(error: &E, finders: [Finder<E>; 2]) -> Option<&Marker> {
     finders.iter().find_map(|find| find(error))
 }
 
-/// The failure of a function, whose own error may hold one of the library's.
-pub fn complete<E>(failure: Failure<E>, finders: [Finder<E>; 2]) -> Failure<E> {
-    failure.tell_own_error(|own| find_marker(own, finders))
+/// The result of a function, whose own error may hold one of the library's.
+#[inline]
+pub fn complete<T, E, Written>(
+    finders: [Finder<E>; 2],
+    convert: impl FnOnce(Failure<E>) -> Written,
+    result: Result<T, Failure<E>>,
+) -> Result<T, Written> {
+    match result {
+        Ok(value) => Ok(value),
+        Err(failure) => Err(convert(failure.tell_own_error(|own| find_marker(own, finders)))),
+    }
 }
 
 /// An `Ok` type called `Response`, under the `"http"` preset.

@@ -54,7 +54,7 @@ impl<E> TypeQuery<E> {
     }
 
     #[inline]
-    pub const fn of_failure(_: &Failure<E>) -> Self {
+    pub const fn of_failure<T>(_: &Result<T, Failure<E>>) -> Self {
         Self::NEW
     }
 }
