@@ -53,8 +53,7 @@ pub enum ErrorKind {
 ///
 /// `#[error(transparent)]` hides an error from the chain of sources but keeps
 /// its source, so this is what a search of the chain looks for.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("reported by nresilience, not by the dependency")]
+#[derive(Clone, Debug)]
 pub struct Marker {
     cause: Cause,
     policy: Option<Box<str>>,
@@ -84,43 +83,49 @@ impl Clone for Flag {
     }
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug)]
 pub(crate) enum Cause {
-    #[error("the attempt timed out after {0:?} (set by `attempt_timeout`)")]
     AttemptTimeout(Duration),
-    #[error("the attempt was given up after {0:?}, far above the usual latency (set by `ceiling`)")]
     Ceiling(Duration),
-    #[error("the stream gave no item for {0:?} (set by `idle_timeout`)")]
     IdleTimeout(Duration),
-    #[error("the call ran out of time after {0:?} (set by `deadline`)")]
     Deadline(Duration),
-    #[error("the deadline inherited from the caller passed (followed by `ambient_deadline`)")]
     InheritedDeadline,
-    #[error("the grace period of the shutdown ran out (set by `drain`)")]
     GraceOver,
-    #[error("the circuit breaker is open")]
     BreakerOpen,
-    #[error("the circuit breaker is isolated until it is reset")]
     BreakerIsolated,
-    #[error("refused in this process by {0}")]
     Refused(Cow<'static, str>),
-    #[error(
-        "this work must not happen twice, and another attempt of an enclosing call has started it"
-    )]
     AlreadyStarted,
-    #[error("`failover` was given no targets")]
     NoTargets,
-    #[error("`admit` stopped the attempt as {0}")]
     NotAdmitted(Verdict),
-    #[error("a failure injected by a test ({0})")]
     #[allow(dead_code, reason = "only a sandbox makes one")]
     Injected(Verdict),
-    #[error("a weight of {weight} can never fit {limiter}, which holds at most {capacity}")]
     Overweight {
         limiter: Box<str>,
         weight: u64,
         capacity: u32,
     },
+}
+
+// By hand, since thiserror would add a second to a clean build with the default features.
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AttemptTimeout(time) => write!(f, "the attempt timed out after {time:?} (set by `attempt_timeout`)"),
+            Self::Ceiling(time) => write!(f, "the attempt was given up after {time:?}, far above the usual latency (set by `ceiling`)"),
+            Self::IdleTimeout(time) => write!(f, "the stream gave no item for {time:?} (set by `idle_timeout`)"),
+            Self::Deadline(time) => write!(f, "the call ran out of time after {time:?} (set by `deadline`)"),
+            Self::InheritedDeadline => f.write_str("the deadline inherited from the caller passed (followed by `ambient_deadline`)"),
+            Self::GraceOver => f.write_str("the grace period of the shutdown ran out (set by `drain`)"),
+            Self::BreakerOpen => f.write_str("the circuit breaker is open"),
+            Self::BreakerIsolated => f.write_str("the circuit breaker is isolated until it is reset"),
+            Self::Refused(name) => write!(f, "refused in this process by {name}"),
+            Self::AlreadyStarted => f.write_str("this work must not happen twice, and another attempt of an enclosing call has started it"),
+            Self::NoTargets => f.write_str("`failover` was given no targets"),
+            Self::NotAdmitted(verdict) => write!(f, "`admit` stopped the attempt as {verdict}"),
+            Self::Injected(verdict) => write!(f, "a failure injected by a test ({verdict})"),
+            Self::Overweight { limiter, weight, capacity } => write!(f, "a weight of {weight} can never fit {limiter}, which holds at most {capacity}"),
+        }
+    }
 }
 
 impl Error {
@@ -240,6 +245,14 @@ impl Error {
         self.0.pass_through(ran);
     }
 }
+
+impl fmt::Display for Marker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("reported by nresilience, not by the dependency")
+    }
+}
+
+impl std::error::Error for Marker {}
 
 impl Marker {
     /// Its verdict, if it is a refusal.

@@ -51,7 +51,8 @@ impl Parts {
             None => (plan, None),
         };
         let (has_fallback, hedges) = (call.fallback.is_some(), hedges(call));
-        let untyped = quote!(#support::UntypedCall::new(#plan, #support::BodyKind::#body, #has_fallback));
+        let untyped =
+            quote!(#support::UntypedCall::new(#plan, #support::BodyKind::#body, #has_fallback));
         Self {
             prepare: quote! {
                 #response #policy #claims #lend #checkpoint
@@ -127,7 +128,10 @@ fn plan(call: &Call<'_>) -> (TokenStream, TokenStream) {
 fn preset(constructor: &Ident, call: &Call<'_>) -> TokenStream {
     let (runtime, support) = (&call.runtime, call.runtime.support());
     let start = quote!(#runtime::Policy::#constructor().__path(__path));
-    let policy = call.settings.apply(&start, &quote!(.build()));
+    let policy = match call.settings.is_empty() {
+        true => quote!(#support::presets::#constructor.__path(__path)),
+        false => call.settings.apply(&start, &quote!(.build())),
+    };
     let link_policy = link_policy(&quote!(|| &__POLICY), call);
     quote!({
         fn __path() -> &'static ::core::primitive::str {

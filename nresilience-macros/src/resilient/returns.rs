@@ -8,8 +8,7 @@ use syn::{Error, FnArg, Lifetime, Result, ReturnType, Signature, Type, parse_quo
 use super::arguments::Loan;
 use super::question_mark;
 use crate::syntax::{
-    Extent, Runtime, bare_type, call_indirectly, find_ident, is_named, last_segment,
-    type_argument,
+    Extent, Runtime, bare_type, call_indirectly, find_ident, is_named, last_segment, type_argument,
 };
 
 /// Types that are surely no alias of `Result`. The compiler judges the rest.

@@ -88,7 +88,11 @@ impl<'p, O, Fut, T, E> Execution<'p, O, Fut, T, E> {
     /// A call that starts when it is first polled.
     #[inline]
     pub fn new(plan: Plan<'p>, body: BodyKind, has_fallback: bool, operation: O) -> Self {
-        Self::with(UntypedCall::new(plan, body, has_fallback), Hedges::NONE, operation)
+        Self::with(
+            UntypedCall::new(plan, body, has_fallback),
+            Hedges::NONE,
+            operation,
+        )
     }
 
     /// A call that has not started, with the plan of this one and another operation.

@@ -114,21 +114,30 @@ fn switch(name: &str, action: fn(&Policy) -> Result<(), Error>) -> Result<(), Er
 }
 
 /// Why nothing was done to a policy.
-#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Error {
     /// No listed policy has the name.
-    #[error("no policy named {name:?} is registered")]
     #[non_exhaustive]
     UnknownPolicy {
         /// The name that was asked for.
         name: String,
     },
     /// The policy has no breaker.
-    #[error("the policy {name:?} has no breaker")]
     #[non_exhaustive]
     NoBreaker {
         /// The name of the policy.
         name: String,
     },
 }
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::UnknownPolicy { name } => write!(f, "no policy named {name:?} is registered"),
+            Self::NoBreaker { name } => write!(f, "the policy {name:?} has no breaker"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -106,6 +106,14 @@ impl Policy {
         self
     }
 
+    /// Names it after its function.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn __path(mut self, path: fn() -> &'static str) -> Self {
+        self.name = Name::Path(path);
+        self
+    }
+
     /// Whether it was built with a hedge.
     #[doc(hidden)]
     pub const fn __hedges(&self) -> bool {

@@ -30,6 +30,8 @@ mod operation;
 #[cfg(feature = "macros")]
 mod path;
 #[cfg(feature = "macros")]
+pub mod presets;
+#[cfg(feature = "macros")]
 mod question_mark;
 #[cfg(feature = "macros")]
 mod returns;

@@ -195,7 +195,9 @@ pub fn complete<T, E, Written>(
 ) -> Result<T, Written> {
     match result {
         Ok(value) => Ok(value),
-        Err(failure) => Err(convert(failure.tell_own_error(|own| find_marker(own, finders)))),
+        Err(failure) => Err(convert(
+            failure.tell_own_error(|own| find_marker(own, finders)),
+        )),
     }
 }
 

@@ -156,8 +156,8 @@ fn consumers_outlast_their_broker_and_reconnect_promptly_every_time() {
 async fn three_replicas(fails_after: Duration, seconds: u64) -> [usize; 3] {
     static REPLICAS: Policy = Policy::http().build();
     let ask = async move |replica| match replica {
-        "first" => Err((sleep(fails_after).await, DOWN).1),
-        _ => Ok(sleep(ms(10)).await),
+        "first" => (sleep(fails_after).await, Err(DOWN)).1,
+        _ => (sleep(ms(10)).await, Ok(())).1,
     };
     let has_opened = Cell::new(false);
     let call = async |index| {
