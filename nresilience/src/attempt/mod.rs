@@ -23,6 +23,8 @@ pub use current::Attempt;
 pub use deadline::Deadline;
 pub(crate) use nesting::{is_timed_out, queue_deadline};
 pub(crate) use origin::Origin;
+#[cfg(feature = "macros")]
+pub(crate) use outcome::verdict_of_error;
 pub use outcome::{Outcome, Text};
 pub use scope::{Scoped, inherit, inherit_blocking};
 pub(crate) use shared_footprint::SharedFootprint;

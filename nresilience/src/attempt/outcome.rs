@@ -17,6 +17,15 @@ pub struct Outcome<T, E> {
     pub(crate) text: Option<Text<E>>,
 }
 
+/// The verdict that the type of `error` gives it, unless it holds the library's `refusal`.
+pub(crate) fn verdict_of_error<E>(
+    error: &E,
+    refusal: Option<Verdict>,
+    of_type: fn(&E) -> Verdict,
+) -> Verdict {
+    refusal.unwrap_or_else(|| of_type(error).in_error())
+}
+
 impl<T, E> Outcome<T, E> {
     /// The attempt's own result. `refusal` finds the library's refusal in an
     /// error; it is asked first, so that no classifier can overrule it.
@@ -29,9 +38,19 @@ impl<T, E> Outcome<T, E> {
     ) -> Self {
         let refused = result.as_ref().err().and_then(refusal);
         let verdict = refused.unwrap_or_else(|| classify(&result));
+        Self::of(result, verdict, text)
+    }
+
+    #[inline]
+    pub(crate) fn of(result: Result<T, E>, verdict: Verdict, text: Option<Text<E>>) -> Self {
+        // Not `map_err`, which would be compiled again for each type of value.
+        let result = match result {
+            Ok(value) => Ok(value),
+            Err(error) => Err(Fault::Own(error)),
+        };
         Self {
             verdict,
-            result: result.map_err(Fault::Own),
+            result,
             text,
         }
     }
@@ -42,22 +61,11 @@ impl<T, E> Outcome<T, E> {
     where
         E: Classify,
     {
-        Self::by_type(result, E::__refusal, (ok, registered::verdict), E::__text)
-    }
-
-    /// The attempt's own result, with the verdict that the type of its value or error gives.
-    #[inline]
-    pub(crate) fn by_type(
-        result: Result<T, E>,
-        refusal: impl FnOnce(&E) -> Option<Verdict>,
-        (of_value, of_error): (impl FnOnce(&T) -> Verdict, impl FnOnce(&E) -> Verdict),
-        text: Text<E>,
-    ) -> Self {
-        let classify = |result: &Result<T, E>| match result {
-            Ok(value) => of_value(value),
-            Err(error) => of_error(error).in_error(),
+        let verdict = match &result {
+            Ok(value) => ok(value),
+            Err(error) => verdict_of_error(error, error.__refusal(), registered::verdict),
         };
-        Self::new(result, refusal, classify, Some(text))
+        Self::of(result, verdict, Some(E::__text))
     }
 
     /// An error that came before any work was handed to the dependency.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use pin_project_lite::pin_project;
 
 use super::driver::Cancel;
+use super::errors::Retrying;
 use super::fast_path::{Stage, UntypedCall};
 use super::hedges::{Hedges, Places};
 use super::results::{Attempts, TypedCall};
@@ -190,7 +191,9 @@ where
             None => Poll::Pending,
         }
     }
+}
 
+impl<O: Operation<Fut, E>, Fut, E, H: Places<Fut>> Retrying<E> for Futures<O, Fut, H> {
     fn retrying(self: Pin<&mut Self>, error: Option<&E>, delay: Duration) {
         self.project().operation.retrying(error, delay);
     }

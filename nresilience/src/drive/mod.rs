@@ -1,12 +1,13 @@
 //! Running calls. Everything here obeys the machine, and holds no rule.
 //!
-//! It has three parts, so that little is compiled more than once. [`Execution`] holds
-//! the futures of the attempts. `results` holds what they give, and knows only the
-//! result's type. The rest is not generic: `fast_path` runs a first attempt for as
-//! long as nothing goes wrong, and `driver` does everything else.
+//! It is divided so that little is compiled more than once. [`Execution`] holds the
+//! futures of the attempts. `results` holds their values, and `errors` their errors.
+//! The rest is not generic: `fast_path` runs a first attempt for as long as nothing
+//! goes wrong, and `driver` does everything else.
 
 mod blocking;
 mod driver;
+mod errors;
 mod failover;
 mod fast_path;
 mod future;

@@ -1,26 +1,22 @@
-//! A call as far as it depends on the types of its result. Functions that
-//! return the same type share this code.
+//! A call as far as it depends on the type of its value. Functions that return the same
+//! type share this code, but most have a type of their own, so it too does without closures
+//! and combinators.
 
-use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::task::{Context, Poll};
 
-use super::driver::{Cancel, Slots};
+use super::errors::{Errors, Retrying, Values};
 use super::fast_path::UntypedCall;
 use super::rare::Rare;
 use crate::Failure;
-use crate::attempt::{Outcome, Text};
-use crate::failure::{Fault, Summary};
-use crate::machine::AttemptResult;
+use crate::attempt::Outcome;
+use crate::failure::Summary;
 use crate::time::Timer;
 
 /// The futures of a call. Slot 0 is the inline attempt, and the rest are its hedges.
-pub(super) trait Attempts<T, E>: Cancel {
+pub(super) trait Attempts<T, E>: Retrying<E> {
     /// Polls the attempt in `slot`, starting it if it is new. Once it is ready it must be cancelled.
     fn poll(self: Pin<&mut Self>, slot: usize, cx: &mut Context<'_>) -> Poll<Outcome<T, E>>;
-    /// Calls `on_retry`.
-    fn retrying(self: Pin<&mut Self>, error: Option<&E>, delay: Duration);
 }
 
 pub(super) struct TypedCall<'p, T, E> {
@@ -29,14 +25,9 @@ pub(super) struct TypedCall<'p, T, E> {
 }
 
 struct Results<T, E> {
-    latest: Option<Own<T, E>>,
-    kept: Option<Own<T, E>>,
-}
-
-/// A result of the caller's own.
-struct Own<T, E> {
-    result: Result<T, E>,
-    text: Option<Text<E>>,
+    /// The latest value and the one that is kept. At most one of each and its error is there.
+    values: [Option<T>; 2],
+    errors: Errors<E>,
 }
 
 impl<'p, T, E> TypedCall<'p, T, E> {
@@ -59,35 +50,29 @@ impl<'p, T, E> TypedCall<'p, T, E> {
         cx: &mut Context<'_>,
         report: Option<&mut Summary>,
     ) -> Poll<Result<T, Failure<E>>> {
-        let mut first = None;
-        if let Some(entered) = self.untyped.enter() {
-            let on_panic = self.untyped.on_panic(&entered);
-            let polled = attempts.as_mut().poll(0, cx);
-            if polled.is_ready() {
-                attempts.as_mut().cancel(0);
-            }
+        let Some(entered) = self.untyped.enter() else {
+            return self.drive(attempts, timer, None, cx, report);
+        };
+        let on_panic = self.untyped.on_panic(&entered);
+        let Poll::Ready(outcome) = attempts.as_mut().poll(0, cx) else {
             std::mem::forget(on_panic);
-            match polled {
-                Poll::Ready(Outcome {
-                    verdict,
-                    result: Ok(value),
-                    ..
-                }) if verdict.is_ok() => {
-                    self.untyped.succeed(entered, verdict, report);
-                    return Poll::Ready(Ok(value));
-                }
-                Poll::Ready(outcome) => {
-                    self.untyped.hand_over(entered);
-                    first = Some(outcome);
-                }
-                Poll::Pending => {
-                    if self.untyped.suspend(entered, timer.as_mut(), cx) {
-                        return Poll::Pending;
-                    }
-                }
+            return match self.untyped.suspend(entered, timer.as_mut(), cx) {
+                true => Poll::Pending,
+                false => self.drive(attempts, timer, None, cx, report),
+            };
+        };
+        attempts.as_mut().cancel(0);
+        std::mem::forget(on_panic);
+        match outcome.result {
+            Ok(value) if outcome.verdict.is_ok() => {
+                self.untyped.succeed(entered, outcome.verdict, report);
+                Poll::Ready(Ok(value))
+            }
+            _ => {
+                self.untyped.hand_over(entered);
+                self.drive(attempts, timer, Some(outcome), cx, report)
             }
         }
-        self.drive(attempts, timer, first, cx, report)
     }
 
     #[cold]
@@ -99,104 +84,72 @@ impl<'p, T, E> TypedCall<'p, T, E> {
         cx: &mut Context<'_>,
         report: Option<&mut Summary>,
     ) -> Poll<Result<T, Failure<E>>> {
-        let empty = || {
-            Box::new(Results {
-                latest: None,
-                kept: None,
-            })
+        let Some(results) = &mut *self.results.0 else {
+            *self.results.0 = Some(Box::new(Results::NONE));
+            return self.drive(attempts, timer, first, cx, report);
         };
-        let results = &mut **self.results.0.get_or_insert_with(empty);
-        let mut typed = Typed { attempts, results };
-        let first = first.map(|outcome| typed.receive(outcome));
-        let (summary, error) = ready!(self.untyped.drive(first, &mut typed, timer, cx));
-        let fault = match (error, results.kept.take().map(|own| own.result)) {
-            (Some(error), _) => Fault::Library(error),
-            (None, Some(Err(error))) => Fault::Own(error),
-            (None, Some(Ok(value))) => {
-                if let Some(report) = report {
-                    *report = summary;
-                }
-                return Poll::Ready(Ok(value));
-            }
-            (None, None) => {
-                unreachable!("a call ends with a result of its own or an error of ours")
-            }
+        let Results { values, errors } = &mut **results;
+        let mut typed = Typed { attempts, values };
+        let first = match first {
+            Some(outcome) => Some(typed.receive(outcome)),
+            None => None,
         };
-        Poll::Ready(Err(Failure::new(fault, summary)))
+        match errors.drive(&mut self.untyped, &mut typed, first, timer, cx, report) {
+            Poll::Pending => Poll::Pending,
+            Poll::Ready(Some(failure)) => Poll::Ready(Err(failure)),
+            Poll::Ready(None) => match values[1].take() {
+                Some(value) => Poll::Ready(Ok(value)),
+                None => unreachable!("a call ends with a result of its own or an error of ours"),
+            },
+        }
     }
+}
+
+impl<T, E> Results<T, E> {
+    const NONE: Self = Self {
+        values: [None, None],
+        errors: Errors::NONE,
+    };
 }
 
 struct Typed<'a, 'f, T, E> {
     attempts: Pin<&'f mut dyn Attempts<T, E>>,
-    results: &'a mut Results<T, E>,
+    values: &'a mut [Option<T>; 2],
 }
 
 impl<T, E> Typed<'_, '_, T, E> {
-    fn receive(&mut self, outcome: Outcome<T, E>) -> AttemptResult {
-        let (verdict, text) = (outcome.verdict, outcome.text);
-        let (result, error) = match outcome.result {
-            Ok(value) => (Some(Ok(value)), None),
-            Err(Fault::Own(error)) => (Some(Err(error)), None),
-            Err(Fault::Library(error)) => (None, Some(error)),
+    fn receive(&mut self, outcome: Outcome<T, E>) -> Outcome<(), E> {
+        let result = match outcome.result {
+            Ok(value) => {
+                self.values[0] = Some(value);
+                Ok(())
+            }
+            Err(fault) => Err(fault),
         };
-        self.results.latest = result.map(|result| Own { result, text });
-        AttemptResult { verdict, error }
+        Outcome {
+            verdict: outcome.verdict,
+            result,
+            text: outcome.text,
+        }
     }
 }
 
-impl<T, E> Slots for Typed<'_, '_, T, E> {
-    fn poll(&mut self, slot: usize, cx: &mut Context<'_>) -> Poll<AttemptResult> {
-        let outcome = ready!(self.attempts.as_mut().poll(slot, cx));
-        self.cancel(slot);
-        Poll::Ready(self.receive(outcome))
-    }
-
-    fn cancel(&mut self, slot: usize) {
-        self.attempts.as_mut().cancel(slot);
+impl<T, E> Values<E> for Typed<'_, '_, T, E> {
+    fn poll(&mut self, slot: usize, cx: &mut Context<'_>) -> Poll<Outcome<(), E>> {
+        match self.attempts.as_mut().poll(slot, cx) {
+            Poll::Ready(outcome) => Poll::Ready(self.receive(outcome)),
+            Poll::Pending => Poll::Pending,
+        }
     }
 
     fn keep_latest(&mut self, keep: bool) {
-        let latest = self.results.latest.take();
+        let latest = self.values[0].take();
         if keep {
-            self.results.kept = latest;
+            self.values[1] = latest;
         }
     }
 
-    fn kept_is_err(&self) -> bool {
-        Own::error(&self.results.kept).is_some()
-    }
-
-    fn latest_text(&self) -> Option<&dyn fmt::Display> {
-        Own::text(&self.results.latest)
-    }
-
-    fn kept_text(&self) -> Option<&dyn fmt::Display> {
-        Own::text(&self.results.kept)
-    }
-
-    fn retrying(&mut self, delay: Duration) {
-        (self.attempts.as_mut()).retrying(Own::error(&self.results.kept), delay);
-    }
-}
-
-impl<T, E> Own<T, E> {
-    fn error(own: &Option<Self>) -> Option<&E> {
-        own.as_ref()?.result.as_ref().err()
-    }
-
-    fn text(own: &Option<Self>) -> Option<&dyn fmt::Display> {
-        match own {
-            Some(own) if own.result.is_err() && own.text.is_some() => Some(own),
-            _ => None,
-        }
-    }
-}
-
-impl<T, E> fmt::Display for Own<T, E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.result, self.text) {
-            (Err(error), Some(text)) => text(error, f),
-            _ => Ok(()),
-        }
+    fn attempts(&mut self) -> Pin<&mut dyn Retrying<E>> {
+        self.attempts.as_mut()
     }
 }

@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 
 use super::type_query::{ByRegistration, ByTrait, Finder, Last, TypeQuery};
 use crate::attempt::step::Unwrapped;
-use crate::attempt::{Outcome, nesting};
+use crate::attempt::{Outcome, nesting, verdict_of_error};
 use crate::classify::registered::{self, HasFunction};
 use crate::error::Marker;
 use crate::machine::{Effect, Footprint, Retries};
@@ -176,8 +176,18 @@ pub fn classified<T, E>(
     (in_sources, text): (Finder<E>, super::Displayer<E>),
     ok: impl Fn(&T) -> Verdict,
 ) -> Outcome<T, E> {
-    let refusal = |own: &E| find_marker(own, [error.marker, in_sources])?.refusal();
-    Outcome::by_type(result, refusal, (ok, error.verdict), text)
+    let verdict = match &result {
+        Ok(value) => ok(value),
+        Err(own) => error.verdict_of(own, in_sources),
+    };
+    Outcome::of(result, verdict, Some(text))
+}
+
+impl<E> Classifier<E> {
+    fn verdict_of(&self, error: &E, in_sources: Finder<E>) -> Verdict {
+        let refusal = find_marker(error, [self.marker, in_sources]).and_then(Marker::refusal);
+        verdict_of_error(error, refusal, self.verdict)
+    }
 }
 
 /// The library's own error inside `error`, by the first of `finders` that reaches it.
@@ -190,15 +200,17 @@ pub fn find_marker<E>(error: &E, finders: [Finder<E>; 2]) -> Option<&Marker> {
 #[inline]
 pub fn complete<T, E, Written>(
     finders: [Finder<E>; 2],
-    convert: impl FnOnce(Failure<E>) -> Written,
+    convert: fn(Failure<E>) -> Written,
     result: Result<T, Failure<E>>,
 ) -> Result<T, Written> {
     match result {
         Ok(value) => Ok(value),
-        Err(failure) => Err(convert(
-            failure.tell_own_error(|own| find_marker(own, finders)),
-        )),
+        Err(failure) => Err(convert(tell_own_error(failure, finders))),
     }
+}
+
+fn tell_own_error<E>(failure: Failure<E>, finders: [Finder<E>; 2]) -> Failure<E> {
+    failure.tell_own_error(|own| find_marker(own, finders))
 }
 
 /// An `Ok` type called `Response`, under the `"http"` preset.
