@@ -34,13 +34,15 @@ impl TokioTimer {
         let is_set = self.deadline() == instant;
         let mut sleep = self.project().sleep;
         if !is_set {
-            // Emptied first, so that the new one is moved into place only once.
-            sleep.set(None);
-            if let Some(instant) = instant {
-                // To look for the runtime beforehand would cost every call that has one.
-                let set = AssertUnwindSafe(|| sleep.set(Some(sleep_until(instant))));
-                catch_unwind(set).unwrap_or_else(|panic| explain(panic));
-            }
+            let set = AssertUnwindSafe(|| {
+                // Emptied first, so that the new one is moved into place only once.
+                sleep.set(None);
+                if let Some(instant) = instant {
+                    sleep.set(Some(sleep_until(instant)));
+                }
+            });
+            // To look for the runtime beforehand would cost every call that has one.
+            catch_unwind(set).unwrap_or_else(|panic| explain(panic));
         }
         match sleep.as_pin_mut() {
             Some(sleep) if has_budget_remaining() => sleep.poll(cx),
