@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::futures::Notified;
 
+use super::failover::Targets;
 use super::fast_path::{Stage, UntypedCall};
 use super::setup::{Around, Setup};
 use crate::attempt::{Entered, SharedFootprint, nesting};
@@ -96,6 +97,7 @@ impl DriverState {
         frame.number = call.number(&attempt);
         if let Some((index, state)) = call.target_of(&attempt) {
             frame.target = index;
+            frame.key = frame.key.or(state.key_id());
             if frame.probe_of != 0 {
                 frame.probe_of = setup.plan.of_target(state).breaker_id();
             }
@@ -140,7 +142,7 @@ impl UntypedCall<'_> {
 
     /// Its attempts share their footprints from the start, so that the calls inside a later
     /// one know if those inside an earlier one have used up their retries.
-    fn begin_failover(&mut self, targets: &[u64]) {
+    fn begin_failover(&mut self, targets: Targets) {
         self.setup.watch = time::Stopwatch::start();
         let call = Call::begin_failover(targets, &self.setup.around(None, None).at(Elapsed::START));
         let shared = call.first.as_ref().map(SharedFootprint::starting_with);
@@ -157,7 +159,7 @@ impl UntypedCall<'_> {
         cx: &mut Context<'_>,
     ) -> Poll<(Summary, Option<Error>)> {
         if let Some(targets) = self.stage.take_targets() {
-            self.begin_failover(&targets);
+            self.begin_failover(targets);
         }
         let (setup, Stage::Driven(state)) = (&self.setup, &mut self.stage) else {
             panic!("a call was polled after it had finished");

@@ -2,10 +2,14 @@
 
 use std::future::Ready;
 use std::hash::Hash;
+use std::sync::Arc;
 
 use super::{Blocking, Run};
-use crate::policy::keyed;
+use crate::policy::{KeyState, State};
 use crate::{Policy, attempt};
+
+/// The state of each target, in the caller's order.
+pub(super) type Targets = Box<[Arc<State>]>;
 
 impl Policy {
     /// Calls `body` with the first of `targets` that is up, and gives each retry or hedge
@@ -43,9 +47,9 @@ impl Policy {
         F: FnOnce(I::Item) -> Fut + Clone,
         Fut: Future<Output = Result<T, E>>,
     {
-        let (targets, hashes) = list(targets);
+        let (targets, states) = list(self, targets);
         let on_target = move || body(targets[attempt::target()].clone());
-        self.run(on_target).with_targets(hashes)
+        self.run(on_target).with_targets(states)
     }
 
     /// As [`failover`](Self::failover), for a body that blocks. End it with [`call`](Run::call).
@@ -59,14 +63,17 @@ impl Policy {
         I: IntoIterator<Item: Hash + Clone>,
         F: FnMut(I::Item) -> Result<T, E>,
     {
-        let (targets, hashes) = list(targets);
+        let (targets, states) = list(self, targets);
         let on_target = move || body(targets[attempt::target()].clone());
-        self.blocking(on_target).with_targets(hashes)
+        self.blocking(on_target).with_targets(states)
     }
 }
 
-fn list<K: Hash>(targets: impl IntoIterator<Item = K>) -> (Vec<K>, Box<[u64]>) {
+fn list<K: Hash>(policy: &Policy, targets: impl IntoIterator<Item = K>) -> (Vec<K>, Targets) {
     let targets: Vec<_> = targets.into_iter().collect();
-    let hashes = targets.iter().map(keyed::hash).collect();
-    (targets, hashes)
+    let states = targets
+        .iter()
+        .map(|it| KeyState::of_target(policy, it))
+        .collect();
+    (targets, states)
 }

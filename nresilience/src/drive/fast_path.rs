@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::Context;
 
 use super::driver::DriverState;
+use super::failover::Targets;
 use super::setup::Setup;
 use crate::attempt::{Entered, SharedFootprint, nesting};
 use crate::control::timeout::{CallTime, Source};
@@ -27,9 +28,9 @@ pub(super) enum Stage {
     New,
     Done,
     Alone(FirstAttempt),
-    /// A new call that fails over between the targets with these hashes. This and the next
+    /// A new call that fails over between these targets. This and the next
     /// are dropped by hand, so that dropping any other stage takes no code.
-    Failover(ManuallyDrop<Box<[u64]>>),
+    Failover(ManuallyDrop<Targets>),
     Driven(ManuallyDrop<Box<DriverState>>),
 }
 
@@ -38,7 +39,7 @@ impl Stage {
         Self::Driven(ManuallyDrop::new(Box::new(DriverState::new(call, shared))))
     }
 
-    pub(super) fn take_targets(&mut self) -> Option<Box<[u64]>> {
+    pub(super) fn take_targets(&mut self) -> Option<Targets> {
         let Self::Failover(targets) = self else {
             return None;
         };

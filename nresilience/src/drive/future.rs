@@ -11,6 +11,7 @@ use pin_project_lite::pin_project;
 
 use super::driver::Cancel;
 use super::errors::Retrying;
+use super::failover::Targets;
 use super::fast_path::{Stage, UntypedCall};
 use super::hedges::{Hedges, Places};
 use super::results::{Attempts, TypedCall};
@@ -111,8 +112,8 @@ impl<'p, O, Fut, T, E> Execution<'p, O, Fut, T, E> {
         mapped
     }
 
-    /// Makes a new call fail over between the targets with these hashes.
-    pub(super) fn fail_over(&mut self, targets: Box<[u64]>) {
+    /// Makes a new call fail over between these targets.
+    pub(super) fn fail_over(&mut self, targets: Targets) {
         self.call.untyped.stage = Stage::Failover(std::mem::ManuallyDrop::new(targets));
     }
 

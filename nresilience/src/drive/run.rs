@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use pin_project_lite::pin_project;
 
+use super::failover::Targets;
 use super::{Execution, Operation};
 use crate::attempt::hook::Hook;
 use crate::attempt::hook_slots::{
@@ -260,8 +261,8 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
         self.with_repeatable(Repeatable::IfUnsent)
     }
 
-    pub(super) fn with_targets(mut self, hashes: Box<[u64]>) -> Self {
-        self.execution.fail_over(hashes);
+    pub(super) fn with_targets(mut self, targets: Targets) -> Self {
+        self.execution.fail_over(targets);
         self
     }
 

@@ -40,13 +40,13 @@ pub(super) type Admission = Result<(Ticket, Option<Transition>), Rejection>;
 
 impl Targets {
     /// Those that have asked any call to stay away come last.
-    pub(super) fn new(hashes: &[u64], input: &Input<'_>) -> Self {
-        let target = |(index, hash): (u32, &u64)| Target {
+    pub(super) fn new(states: Box<[Arc<State>]>, input: &Input<'_>) -> Self {
+        let target = |(index, state)| Target {
             index,
-            state: input.plan.target_state(*hash),
+            state,
             free_at: Elapsed::START,
         };
-        let mut list: Vec<_> = (0..).zip(hashes).map(target).collect();
+        let mut list: Vec<_> = (0..).zip(states).map(target).collect();
         list.sort_by_cached_key(|target| target.state.is_held(input.timestamp));
         Self {
             list,

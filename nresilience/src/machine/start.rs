@@ -1,5 +1,7 @@
 //! Starting a call, and each of its attempts.
 
+use std::sync::Arc;
+
 use super::decide::Stop;
 use super::failover::{Admission, Targets};
 use super::{
@@ -10,7 +12,7 @@ use crate::control::timeout::{AttemptTime, CallTime, Source, Step};
 use crate::control::waiters::Control;
 use crate::elapsed::Elapsed;
 use crate::error::Cause;
-use crate::policy::Plan;
+use crate::policy::{self, Plan};
 use crate::repeatable::Repeatable;
 use crate::settings::Bounds;
 use crate::{Safeguard, StopReason};
@@ -50,8 +52,8 @@ impl Call {
         Self::unstarted(bounds, input).start(input)
     }
 
-    /// As [`begin`](Self::begin), for a call that fails over between the targets with these hashes.
-    pub(crate) fn begin_failover(targets: &[u64], input: &Input<'_>) -> Self {
+    /// As [`begin`](Self::begin), for a call that fails over between the targets with these states.
+    pub(crate) fn begin_failover(targets: Box<[Arc<policy::State>]>, input: &Input<'_>) -> Self {
         let mut call = Self::unstarted(input.plan.bounds(), input);
         if targets.is_empty() {
             let stop = call.deny(Cause::NoTargets, Stop::Because(StopReason::Permanent));

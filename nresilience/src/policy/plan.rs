@@ -31,6 +31,13 @@ pub struct Plan<'p> {
 pub struct KeyState(pub(super) Arc<State>);
 
 impl KeyState {
+    /// That of a target of `failover`. It has a breaker unless the policy has turned that off.
+    pub(crate) fn of_target<K: Hash + ?Sized>(policy: &Policy, target: &K) -> Arc<State> {
+        let Self(state) = Self::of(policy, target);
+        state.make_target();
+        state
+    }
+
     #[inline]
     pub(crate) fn of<K: Hash + ?Sized>(policy: &Policy, key: &K) -> Self {
         Self::new(policy, keyed::hash(key), &|| None, &|| KeyId::of(key))
@@ -76,13 +83,6 @@ impl<'p> Plan<'p> {
         self
     }
 
-    /// The state of the target of `failover` with this hash. It has a breaker unless
-    /// the policy has turned that off.
-    pub(crate) fn target_state(&self, hash: u64) -> Arc<State> {
-        let state = self.policy.state_for(hash, &|| None);
-        (state.inspect(|state| state.make_target())).unwrap_or_else(State::no_room)
-    }
-
     /// This plan, with the state of a target.
     pub(crate) fn of_target(&self, target: &Arc<State>) -> Self {
         Self {
@@ -107,7 +107,7 @@ impl<'p> Plan<'p> {
 
     #[inline]
     pub(crate) fn key_id(&self) -> Option<KeyId> {
-        self.keyed.as_ref()?.key_id.get().copied()
+        self.keyed.as_ref()?.key_id()
     }
 
     #[inline]

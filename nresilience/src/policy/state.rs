@@ -173,6 +173,10 @@ impl State {
         action(&mut both[control as usize])
     }
 
+    pub(crate) fn key_id(&self) -> Option<KeyId> {
+        self.key_id.get().copied()
+    }
+
     pub(super) fn is_target(&self) -> bool {
         self.is_target.load(Ordering::Relaxed)
     }

@@ -271,3 +271,12 @@ fn a_blocking_body_fails_over() {
     });
     assert_eq!((answered.call().unwrap(), asked), ("b", vec!["a", "b"]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_limiter_for_each_key_is_one_for_each_target() {
+    let quota = nresilience::Limiter::per_window(1, secs(60)).per_key();
+    let (policy, replicas) = (exact().build(), Replicas::always([DOWN, UP]));
+    let call = policy.failover(0..2, |index: usize| replicas.0[index].request());
+    assert!(call.limit(&quota).await.is_ok());
+    assert_eq!(replicas.arrivals(), [[0], [0]]);
+}
