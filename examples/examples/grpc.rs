@@ -1,30 +1,15 @@
 //! A gRPC client that waits exactly as long as a rate-limited server tells it to.
 
 use nresilience::server::{AmbientLayer, LimitLayer};
-use nresilience::tonic::AmbientInterceptor;
-use nresilience::{Limiter, resilient};
+use nresilience::tonic::GrpcLayer;
+use nresilience::{EventKind, Limiter, Policy};
 use tokio::net::TcpListener;
-use tonic::Status;
-use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Server, server::TcpIncoming};
-use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
-type Client = HealthClient<InterceptedService<Channel, AmbientInterceptor>>;
+const CHECK: [&str; 1] = ["grpc.health.v1.Health/Check"];
 
 static REQUESTS: Limiter = Limiter::per_second(4).burst(1);
-
-#[resilient(deadline = "5s", breaker, on_retry = announce)]
-async fn health(client: &Client) -> Result<ServingStatus, Status> {
-    let response = client.clone().check(HealthCheckRequest::default()).await?;
-    Ok(response.into_inner().status())
-}
-
-fn announce(status: Option<&Status>, delay: std::time::Duration) {
-    if let Some(status) = status {
-        println!("{:?}: again in {delay:?}", status.code());
-    }
-}
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -37,10 +22,20 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .add_service(service);
     tokio::spawn(server.serve_with_incoming(TcpIncoming::from(listener)));
 
+    let policy = Policy::http().build().with_listener(|event| {
+        if let EventKind::Retrying { verdict, delay, .. } = event.kind() {
+            println!("{verdict}: again in {delay:?}");
+        }
+    });
+    let layer = GrpcLayer::new()
+        .policy(policy)
+        .repeatable(CHECK)
+        .unary(CHECK);
     let channel = Channel::from_shared(url)?.connect_lazy();
-    let client = HealthClient::with_interceptor(channel, AmbientInterceptor::new());
+    let mut client = HealthClient::new(layer.wrap(channel));
     for call in 1..=3 {
-        println!("call {call}: {:?}", health(&client).await?);
+        let response = client.check(HealthCheckRequest::default()).await?;
+        println!("call {call}: {:?}", response.into_inner().status());
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! How each argument reaches an attempt.
 //!
 //! The attempt is a closure that is cloned each time, so the compiler's capture
-//! analysis already shares what the body borrows and clones what it moves. Two
+//! analysis already shares what the body borrows and clones what it moves. Three
 //! kinds of argument need help. A `mut` binding is bound again inside the
 //! attempt, so that changes do not leak into the next. A `&mut` reference cannot
-//! be cloned, so it waits in a cell and each attempt leases it.
+//! be cloned, so it waits in a cell and each attempt leases it. A
+//! `tonic::Request` is not `Clone` either, so each attempt builds a copy from its parts.
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -20,6 +21,8 @@ pub(super) struct Arguments {
     /// Each with its `#[cfg]`s.
     names: Vec<(Ident, Vec<Attribute>)>,
     rebound: Vec<Rebound>,
+    /// Those that may be a `tonic::Request`, each with its `#[cfg]`s.
+    requests: Vec<(Ident, Vec<Attribute>)>,
     renames_self: bool,
     /// The arguments that the body might move, and that might not be `Clone`.
     owned: TokenStream,
@@ -121,6 +124,12 @@ impl Arguments {
     fn pattern(&mut self, pattern: &mut Pat, ty: Option<&Type>, attrs: &[Attribute]) {
         let cfgs = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
         let cfgs: Vec<_> = cfgs.cloned().collect();
+        if let Pat::Ident(binding) = pattern
+            && ty.is_some_and(may_be_grpc_request)
+            && !binding.ident.to_string().starts_with('_')
+        {
+            self.requests.push((binding.ident.clone(), cfgs.clone()));
+        }
         match (&mut *pattern, ty.map(bare_type), ty.and_then(Loan::of)) {
             (Pat::Wild(_), ..) => {}
             (Pat::Tuple(patterns), Some(Type::Tuple(types)), _)
@@ -240,15 +249,29 @@ impl Arguments {
         self.lent().map(lease).collect()
     }
 
-    /// Binds the attempt's own copy of each `mut` argument.
-    pub(super) fn copy(&self) -> TokenStream {
+    /// Binds the attempt's own copy of each request and each `mut` argument.
+    pub(super) fn copy(&self, runtime: &Runtime) -> TokenStream {
+        let support = runtime.support();
+        let requests = (self.requests.iter())
+            .map(|(name, cfgs)| quote!(#(#cfgs)* #support::copy_request!(#name);));
         let owned = self.rebound.iter().filter(|it| it.loan.is_none());
         let copy = |it: &Rebound| {
             let (cfgs, pattern, name) = (&it.cfgs, &it.pattern, &it.name);
             quote!(#(#cfgs)* let #pattern = { #name };)
         };
-        owned.map(copy).collect()
+        requests.chain(owned.map(copy)).collect()
     }
+}
+
+/// `Request<_>`, unless its path shows it to be another crate's.
+fn may_be_grpc_request(ty: &Type) -> bool {
+    let Type::Path(path) = bare_type(ty) else {
+        return false;
+    };
+    let parent = path.path.segments.iter().nth_back(1);
+    is_named(ty, "Request")
+        && type_argument(ty, 0).is_some()
+        && parent.is_none_or(|parent| parent.ident == "tonic")
 }
 
 fn may_need_clone(input: &FnArg) -> bool {

@@ -14,7 +14,10 @@ pub(super) fn future(call: &Call<'_>) -> TokenStream {
     let (support, returns) = (runtime.support(), &function.returns);
     let [unwrapped, outcome, value, result] =
         ["unwrapped", "outcome", "value", "result"].map(local);
-    let (lease, copy) = (function.arguments.lease(runtime), function.arguments.copy());
+    let (lease, copy) = (
+        function.arguments.lease(runtime),
+        function.arguments.copy(runtime),
+    );
     let (style, plain) = (returns.style(runtime), returns.unalias(&value, runtime));
     let (body, classify) = (body(call), classify(call));
 

@@ -34,10 +34,22 @@ pub(crate) fn checkpoint() {
     tell(say, context::is_nested().then(time::now));
 }
 
-/// The time until the deadline that holds once the stream of the innermost attempt is open.
+/// The innermost attempt sends a request that may be a stream's, and has the bounds of one.
+#[cfg(feature = "tonic")]
+pub(crate) fn may_be_a_stream() {
+    opened();
+    context::with_innermost(|frame| frame.as_mut().map(|frame| frame.is_stream = true));
+}
+
+/// The time until the deadline that holds once the nearest stream around this code is open.
 #[cfg(feature = "tonic")]
 pub(crate) fn time_left_of_stream() -> Option<std::time::Duration> {
-    let mut frame = context::innermost().filter(|frame| frame.is_stream)?;
+    let mut stream = None;
+    nesting::all(|attempt| {
+        stream = Some(*attempt.frame()).filter(|frame| frame.is_stream);
+        stream.is_none()
+    });
+    let mut frame = stream?;
     let imposed = frame.imposed_deadline(context::with(|context| context.ambient.get()).deadline);
     frame.time.restart(Elapsed::NEVER, imposed);
     Some(frame.time.deadline.since(frame.watch.now()))

@@ -90,7 +90,8 @@ impl Call {
         let (verdict, plan) = (result.verdict, input.plan);
         let record = self.record(slot, attempt, verdict, input.now);
         self.summary.log.push(record);
-        let is_whole = self.round.reached.answered.is_none() && !self.round.reached.opened;
+        let was_read = self.round.reached.opened && input.body.is_stream();
+        let is_whole = self.round.reached.answered.is_none() && !was_read;
         if verdict.is_ok() && slot == 0 && is_whole {
             plan.measure(record.duration, input.timestamp);
         } else if verdict.is_self_imposed() && slot > 0 {

@@ -12,7 +12,7 @@ pub(crate) struct Progress {
     pub(crate) moving: Option<Timestamp>,
     /// What it had done by then will not be done again.
     pub(crate) saved: Option<Timestamp>,
-    /// Its stream is open.
+    /// Its stream is open, or it has sent a request that may be a stream's.
     pub(crate) opened: bool,
     /// Its stream has given an item.
     pub(crate) delivered: bool,

@@ -34,6 +34,8 @@ pub mod presets;
 #[cfg(feature = "macros")]
 mod question_mark;
 #[cfg(feature = "macros")]
+mod request;
+#[cfg(feature = "macros")]
 mod returns;
 #[cfg(feature = "macros")]
 mod shared;
@@ -44,6 +46,6 @@ mod type_query;
 #[cfg(feature = "macros")]
 pub use self::{
     body_only::*, derive::*, hook::*, lent::*, link::*, operation::*, path::*, question_mark::*,
-    returns::*, shared::*, stream::*,
+    request::*, returns::*, shared::*, stream::*,
 };
 pub use type_query::*;

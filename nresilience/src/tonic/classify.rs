@@ -15,8 +15,9 @@ use crate::{Classify, Verdict, VerdictKind, register_error};
 /// unless a message was too large, and the other codes are permanent.
 ///
 /// tonic's own timeout, a lost connection and an answer that is cut short are transient
-/// too, though they arrive as `Cancelled`, `Unknown` or `Internal`. Only a failed connect
-/// and `REFUSED_STREAM` prove that the work was not carried out.
+/// too, though they arrive as `Cancelled`, `Unknown` or `Internal`. Only a failed connect,
+/// `REFUSED_STREAM` and a connection that closed before it took the request prove that the
+/// work was not carried out.
 ///
 /// `grpc-retry-pushback-ms` is the pushback. If it is negative or unreadable the status is
 /// permanent, and one that would have been transient is still a failure for the breaker.
@@ -56,9 +57,9 @@ fn by_code(status: &Status) -> Verdict {
         (Code::ResourceExhausted, _) if messages::is_too_large(message) => Verdict::PERMANENT,
         // A handler can send it after its work, so it is no proof.
         (Code::ResourceExhausted, _) => Verdict::throttled(),
-        // Without tonic's `server` feature, every reset is `Unknown`.
-        (Code::Unavailable | Code::Unknown, Some(source))
-            if messages::is_refused_stream(source) =>
+        // The code of each depends on tonic's features.
+        (Code::Unavailable | Code::Unknown | Code::Internal | Code::Cancelled, Some(source))
+            if messages::is_unprocessed(source) =>
         {
             Verdict::TRANSIENT.not_carried_out()
         }

@@ -6,6 +6,7 @@ use http::{HeaderName, HeaderValue};
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
 
+use super::timing::set_timeout;
 use crate::attempt::progress;
 use crate::http::names;
 use crate::server::wire;
@@ -15,8 +16,8 @@ use crate::{Attempt, Criticality, Deadline};
 /// how much the work matters.
 ///
 /// `grpc-timeout` is the time left of the current attempt, or outside any, of the
-/// current [`Deadline`]. A [stream](crate::Policy::stream) sends only a deadline that holds
-/// once it is open. A shorter timeout on the request is kept. `x-criticality`
+/// current [`Deadline`]. A [stream](crate::Policy::stream), and any call inside one, sends
+/// only a deadline that holds once the stream is open. A shorter timeout on the request is kept. `x-criticality`
 /// is the name of [`Criticality::current`].
 ///
 /// Give it to a generated client's `with_interceptor`.
@@ -87,10 +88,8 @@ impl Interceptor for AmbientInterceptor {
         if self.sends_deadline {
             let already = headers.get(wire::GRPC_TIMEOUT).and_then(wire::grpc_timeout);
             let bound = bound();
-            // tonic panics past 11,000 years. Short of `MAX`, a bound is under 300.
             if bound < already.unwrap_or(Duration::MAX) {
-                // The protocol has no timeout of zero.
-                request.set_timeout(bound.max(Duration::from_nanos(1)));
+                set_timeout(&mut request, bound);
             }
         }
         Ok(request)

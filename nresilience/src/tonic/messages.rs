@@ -39,6 +39,13 @@ const TOO_LARGE: &[&str] = &[
     "cannot return body with more than 4gb",
 ];
 
+const REFUSED_STREAM: &str =
+    "stream error received: refused stream before processing any application logic";
+
+/// h2 gives it only to the streams above the last that the server says it may process.
+/// The server's debug data may follow.
+const GRACEFUL_GOAWAY: &str = "connection error received: not a result of an error";
+
 /// All that a client learns of a timeout in a tonic server, whose code is `Cancelled`.
 pub(super) fn is_server_timeout(message: &str) -> bool {
     message == "Timeout expired"
@@ -59,13 +66,20 @@ pub(super) fn is_reset_here(source: &Erased) -> bool {
     says(source, |text| text.starts_with("stream error sent by user"))
 }
 
-/// Whether the server sent `REFUSED_STREAM` in place of an answer, which promises that
-/// no handler has run. Once an answer has begun, hyper reports an error of the body instead.
-pub(super) fn is_refused_stream(source: &Erased) -> bool {
-    const REFUSED: [&str; 2] = [
-        "http2 error",
-        "stream error received: refused stream before processing any application logic",
-    ];
+/// Whether the error that came in place of an answer promises that no handler has run.
+/// Once an answer has begun, hyper reports an error of the body instead.
+pub(super) fn is_unprocessed(source: &Erased) -> bool {
     let from_hyper = chain(source).skip_while(|link| !link.is::<hyper::Error>());
-    from_hyper.map(ToString::to_string).eq(REFUSED)
+    let texts: Vec<_> = from_hyper.map(ToString::to_string).collect();
+    let [error, cause] = &texts[..] else {
+        return false;
+    };
+    match &**error {
+        "http2 error" => cause == REFUSED_STREAM || cause.starts_with(GRACEFUL_GOAWAY),
+        // hyper still had the request when the connection ended.
+        "operation was canceled" => {
+            cause == "connection closed" || cause == "connection was not ready"
+        }
+        _ => false,
+    }
 }

@@ -1,5 +1,7 @@
 //! gRPC with tonic.
 //!
+//! [`GrpcLayer`] makes every unary method of a channel resilient.
+//!
 //! `tonic::Status` is [`Classify`](trait@crate::Classify) and converts from an
 //! [`Error`](crate::Error), so a call can return it. [`AmbientInterceptor`] sends
 //! the attempt's bound and the criticality, which
@@ -19,11 +21,20 @@
 //! # }
 //! ```
 
+mod answer;
+mod body;
+mod channel;
 mod classify;
 mod interceptor;
+mod layer;
 mod messages;
+mod methods;
 mod status;
+mod timing;
 
+pub use channel::ResilientChannel;
 pub use interceptor::AmbientInterceptor;
+pub use layer::GrpcLayer;
+pub use methods::InvalidMethod;
 
 const PUSHBACK: http::HeaderName = http::HeaderName::from_static("grpc-retry-pushback-ms");

@@ -32,10 +32,16 @@ pub(crate) fn refuse_limit_outside_retry<S>() {
         let path = service.split('<').next().unwrap_or(service);
         type_name::<S>().contains(path)
     };
+    let services = [
+        type_name::<HttpService<()>>(),
+        type_name::<PolicyService<()>>(),
+        "nresilience::tonic::channel::ResilientChannel",
+    ];
     assert!(
-        !retries(type_name::<HttpService<()>>()) && !retries(type_name::<PolicyService<()>>()),
+        !services.into_iter().any(retries),
         "this `LimitLayer` is outside the retry, so retries would take no permit; the limiter \
-         belongs inside it: give it to `Resilience::limit` or `PolicyLayer::limit` instead"
+         belongs inside it: give it to `Resilience::limit`, `PolicyLayer::limit` or \
+         `GrpcLayer::limit` instead"
     );
 }
 

@@ -7,11 +7,14 @@ use bytes::Bytes;
 use h2::server::SendResponse;
 use h2::{Reason, SendStream};
 use http::{HeaderMap, Response};
+use nresilience::tonic::GrpcLayer;
 use nresilience::{Classify, Policy, Verdict};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Notify;
 use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
 
-use crate::servers::{Running, check};
+use crate::servers::{Running, check, endpoint};
 
 /// The five bytes that give a message's length, and the message.
 const MESSAGE: &[u8] = b"\0\0\0\0\x02\x08\x01";
@@ -95,6 +98,73 @@ async fn of_all_resets_only_a_refused_stream_lets_a_write_go_again() {
         };
         assert_eq!(outcome(&WRITE, reset).await, expected, "{reason:?}");
     }
+}
+
+/// As [`outcome`], for a call through a layer, whose method may be `repeatable`.
+async fn through_layer(
+    repeatable: bool,
+    first: impl FnOnce(Responder) + Send + 'static,
+) -> (bool, u32) {
+    let (server, requests) = once(first).await;
+    let layer = GrpcLayer::new().policy(&READ).unary(["*"]);
+    let layer = layer.repeatable(repeatable.then_some("*"));
+    let mut client = HealthClient::new(layer.wrap(endpoint(server.address).connect_lazy()));
+    let result = client.check(HealthCheckRequest::default()).await;
+    (result.is_ok(), requests.load(SeqCst))
+}
+
+#[tokio::test]
+async fn a_layer_repeats_an_answer_that_is_cut_or_reset_as_a_call_would() {
+    let cuts = (0..=MESSAGE.len()).flat_map(|length| [(length, false), (length, true)]);
+    for (length, trailers) in cuts.filter(|&cut| cut != (MESSAGE.len(), true)) {
+        let cut = move |mut responder| end(begin(&mut responder, length), trailers);
+        let outcomes = [
+            through_layer(true, cut).await,
+            through_layer(false, cut).await,
+        ];
+        assert_eq!(outcomes, [(true, 2), (false, 1)], "{length}, {trailers}");
+    }
+    for reason in (0..=13).map(Reason::from) {
+        let reset = move |mut responder: Responder| responder.send_reset(reason);
+        let is_refused = reason == Reason::REFUSED_STREAM;
+        let expected = (is_refused, 1 + u32::from(is_refused));
+        assert_eq!(through_layer(false, reset).await, expected, "{reason:?}");
+    }
+}
+
+/// The verdict of a request, which is stream 1, whose server sends `GOAWAY` and closes.
+async fn after_goaway(last_stream: u8) -> Verdict {
+    let server = Running::start(|listener| async move {
+        let mut socket = listener.accept().await.unwrap().0;
+        socket.read_exact(&mut [0; 24]).await.unwrap();
+        socket
+            .write_all(&[0, 0, 0, 4, 0, 0, 0, 0, 0])
+            .await
+            .unwrap();
+        // The type and flags of the DATA frame that ends the request.
+        let mut head = [0xff; 9];
+        while head[3..5] != [0, 1] {
+            socket.read_exact(&mut head).await.unwrap();
+            let length = u16::from_be_bytes([head[1], head[2]]);
+            socket
+                .read_exact(&mut vec![0; length.into()])
+                .await
+                .unwrap();
+        }
+        let goaway = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, last_stream, 0, 0, 0, 0];
+        socket.write_all(&goaway).await.unwrap();
+        socket.shutdown().await.unwrap();
+        socket.read_to_end(&mut Vec::new()).await
+    });
+    let server = server.await;
+    check(&server.client()).await.unwrap_err().verdict()
+}
+
+#[tokio::test]
+async fn goaway_is_proof_only_for_a_stream_above_its_last() {
+    assert!(after_goaway(0).await.proves_unsent());
+    let taken = after_goaway(1).await;
+    assert_eq!((taken, taken.proves_unsent()), (Verdict::TRANSIENT, false));
 }
 
 #[tokio::test]

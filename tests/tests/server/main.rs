@@ -2,12 +2,15 @@
 #![cfg(feature = "server")]
 
 mod ambient;
+mod channel;
+mod channel_time;
 mod errors;
 mod frames;
 mod handler_error;
 mod hops;
 mod interceptor;
 mod limit;
+mod request_argument;
 mod response;
 mod servers;
 mod status;

@@ -4,13 +4,14 @@ use std::net::SocketAddr;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use nresilience::tonic::AmbientInterceptor;
+use nresilience::tonic::{AmbientInterceptor, GrpcLayer, ResilientChannel};
 use nresilience::{Policy, resilient};
 use tokio::net::TcpSocket;
 use tokio::runtime::{Builder, Runtime};
 use tonic::service::Interceptor;
-use tonic::transport::{Server, server::TcpIncoming};
+use tonic::transport::{Channel, Server, server::TcpIncoming};
 use tonic::{Request, Response, Status};
+use tonic_health::pb::health_client::HealthClient;
 use tonic_health::pb::health_server::{Health, HealthServer};
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 
@@ -43,7 +44,7 @@ impl Health for Counter {
     }
 }
 
-fn bind(address: SocketAddr) -> TcpSocket {
+pub(crate) fn bind(address: SocketAddr) -> TcpSocket {
     let socket = TcpSocket::new_v4().unwrap();
     socket.set_reuseport(true).unwrap();
     socket.bind(address).unwrap();
@@ -64,7 +65,7 @@ fn serve(address: SocketAddr) -> Runtime {
     runtime
 }
 
-async fn stop(server: Runtime) {
+pub(crate) async fn stop(server: Runtime) {
     tokio::task::spawn_blocking(|| drop(server)).await.unwrap();
 }
 
@@ -102,6 +103,51 @@ async fn a_server_stream_resumes_when_its_server_is_restarted() {
         server = serve(address);
     }
     stop(server).await;
+}
+
+#[resilient(resume(after = |event: &HealthCheckResponse| Some(event.status)), attempts = 20)]
+async fn watch_through_layer(
+    client: &HealthClient<ResilientChannel<Channel>>,
+    after: i32,
+) -> Result<impl Stream<Item = Result<HealthCheckResponse, Status>>, Status> {
+    let service = after.to_string();
+    let watch = client.clone().watch(HealthCheckRequest { service }).await;
+    Ok(watch?.into_inner())
+}
+
+#[tokio::test]
+async fn a_stream_resumes_through_a_layer_only_if_its_method_is_marked() {
+    const WATCH: [&str; 1] = ["grpc.health.v1.Health/Watch"];
+    for (layer, next) in [
+        (GrpcLayer::new().repeatable(WATCH), Some(11)),
+        (GrpcLayer::new().streaming(WATCH), Some(11)),
+        (GrpcLayer::new(), None),
+    ] {
+        let port = bind("127.0.0.1:0".parse().unwrap());
+        let address = port.local_addr().unwrap();
+        let server = serve(address);
+        let client = HealthClient::new(layer.wrap(endpoint(address).connect_lazy()));
+        let mut events = watch_through_layer(&client, 0).await.unwrap();
+        assert_eq!(events.by_ref().take(10).count().await, 10);
+        stop(server).await;
+        let server = serve(address);
+        let event = events.next().await.unwrap();
+        stop(server).await;
+        assert_eq!(event.ok().map(|event| event.status), next);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_opens_a_stream_sends_no_timeout_of_its_own() {
+    #[resilient(deadline = "2s")]
+    async fn timeout() -> Result<bool, Status> {
+        let request = AmbientInterceptor::new().call(Request::new(()))?;
+        Ok(request.metadata().contains_key("grpc-timeout"))
+    }
+    let open = || async { Ok::<_, Status>(stream::iter([Ok(timeout().await?)])) };
+    let policy = Policy::http().build();
+    assert!(!policy.stream(open).next().await.unwrap().unwrap());
+    assert!(timeout().await.unwrap());
 }
 
 #[tokio::test(start_paused = true)]

@@ -43,6 +43,8 @@ pub(crate) use remade::Content;
 pub use settings::Resilience;
 pub(crate) use upload::Upload;
 pub use weights::Settlement;
+#[cfg(feature = "tonic")]
+pub(crate) use {timing::briefly, upload::time_for as time_to_upload};
 
 use super::Head;
 use super::transport::{BoxError, TransportError};

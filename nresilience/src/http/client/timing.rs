@@ -84,7 +84,7 @@ impl Timing {
 }
 
 /// Waits for `work` that an attempt can do without: for `most`, or half of the time that it has left.
-pub(super) async fn briefly(most: Duration, work: impl Future<Output = ()>) {
+pub(crate) async fn briefly(most: Duration, work: impl Future<Output = ()>) {
     let left = Attempt::current().map_or(Duration::MAX, |attempt| attempt.time_left());
     time::timeout_at(time::now().plus(most.min(left / 2)), work).await;
 }

@@ -17,7 +17,7 @@ const FURTHEST_DEADLINE: Duration = Duration::from_secs(300);
 pub(super) const LARGEST_CHUNK: usize = 256 << 10;
 
 /// The time for a body in memory, whose progress cannot be seen.
-pub(super) fn time_for(length: usize) -> Duration {
+pub(crate) fn time_for(length: usize) -> Duration {
     Duration::from_secs(length as u64 / u64::from(BYTES_PER_SECOND))
 }
 
