@@ -8,6 +8,7 @@ use super::permit::Held;
 use super::{Outcome, Text};
 use crate::classify::erased;
 use crate::error::Marker;
+use crate::limit::Claims;
 use crate::{Attempt, Classify, Verdict, Weighted};
 
 /// A hook that was not given.
@@ -23,7 +24,17 @@ pub trait Vacant {}
 
 impl Vacant for Absent {}
 impl Vacant for ByError {}
-impl Vacant for [Weighted<'_>; 0] {}
+impl Vacant for [(); 0] {}
+
+/// How many limiters a call has. It stands for the claims in the type of a call, which so names
+/// its lifetime once. With a second, rustc cannot prove `join_all` of such calls `Send`.
+pub trait ClaimCount {
+    type Claims<'p>: Claims;
+}
+
+impl<const N: usize> ClaimCount for [(); N] {
+    type Claims<'p> = [Weighted<'p>; N];
+}
 
 /// A hook that was given, with the way to call it.
 pub struct Given<'p, H, E, Timing> {

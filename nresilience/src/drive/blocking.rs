@@ -8,7 +8,6 @@ use std::future::{Ready, ready};
 
 use super::{Reported, Run};
 use crate::attempt::hook_slots::{ClassifySlot, NotAsync, OnRetry, Slot};
-use crate::limit::Weighted;
 use crate::machine::BodyKind;
 use crate::{Classify, Failure, Policy, Report, time};
 
@@ -75,7 +74,7 @@ impl Policy {
 }
 
 impl<'p, F, T, E, B, A, C, R, const N: usize>
-    Run<'p, Blocking<F>, Ready<Result<T, E>>, T, E, B, A, [Weighted<'p>; N], C, R>
+    Run<'p, Blocking<F>, Ready<Result<T, E>>, T, E, B, A, [(); N], C, R>
 where
     F: FnMut() -> Result<T, E>,
 {
@@ -97,7 +96,7 @@ where
 }
 
 impl<'p, F, T, E, B, A, C, R, const N: usize>
-    Reported<Run<'p, Blocking<F>, Ready<Result<T, E>>, T, E, B, A, [Weighted<'p>; N], C, R>>
+    Reported<Run<'p, Blocking<F>, Ready<Result<T, E>>, T, E, B, A, [(); N], C, R>>
 where
     F: FnMut() -> Result<T, E>,
 {

@@ -13,11 +13,11 @@ use super::failover::Targets;
 use super::{Execution, Operation};
 use crate::attempt::hook::Hook;
 use crate::attempt::hook_slots::{
-    Absent, ByError, ByFunction, ByValue, ClassifySlot, Given, OnRetry, Slot, Vacant,
+    Absent, ByError, ByFunction, ByValue, ClaimCount, ClassifySlot, Given, OnRetry, Slot, Vacant,
 };
 use crate::attempt::steps_future::{Hooks, Steps};
 use crate::failure::Summary;
-use crate::limit::{Claims, Limits, Weighted};
+use crate::limit::{Claims, Limits};
 use crate::machine::BodyKind;
 use crate::policy::{Overrides, Plan};
 use crate::repeatable::Repeatable;
@@ -120,13 +120,13 @@ pin_project! {
     /// The type parameters after `E` record the hooks. They cannot be named, and
     /// more may follow: return a call as `impl Future`.
     #[must_use = "a call does nothing until it is awaited, or made with `call`"]
-    pub struct Run<'p, F, Fut, T, E, B = Absent, A = Absent, L: Claims = [Weighted<'p>; 0], C = ByError, R = Absent> {
+    pub struct Run<'p, F, Fut, T, E, B = Absent, A = Absent, L: ClaimCount = [(); 0], C = ByError, R = Absent> {
         #[pin]
-        execution: Execution<'p, Option<Parts<F, Hooks<B, A, L, C>, R>>, Steps<'p, F, Fut, E, Hooks<B, A, L, C>, L>, T, E>,
+        execution: Execution<'p, Option<Parts<F, Hooks<B, A, L::Claims<'p>, C>, R>>, Steps<'p, F, Fut, E, Hooks<B, A, L::Claims<'p>, C>, L::Claims<'p>>, T, E>,
     }
 }
 
-impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, R> {
+impl<'p, F, Fut, T, E, B, A, L: ClaimCount, C, R> Run<'p, F, Fut, T, E, B, A, L, C, R> {
     /// Runs `hook` before each attempt, the first included: to refresh a token, say.
     ///
     /// It takes nothing or `&Attempt`, may be async, and gives `()` or
@@ -186,7 +186,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     pub fn limit<const N: usize>(
         self,
         limits: impl Limits<'p, N>,
-    ) -> Run<'p, F, Fut, T, E, B, A, [Weighted<'p>; N], C, R>
+    ) -> Run<'p, F, Fut, T, E, B, A, [(); N], C, R>
     where
         L: Vacant,
     {
@@ -291,9 +291,9 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     }
 
     #[inline]
-    fn with_hooks<B2, A2, L2: Claims, C2>(
+    fn with_hooks<B2, A2, L2: ClaimCount, C2>(
         self,
-        change: impl FnOnce(Hooks<B, A, L, C>) -> Hooks<B2, A2, L2, C2>,
+        change: impl FnOnce(Hooks<B, A, L::Claims<'p>, C>) -> Hooks<B2, A2, L2::Claims<'p>, C2>,
     ) -> Run<'p, F, Fut, T, E, B2, A2, L2, C2, R> {
         self.map(|old| Parts {
             body: old.body,
@@ -314,9 +314,11 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
     }
 
     #[inline]
-    fn map<F2, B2, A2, L2: Claims, C2, R2>(
+    fn map<F2, B2, A2, L2: ClaimCount, C2, R2>(
         self,
-        change: impl FnOnce(Parts<F, Hooks<B, A, L, C>, R>) -> Parts<F2, Hooks<B2, A2, L2, C2>, R2>,
+        change: impl FnOnce(
+            Parts<F, Hooks<B, A, L::Claims<'p>, C>, R>,
+        ) -> Parts<F2, Hooks<B2, A2, L2::Claims<'p>, C2>, R2>,
     ) -> Run<'p, F2, Fut, T, E, B2, A2, L2, C2, R2> {
         Run {
             execution: self.execution.map(|parts| parts.take().map(change)),
@@ -325,7 +327,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Run<'p, F, Fut, T, E, B, A, L, C, 
 }
 
 impl<'p, F, Fut, T, E, B, A, C, R, const N: usize> Future
-    for Run<'p, F, Fut, T, E, B, A, [Weighted<'p>; N], C, R>
+    for Run<'p, F, Fut, T, E, B, A, [(); N], C, R>
 where
     F: FnOnce() -> Fut + Clone,
     Fut: Future<Output = Result<T, E>>,
@@ -343,7 +345,7 @@ where
     }
 }
 
-impl<F, Fut, T, E, B, A, L: Claims, C, R> fmt::Debug for Run<'_, F, Fut, T, E, B, A, L, C, R> {
+impl<F, Fut, T, E, B, A, L: ClaimCount, C, R> fmt::Debug for Run<'_, F, Fut, T, E, B, A, L, C, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Run").finish_non_exhaustive()
     }
@@ -360,7 +362,7 @@ pin_project! {
 }
 
 impl<'p, F, Fut, T, E, B, A, C, R, const N: usize> Future
-    for Reported<Run<'p, F, Fut, T, E, B, A, [Weighted<'p>; N], C, R>>
+    for Reported<Run<'p, F, Fut, T, E, B, A, [(); N], C, R>>
 where
     F: FnOnce() -> Fut + Clone,
     Fut: Future<Output = Result<T, E>>,

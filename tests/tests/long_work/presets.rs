@@ -133,3 +133,25 @@ fn the_delays_are_the_capped_and_jittered_curve() {
     let late: Vec<_> = Backoff::new().delays().skip(20).take(100).collect();
     assert!(late.iter().all(|delay| *delay <= secs(30)) && late.iter().any(|it| *it != late[0]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_spawned_task_can_join_or_buffer_bare_calls() {
+    use futures_util::{StreamExt, future, stream};
+
+    static SLOTS: nresilience::Limiter = nresilience::Limiter::concurrency(2);
+    async fn double(item: u32) -> Result<u32, Said> {
+        Ok(2 * item)
+    }
+    let policy = Policy::batch().build();
+    let task = tokio::spawn(async move {
+        let calls = (0..3).map(|item| policy.run(move || double(item)).limit(&SLOTS));
+        let joined = future::try_join_all(calls).await.unwrap();
+        let calls = stream::iter(joined).map(|item| policy.run(move || double(item)));
+        calls
+            .buffered(2)
+            .map(Result::unwrap)
+            .collect::<Vec<_>>()
+            .await
+    });
+    assert_eq!(task.await.unwrap(), [0, 4, 8]);
+}

@@ -13,12 +13,14 @@ use super::handover::Handover;
 use super::items::Items;
 use super::reader::{End, Reader};
 use crate::attempt::hook::Hook;
-use crate::attempt::hook_slots::{Absent, ByError, ByFunction, ClassifySlot, Given, Vacant};
+use crate::attempt::hook_slots::{
+    Absent, ByError, ByFunction, ClaimCount, ClassifySlot, Given, Vacant,
+};
 use crate::attempt::permit::Held;
 use crate::attempt::{Outcome, Text};
 use crate::drive::Run;
 use crate::error::Marker;
-use crate::limit::{Claims, Limits, Weighted};
+use crate::limit::Limits;
 use crate::machine::BodyKind;
 use crate::{Failure, Policy, Verdict};
 
@@ -142,7 +144,7 @@ pub struct RunStream<
     E,
     B = Absent,
     A = Absent,
-    L: Claims = [Weighted<'p>; 0],
+    L: ClaimCount = [(); 0],
     C = ByError,
     R = Absent,
 > {
@@ -154,7 +156,7 @@ pub struct RunStream<
 
 type Call<'p, F, Fut, T, E, B, A, L, C, R> = Run<'p, F, Fut, End, E, B, A, L, OfItems<C, T>, R>;
 
-impl<F, Fut, T, E, B, A, L: Claims, C, R> Unpin for RunStream<'_, F, Fut, T, E, B, A, L, C, R> {}
+impl<F, Fut, T, E, B, A, L: ClaimCount, C, R> Unpin for RunStream<'_, F, Fut, T, E, B, A, L, C, R> {}
 
 impl<'p, F, Fut, T, E> RunStream<'p, F, Fut, T, E> {
     fn new(call: Run<'p, F, Fut, End, E>, handover: Handover<T>) -> Self {
@@ -168,7 +170,7 @@ impl<'p, F, Fut, T, E> RunStream<'p, F, Fut, T, E> {
     }
 }
 
-impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> RunStream<'p, F, Fut, T, E, B, A, L, C, R> {
+impl<'p, F, Fut, T, E, B, A, L: ClaimCount, C, R> RunStream<'p, F, Fut, T, E, B, A, L, C, R> {
     /// As [`Run::before_attempt`]: runs `hook` before each opening.
     #[expect(clippy::type_complexity, reason = "it records the hooks")]
     pub fn before_attempt<H: Hook<'p, (), E, M>, M>(
@@ -198,7 +200,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> RunStream<'p, F, Fut, T, E, B, A, 
     pub fn limit<const N: usize>(
         self,
         limits: impl Limits<'p, N>,
-    ) -> RunStream<'p, F, Fut, T, E, B, A, [Weighted<'p>; N], C, R>
+    ) -> RunStream<'p, F, Fut, T, E, B, A, [(); N], C, R>
     where
         L: Vacant,
     {
@@ -240,7 +242,7 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> RunStream<'p, F, Fut, T, E, B, A, 
         self.with(|call, _| call.repeatable_if_unsent())
     }
 
-    fn with<B2, A2, L2: Claims, C2, R2>(
+    fn with<B2, A2, L2: ClaimCount, C2, R2>(
         self,
         change: impl FnOnce(
             Call<'p, F, Fut, T, E, B, A, L, C, R>,
@@ -256,7 +258,8 @@ impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> RunStream<'p, F, Fut, T, E, B, A, 
     }
 }
 
-impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> Stream for RunStream<'p, F, Fut, T, E, B, A, L, C, R>
+impl<'p, F, Fut, T, E, B, A, L: ClaimCount, C, R> Stream
+    for RunStream<'p, F, Fut, T, E, B, A, L, C, R>
 where
     Call<'p, F, Fut, T, E, B, A, L, C, R>: Future<Output = Result<End, Failure<E>>>,
 {
@@ -273,7 +276,7 @@ where
     }
 }
 
-impl<'p, F, Fut, T, E, B, A, L: Claims, C, R> FusedStream
+impl<'p, F, Fut, T, E, B, A, L: ClaimCount, C, R> FusedStream
     for RunStream<'p, F, Fut, T, E, B, A, L, C, R>
 where
     Call<'p, F, Fut, T, E, B, A, L, C, R>: Future<Output = Result<End, Failure<E>>>,
@@ -283,7 +286,7 @@ where
     }
 }
 
-impl<F, Fut, T, E, B, A, L: Claims, C, R> fmt::Debug
+impl<F, Fut, T, E, B, A, L: ClaimCount, C, R> fmt::Debug
     for RunStream<'_, F, Fut, T, E, B, A, L, C, R>
 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
