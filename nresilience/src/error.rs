@@ -223,7 +223,6 @@ impl Error {
         self
     }
 
-    #[cfg(any(feature = "reqwest", feature = "tower"))]
     pub(crate) fn cause(&self) -> &Cause {
         &self.0.cause
     }

@@ -23,14 +23,41 @@ const LONGEST_GAP: Duration = Duration::from_millis(10);
 /// How late a timer may be, which must not slow a long queue down.
 const TIMER_STEP: Duration = Duration::from_millis(1);
 
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) enum Control {
     Breaker,
+    /// The breaker of any of the targets of a failover, whose list has this hash.
+    Targets(u64),
     Budget,
 }
 
-impl Control {
-    pub(crate) const ALL: [Self; 2] = [Self::Breaker, Self::Budget];
+/// The waiters for each control.
+#[derive(Debug, Default)]
+pub(crate) struct Queues {
+    by_control: BTreeMap<Control, Waiters>,
+    /// It outlasts a queue, since a waiter that was left out of one comes back with its number.
+    joined: u64,
+}
+
+impl Queues {
+    pub(crate) fn with<R>(
+        &mut self,
+        control: Control,
+        action: impl FnOnce(&mut Waiters) -> R,
+    ) -> R {
+        let new = || Waiters {
+            joined: self.joined,
+            ..Waiters::new(control)
+        };
+        let waiters = self.by_control.entry(control).or_insert_with(new);
+        let result = action(waiters);
+        self.joined = self.joined.max(waiters.joined);
+        // There is no bound on the lists of targets.
+        if waiters.by_number.is_empty() && matches!(control, Control::Targets(_)) {
+            self.by_control.remove(&control);
+        }
+        result
+    }
 }
 
 /// A call's place among the waiters.
@@ -71,7 +98,7 @@ pub(crate) struct Turn {
 }
 
 impl Waiters {
-    pub(crate) fn new(control: Control) -> Self {
+    fn new(control: Control) -> Self {
         Self {
             control,
             by_number: BTreeMap::new(),
@@ -142,7 +169,7 @@ impl Waiters {
     /// The first waiter has started an attempt. Tokens already come one at a time, but a
     /// breaker would let all go at once.
     pub(crate) fn count_departure(&mut self, now: Timestamp) {
-        if self.control == Control::Breaker {
+        if self.control != Control::Budget {
             let peak = u32::try_from(self.peak).unwrap_or(u32::MAX).max(1);
             let latest = match now.since(self.next_departure) <= TIMER_STEP {
                 true => self.next_departure,
@@ -203,6 +230,15 @@ mod tests {
         assert!(is_called(&mut waiters, second) && !is_called(&mut waiters, third));
         assert_eq!(ask(&mut waiters, second, 100), (false, 110));
         assert_eq!(ask(&mut waiters, second, 110), (true, 210));
+    }
+
+    #[test]
+    fn an_empty_queue_for_targets_is_dropped_and_its_numbers_are_not_given_again() {
+        let (mut queues, control) = (Queues::default(), Control::Targets(7));
+        let first = queues.with(control, |waiters| waiters.join(at(0)));
+        queues.with(control, |waiters| waiters.leave(first, at(0)));
+        assert!(queues.by_control.is_empty());
+        assert_ne!(queues.with(control, |waiters| waiters.join(at(0))), first);
     }
 
     #[test]

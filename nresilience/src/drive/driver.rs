@@ -340,6 +340,8 @@ impl Driver<'_, '_> {
     }
 
     fn receive(&mut self, slot: usize, result: AttemptResult) {
+        // A success comes back at once, as it does from the fast path.
+        self.state.yielded |= result.verdict.is_ok();
         let keep = self.tell(Elapsed::START, |call, input| {
             call.handle_result(slot, result, input)
         });

@@ -44,7 +44,7 @@ impl Call {
             // A call inside has run out of time, and so would a retry.
             self.round.out_of_time |= input.around.inherited().scope <= input.timestamp;
         }
-        let ending = self.ending(attempt, verdict, input);
+        let ending = self.ending(attempt, &result, input);
         let keep = self.conclude(slot, &attempt, result, ending, input);
         if verdict.is_ok() {
             if !(input.body.is_stream() && self.history.answered) {

@@ -1,10 +1,11 @@
 //! The one rule of blame: what an attempt shows of its dependency.
 
-use super::{Call, Cut, Input, RunningAttempt};
+use super::{AttemptResult, Call, Cut, Input, RunningAttempt};
 use crate::control::breaker::Evidence;
 use crate::control::timeout::Source;
 use crate::elapsed::Elapsed;
-use crate::{Verdict, VerdictKind};
+use crate::error::Cause;
+use crate::{Error, Verdict, VerdictKind};
 
 /// How an attempt ended.
 #[derive(Clone, Copy, Debug)]
@@ -18,12 +19,23 @@ pub(super) enum Ending {
 impl Call {
     /// A body that is given its time as a timeout of its own, as a blocking one must be,
     /// fails where another would be cut. That shows no more than the cut would.
+    ///
+    /// A stream's `idle_timeout` is a cut too, of the time since it was opened.
     pub(super) fn ending(
         &self,
         mut attempt: RunningAttempt,
-        verdict: Verdict,
+        result: &AttemptResult,
         input: &Input<'_>,
     ) -> Ending {
+        let verdict = result.verdict;
+        if let Some(&Cause::IdleTimeout(timeout)) = result.error.as_ref().map(Error::cause)
+            && attempt
+                .had(input)
+                .saturating_sub(self.round.reached.opening)
+                <= timeout / 2
+        {
+            return Ending::Dropped(None);
+        }
         let failed = verdict.kind() == VerdictKind::Transient && !verdict.is_local();
         if !failed || !attempt.time.is_up(self.time, input.now) {
             return Ending::Result(verdict);

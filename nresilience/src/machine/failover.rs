@@ -9,11 +9,13 @@ use std::time::Duration;
 use super::{Call, Input, RunningAttempt};
 use crate::control::breaker::{Rejection, Ticket, Transition};
 use crate::elapsed::Elapsed;
-use crate::policy::{Plan, State};
+use crate::policy::{Plan, State, keyed};
 use crate::{Verdict, VerdictKind};
 
 pub(super) struct Targets {
     list: Vec<Target>,
+    /// The same for calls with the same targets, in any order. They wait in one queue.
+    pub(super) hash: u64,
     /// How many times the call has tried or skipped one.
     visits: usize,
     /// The id of each attempt of the round, with the position of its target.
@@ -48,7 +50,9 @@ impl Targets {
         };
         let mut list: Vec<_> = (0..).zip(states).map(target).collect();
         list.sort_by_cached_key(|target| target.state.is_held(input.timestamp));
+        let identity = |target: &Target| keyed::hash(&Arc::as_ptr(&target.state).addr());
         Self {
+            hash: list.iter().map(identity).fold(0, u64::wrapping_add),
             list,
             visits: 0,
             attempts: Vec::new(),
@@ -141,6 +145,13 @@ impl Targets {
         let was_in_it = self.visits < self.list.len();
         self.visits = self.visits.max(self.list.len());
         was_in_it
+    }
+
+    /// No target ahead admits the call, which will wait. One that it has tried may do so first.
+    pub(super) fn wait_for_any(&mut self) {
+        if self.visits > 0 {
+            self.end_first_pass();
+        }
     }
 
     /// A new round has started with attempt `id`.

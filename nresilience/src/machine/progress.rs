@@ -1,5 +1,7 @@
 //! What an attempt says of its work while it runs, and what the call makes of that.
 
+use std::time::Duration;
+
 use super::{Activity, Call, Cut, Footprint, Input, RunningAttempt};
 use crate::control::breaker::{Evidence, Ticket};
 use crate::elapsed::Elapsed;
@@ -41,6 +43,8 @@ pub(super) struct Reached {
     /// Whether a retry would go on from a later point.
     pub(super) advanced: bool,
     pub(super) opened: bool,
+    /// The time that the dependency had to open the stream.
+    pub(super) opening: Duration,
     pub(super) delivered: bool,
 }
 
@@ -54,6 +58,7 @@ impl Call {
         self.round.reached.delivered |= progress.delivered;
         self.round.reached.opened |= progress.opened;
         if progress.opened {
+            self.round.reached.opening = attempt.had(input);
             input.plan.mark_unbounded(attempt.ticket);
         }
         if progress.saved.is_some() || is_first_item {

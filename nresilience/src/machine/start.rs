@@ -9,7 +9,6 @@ use super::{
 };
 use crate::control::breaker::{Rejection, Ticket};
 use crate::control::timeout::{AttemptTime, CallTime, Source, Step};
-use crate::control::waiters::Control;
 use crate::elapsed::Elapsed;
 use crate::error::Cause;
 use crate::policy::{self, Plan};
@@ -180,13 +179,13 @@ impl Call {
 
     /// Asks the breaker, or that of each target in turn. A probe is for the waiter whose turn it is.
     fn admit(&mut self, id: u32, input: &Input<'_>) -> Admission {
-        let mut targets = self.targets.take();
+        let (breakers, mut targets) = (self.breakers(), self.targets.take());
         let ask = |plan: &Plan<'_>| {
             if let Some(ticket) = plan.ticket_if_closed() {
                 return Ok((ticket, None));
             }
             let caller = input.around.caller(plan.breaker_id());
-            if caller.inside_probe.is_none() && self.waiters_ahead(Control::Breaker, input) > 0 {
+            if caller.inside_probe.is_none() && self.waiters_ahead(breakers, input) > 0 {
                 return Err(Rejection::open(None));
             }
             plan.admit(caller, input.timestamp)

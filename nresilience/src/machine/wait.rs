@@ -42,7 +42,10 @@ impl Call {
         let (control, reason) = match stop {
             _ if !input.plan.waits() || input.is_draining() => return self.stop(stop, input),
             Stop::Rejected(StopReason::DependencyUnavailable, _) => {
-                (Control::Breaker, WaitReason::Breaker)
+                if let Some(targets) = &mut self.targets {
+                    targets.wait_for_any();
+                }
+                (self.breakers(), WaitReason::Breaker)
             }
             Stop::Rejected(StopReason::BudgetExhausted, _) => (Control::Budget, WaitReason::Budget),
             _ => return self.stop(stop, input),
@@ -52,6 +55,11 @@ impl Call {
             let place = input.plan.join_waiters(control, input.timestamp);
             self.wait(reason, input.now.plus(INTERVAL), Some(place), input);
         }
+    }
+
+    /// What the call waits for when no breaker admits it.
+    pub(super) fn breakers(&self) -> Control {
+        (self.targets.as_ref()).map_or(Control::Breaker, |it| Control::Targets(it.hash))
     }
 
     /// A wait that follows a backoff or another wait continues it.

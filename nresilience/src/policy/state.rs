@@ -13,7 +13,7 @@ use crate::control::breaker::{Circuit, Ticket};
 use crate::control::bucket::Bucket;
 use crate::control::hedge::HedgeRate;
 use crate::control::latency::Estimate;
-use crate::control::waiters::{Control, Waiters};
+use crate::control::waiters::{Control, Queues, Waiters};
 use crate::sync::lock;
 use crate::timestamp::Timestamp;
 
@@ -29,7 +29,7 @@ pub(crate) struct State {
     bucket: Mutex<Bucket>,
     latency: Mutex<Option<Box<Latency>>>,
     /// The calls that wait for its breaker, and for its budget.
-    waiters: Mutex<Option<Box<[Waiters; 2]>>>,
+    waiters: Mutex<Option<Box<Queues>>>,
     /// Whether it has been a target of `failover`.
     is_target: AtomicBool,
     /// Until when its server has asked `failover` to stay away.
@@ -168,9 +168,7 @@ impl State {
     }
 
     pub(super) fn waiters<R>(&self, control: Control, action: impl FnOnce(&mut Waiters) -> R) -> R {
-        let mut waiters = lock(&self.waiters);
-        let both = waiters.get_or_insert_with(|| Box::new(Control::ALL.map(Waiters::new)));
-        action(&mut both[control as usize])
+        (lock(&self.waiters).get_or_insert_default()).with(control, action)
     }
 
     pub(crate) fn key_id(&self) -> Option<KeyId> {

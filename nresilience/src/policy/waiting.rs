@@ -11,7 +11,7 @@ use crate::timestamp::Timestamp;
 impl Plan<'_> {
     fn waiters<R>(&self, control: Control, action: impl FnOnce(&mut Waiters) -> R) -> R {
         match control {
-            Control::Breaker => self.breaker_state().waiters(control, action),
+            Control::Breaker | Control::Targets(_) => self.breaker_state().waiters(control, action),
             Control::Budget => self.budget_state().waiters(control, action),
         }
     }

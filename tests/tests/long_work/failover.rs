@@ -1,5 +1,7 @@
 //! `Policy::failover`.
 
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 use nresilience::StopReason::*;
 use nresilience::{
     BreakerState, Budget, ErrorKind, Failure, Hedge, OnRejection, Policy, Safeguard, Verdict,
@@ -279,4 +281,44 @@ async fn a_limiter_for_each_key_is_one_for_each_target() {
     let call = policy.failover(0..2, |index: usize| replicas.0[index].request());
     assert!(call.limit(&quota).await.is_ok());
     assert_eq!(replicas.arrivals(), [[0], [0]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_is_not_held_up_by_those_that_wait_for_other_targets() {
+    let builder = exact().attempts(1).breaker(opens_after(1));
+    let policy = builder.on_rejection(OnRejection::Wait).build();
+    let replicas = [Dependency::always(DOWN), Dependency::new([DOWN, UP])];
+    let call = |shard: usize| policy.failover([shard], |shard| replicas[shard].request());
+    assert!(call(0).await.is_err() && call(1).await.is_err());
+    let results = join_all([0, 0, 0, 1].map(call)).await;
+    assert!(results[3].is_ok());
+    assert_eq!(replicas[1].arrivals(), [0, 1000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_whose_last_new_target_goes_down_returns_to_one_that_it_has_tried() {
+    let builder = exact().breaker(opens_after(2).break_for(secs(10)));
+    let builder = builder.budget(FIXED.min_per_second(1.0).burst(1));
+    let policy = builder.on_rejection(OnRejection::Wait).build();
+    let spends_the_token = Dependency::new([DOWN, UP]);
+    spends_the_token.call(&policy).await.unwrap();
+
+    let replicas = Replicas([Dependency::new([DOWN, UP]), Dependency::always(DOWN)]);
+    let fail_the_second = async {
+        for _ in 0..2 {
+            let call = policy.failover([1], |index: usize| replicas.0[index].request());
+            assert!(call.repeatable(false).await.is_err());
+        }
+    };
+    let later = async { (sleep(ms(50)).await, fail_the_second.await) };
+    let (answered, _) = tokio::join!(replicas.call(&policy), later);
+    assert_eq!(answered.unwrap(), 0);
+    assert_eq!(replicas.arrivals(), [vec![0, 1100], vec![50, 50]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_is_ready_comes_back_from_the_first_poll() {
+    let policy = exact().build();
+    let call = policy.failover([7, 8], |target| async move { Ok::<_, Said>(target) });
+    assert_eq!(call.now_or_never().unwrap().unwrap(), 7);
 }

@@ -1,8 +1,10 @@
 //! What bounds a stream before and after it is open.
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use nresilience::{Deadline, ErrorKind, Failure, StopReason, resilient};
-use nresilience_tests::{Said, exact, ms, secs, timed};
+use nresilience::{
+    BreakerState, Deadline, ErrorKind, Failure, Limiter, StopReason, Verdict, resilient,
+};
+use nresilience_tests::{Said, exact, ms, opens_after, secs, timed};
 use tokio::time::sleep;
 
 use crate::source::{CUT, Hang, Item, Open, Source, Wait, all, read, read_slowly};
@@ -181,4 +183,21 @@ async fn progress_in_an_open_stream_does_not_bring_back_the_attempt_timeout() {
             .inspect(|_| nresilience::Attempt::progress()))
     };
     assert_eq!(all(policy.stream(open)).await, [1, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_timeout_that_is_spent_in_a_queue_does_not_count_against_the_breaker() {
+    let builder = exact().attempts(1).breaker(opens_after(1));
+    let (policy, nested) = (builder.idle_timeout(secs(1)).build(), exact().build());
+    let pages = Limiter::per_window(1, secs(5)).queue(10);
+    let page = || nested.run(|| async { Ok::<_, Said>(()) }).limit(&pages);
+    page().await.unwrap();
+
+    let fetch = || async { page().await.map_err(|_| Said(0, Verdict::PERMANENT)) };
+    let listing = policy.stream(|| async { Ok(stream::once(fetch())) });
+    assert_eq!(
+        kind(listing.try_collect::<()>().await.err()),
+        ErrorKind::AttemptTimeout
+    );
+    assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
 }
