@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::SharedFootprint;
+use super::shared_footprint::{Point, SharedFootprint};
 use crate::control::timeout::{CallTime, Step};
 use crate::elapsed::Elapsed;
 use crate::machine::RunningAttempt;
@@ -50,6 +50,8 @@ pub(super) struct Entry {
     pub(super) frame: Frame,
     /// If there is one, it holds the attempt's footprint in place of the frame.
     pub(super) shared: Option<Arc<SharedFootprint>>,
+    /// How much progress its call had made when the code branched off.
+    pub(super) point: Point,
 }
 
 #[derive(Debug)]
@@ -258,9 +260,11 @@ impl Drop for Entered {
 fn push(outer: &Frame) {
     with_nested(|nested| {
         let (frame, shared) = (*outer, nested.shared.take());
-        nested
-            .enclosing
-            .push(Enclosing::Here(Entry { frame, shared }));
+        nested.enclosing.push(Enclosing::Here(Entry {
+            frame,
+            shared,
+            point: Point::LATEST,
+        }));
     });
 }
 

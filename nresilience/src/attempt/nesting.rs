@@ -6,8 +6,8 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 
-use super::SharedFootprint;
 use super::context::{self, Enclosing, Entry, Frame};
+use super::shared_footprint::{Point, SharedFootprint};
 use crate::control::breaker::Caller;
 use crate::control::timeout::Step;
 use crate::elapsed::Elapsed;
@@ -33,7 +33,7 @@ fn each<B>(mut visit: impl FnMut(Visited<'_>) -> ControlFlow<B>) -> Option<B> {
             None => Continue(()),
         })?;
         (nested.enclosing.iter_mut().rev()).try_for_each(|enclosing| match enclosing {
-            Enclosing::Here(Entry { frame, shared }) => visit(Visited::Here(frame, shared)),
+            Enclosing::Here(Entry { frame, shared, .. }) => visit(Visited::Here(frame, shared)),
             Enclosing::Inherited(entry) => visit(Visited::Inherited(entry)),
         })
     };
@@ -92,8 +92,12 @@ impl Visited<'_> {
     }
 
     fn claim(&mut self, activity: Activity) -> bool {
+        let point = match self {
+            Self::Here(..) => Point::LATEST,
+            Self::Inherited(entry) => entry.point,
+        };
         match self.shared() {
-            Some(shared) => return shared.claim(self.frame().attempt.id, activity),
+            Some(shared) => return shared.claim(self.frame().attempt.id, point, activity),
             None => self.change(|footprint| footprint.begin(activity)),
         }
         true
@@ -244,13 +248,19 @@ pub(super) fn share_attempts() -> Vec<Arc<Entry>> {
     each::<()>(|attempt| {
         entries.extend(match attempt {
             Visited::Here(&mut frame, shared) => {
-                shared.get_or_insert_with(|| SharedFootprint::starting_with(&frame.attempt));
-                let shared = shared.clone();
-                Some(Arc::new(Entry { frame, shared }))
+                let start = || SharedFootprint::starting_with(&frame.attempt);
+                let (point, shared) = (shared.get_or_insert_with(start).point(), shared.clone());
+                Some(Arc::new(Entry {
+                    frame,
+                    shared,
+                    point,
+                }))
             }
             // One that has no call or rival left is let go, so that tasks can spawn tasks for ever.
             Visited::Inherited(entry) => (entry.shared.as_ref())
-                .filter(|it| Arc::strong_count(it) > 1 || it.has_rival(entry.frame.attempt.id))
+                .filter(|it| {
+                    Arc::strong_count(it) > 1 || it.has_rival(entry.frame.attempt.id, entry.point)
+                })
                 .map(|_| entry.clone()),
         });
         Continue(())

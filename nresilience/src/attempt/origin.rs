@@ -80,7 +80,11 @@ impl Origin {
 fn copy(attempt: &Entry, change: impl FnOnce(&mut Frame)) -> Enclosing {
     let (mut frame, shared) = (attempt.frame, attempt.shared.clone());
     change(&mut frame);
-    Enclosing::Inherited(Arc::new(Entry { frame, shared }))
+    Enclosing::Inherited(Arc::new(Entry {
+        frame,
+        shared,
+        ..*attempt
+    }))
 }
 
 struct Restore<'a>(&'a mut Origin);

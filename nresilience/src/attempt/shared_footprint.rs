@@ -30,6 +30,20 @@ struct Saved {
     round: u32,
     /// The first retry since.
     retry: u32,
+    /// The point that the latest progress reached.
+    point: Point,
+    /// The part of `work` that tasks of earlier attempts did, and the point that put the last
+    /// of it behind. A task that `by` spawned before then may be about to do the same.
+    of_others: (Footprint, Point),
+}
+
+/// How many times a call has made progress.
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) struct Point(u64);
+
+impl Point {
+    /// Where the attempt itself always is, unlike a task that it has spawned.
+    pub(super) const LATEST: Self = Self(u64::MAX);
 }
 
 impl SharedFootprint {
@@ -49,6 +63,10 @@ impl SharedFootprint {
         (lock(&self.0).by_id.get(&attempt).copied()).unwrap_or_default()
     }
 
+    pub(super) fn point(&self) -> Point {
+        (lock(&self.0).saved.as_ref()).map_or(Point(0), |saved| saved.point)
+    }
+
     pub(crate) fn of_all(&self) -> Footprint {
         (lock(&self.0).by_id.values().copied()).fold(Footprint::NONE, Footprint::merge)
     }
@@ -65,11 +83,14 @@ impl SharedFootprint {
         Some(told)
     }
 
-    /// An attempt that has been replaced, or has lost to another's progress, is not heard.
+    /// An attempt is not heard if it has been replaced, or has lost to another's progress or write.
     pub(super) fn add_progress(&self, attempt: u32, progress: Progress) {
         let attempts = &mut *lock(&self.0);
-        let has_lost = |saved: &Saved| saved.round == attempts.round && saved.by != attempt;
-        if attempt < attempts.round || attempts.saved.as_ref().is_some_and(has_lost) {
+        let mut copies = (attempts.by_id.range(attempts.round..)).filter(|(id, _)| **id != attempt);
+        let writes = |held: &Footprint| held.excludes(Activity::Writing, false);
+        let own = attempts.by_id.get(&attempt).is_some_and(writes);
+        let is_outrun = !own && copies.any(|(_, held)| writes(held));
+        if attempt < attempts.round || attempts.has_lost(attempt) || is_outrun {
             return;
         }
         let told = attempts.progress.entry(attempt).or_default();
@@ -97,18 +118,18 @@ impl SharedFootprint {
     }
 
     /// Whether another attempt has done what holds `attempt` back.
-    pub(super) fn has_rival(&self, attempt: u32) -> bool {
+    pub(super) fn has_rival(&self, attempt: u32, point: Point) -> bool {
         let attempts = lock(&self.0);
         attempts
-            .rivals(attempt)
+            .rivals(attempt, point)
             .any(|rival| rival.excludes_any(attempts.retry_nested))
     }
 
     /// Begins `activity` in `attempt`, unless another attempt excludes it.
-    pub(super) fn claim(&self, attempt: u32, activity: Activity) -> bool {
+    pub(super) fn claim(&self, attempt: u32, point: Point, activity: Activity) -> bool {
         let mut attempts = lock(&self.0);
         let excludes = |rival: Footprint| rival.excludes(activity, attempts.retry_nested);
-        let free = !attempts.rivals(attempt).any(excludes);
+        let free = !attempts.rivals(attempt, point).any(excludes);
         if free {
             attempts.by_id.entry(attempt).or_default().begin(activity);
         }
@@ -123,13 +144,20 @@ impl SharedFootprint {
 impl Attempts {
     /// Puts the work that `attempt` and the earlier rounds have ended behind the call.
     fn save(&mut self, attempt: u32) {
-        let mut work = self
-            .saved
-            .take()
-            .map_or(Footprint::NONE, |saved| saved.work);
+        let before = self.saved.take();
+        let point = Point(before.as_ref().map_or(0, |saved| saved.point.0) + 1);
+        let mut work = before.as_ref().map_or(Footprint::NONE, |saved| saved.work);
+        let same_attempt = before.filter(|saved| saved.by == attempt);
+        let mut of_others = same_attempt
+            .map(|saved| saved.of_others)
+            .unwrap_or_default();
         for (id, held) in &mut self.by_id {
             if *id == attempt || *id < self.round {
-                work.effect = work.effect.max(held.effect);
+                let ended = Footprint::of(held.effect, held.retries);
+                work = work.merge(ended);
+                if *id != attempt && ended.excludes_any(self.retry_nested) {
+                    of_others = (of_others.0.merge(ended), point);
+                }
                 (held.effect, held.retries) = (Effect::None, Retries::Left);
             }
         }
@@ -138,13 +166,28 @@ impl Attempts {
             by: attempt,
             round: self.round,
             retry: u32::MAX,
+            point,
+            of_others,
         });
     }
 
-    fn rivals(&self, attempt: u32) -> impl Iterator<Item = Footprint> {
-        let saved =
-            (self.saved.iter()).filter(move |saved| attempt != saved.by && attempt < saved.retry);
+    /// Whether `attempt` raced the one that made the latest progress.
+    fn has_lost(&self, attempt: u32) -> bool {
+        let beat = |it: &Saved| it.by != attempt && (it.round..it.retry).contains(&attempt);
+        self.saved.as_ref().is_some_and(beat)
+    }
+
+    /// What holds back the code of `attempt` that branched off at `point`.
+    fn rivals(&self, attempt: u32, point: Point) -> impl Iterator<Item = Footprint> {
+        let saved = self.saved.as_ref().and_then(|saved| match saved.of_others {
+            (work, since) if attempt == saved.by => (point < since).then_some(work),
+            // The winner does the same work, and a write from here would bar all of its own.
+            _ if self.has_lost(attempt) => {
+                Some(saved.work.merge(Footprint::of(Effect::Once, Retries::Left)))
+            }
+            _ => (attempt < saved.retry).then_some(saved.work),
+        });
         let rivals = (self.by_id.iter()).filter(move |(id, _)| **id != attempt);
-        (rivals.map(|(_, footprint)| *footprint)).chain(saved.map(|saved| saved.work))
+        (rivals.map(|(_, footprint)| *footprint)).chain(saved)
     }
 }

@@ -321,3 +321,59 @@ fn a_blocking_body_makes_progress_too() {
     });
     assert_eq!(copied.unwrap(), 4);
 }
+
+#[tokio::test(start_paused = true)]
+async fn it_does_not_let_an_earlier_task_repeat_what_another_attempts_task_did() {
+    static RETRYING: Policy = exact().no_backoff().build();
+    // Tasks of the first attempt start at 200 ms, and of the second at 300 ms.
+    for (nested, verdict, arrivals) in [
+        (&ONCE, Verdict::OK, vec![200, 450]),
+        (&RETRYING, DOWN, vec![200, 200, 200, 300, 450, 450, 450]),
+    ] {
+        let dependency = Arc::new(Dependency::always(verdict));
+        let spawn = || {
+            let dependency = dependency.clone();
+            tokio::spawn(inherit(async move {
+                sleep(ms(200)).await;
+                dependency.call(nested).await.is_ok()
+            }))
+        };
+        let body = || async {
+            spawn();
+            if number() == 1 {
+                return Err(Said(0, DOWN));
+            }
+            steady(ms(150), 1).await?;
+            // A task that starts from the later point is new work.
+            Ok(spawn().await.unwrap())
+        };
+        assert_eq!(
+            exact().build().run(body).await.unwrap(),
+            verdict == Verdict::OK
+        );
+        assert_eq!(dependency.arrivals(), arrivals);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_of_either_copy_leaves_one_copy_that_can_finish_its_writes() {
+    // The hedge makes progress before the first copy's task writes, or after.
+    for (delay, winner) in [(ms(500), 2), (ms(105), 1)] {
+        let (policy, write) = (hedging().await, Arc::new(Dependency::always(Verdict::OK)));
+        let body = || async {
+            let early = write.clone();
+            let task = tokio::spawn(inherit(async move {
+                sleep(delay).await;
+                early.call(&ONCE).await
+            }));
+            steady(if number() == 1 { secs(1) } else { ms(100) }, 1).await?;
+            task.await.unwrap().unwrap();
+            write.call(&ONCE).await.unwrap();
+            Ok::<_, Said>(number())
+        };
+        assert_eq!(
+            (policy.run(body).await.unwrap(), write.requests()),
+            (winner, 2)
+        );
+    }
+}
