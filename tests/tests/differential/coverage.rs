@@ -2,45 +2,90 @@
 
 use std::fmt;
 
-macro_rules! situations {
-    ($($name:ident,)*) => {
-        #[derive(Clone, Copy, Debug)]
-        pub(crate) enum Situation { $($name),* }
+use crate::generate::Work;
 
-        const ALL: &[Situation] = &[$(Situation::$name),*];
+macro_rules! situations {
+    ($($work:ident: [$($name:ident,)*],)*) => {
+        #[derive(Clone, Copy, Debug)]
+        pub(crate) enum Situation { $($($name,)*)* }
+
+        /// Each, with the kind of program that must reach it.
+        const ALL: &[(Situation, Work)] = &[$($((Situation::$name, Work::$work),)*)*];
     };
 }
 
 situations! {
-    FailureAfterUnrepeatableWork,
-    UnrepeatableWorkInARace,
-    UnrepeatableWorkInALateTask,
-    UnsentWorkRetried,
-    NestedCallGivesUp,
-    SuccessAfterANestedCallGaveUp,
-    NestedCallDroppedAsItRetries,
-    NestedCallRetriesInALateTask,
-    NestedCallRetriesInARace,
-    ErrorsAmongNotFound,
-    HealthyCallsCut,
-    HealthyBesideAnOutage,
-    Recovery,
-    RecoveryByNotFound,
-    ProbesShowNothing,
-    RecoveryOfNestedCalls,
-    RecoveryUnderTryJoin,
-    SparedWhileFailingFast,
-    SparedWhileHanging,
-    HealthyRequestHedged,
-    HealthyRequestAfterAnOutage,
-    OverloadedQueue,
-    OverloadedQueueInACall,
+    Short: [
+        FailureAfterUnrepeatableWork,
+        UnrepeatableWorkInARace,
+        UnrepeatableWorkInALateTask,
+        UnsentWorkRetried,
+        NestedCallGivesUp,
+        SuccessAfterANestedCallGaveUp,
+        NestedCallDroppedAsItRetries,
+        NestedCallRetriesInALateTask,
+        NestedCallRetriesInARace,
+        ErrorsAmongNotFound,
+        HealthyCallsCut,
+        HealthyBesideAnOutage,
+        Recovery,
+        RecoveryByNotFound,
+        ProbesShowNothing,
+        RecoveryOfNestedCalls,
+        RecoveryUnderTryJoin,
+        SparedWhileFailingFast,
+        SparedWhileHanging,
+        HealthyRequestHedged,
+        HealthyRequestAfterAnOutage,
+        OverloadedQueue,
+        OverloadedQueueInACall,
+    ],
+    Long: [
+        WriteStopsAWaiter,
+        WriteStopsAFailover,
+        WriteStopsAStream,
+        RetryAfterASavedWrite,
+        ProgressRestartsTheCount,
+        LongAttemptRestartsTheCount,
+        RefusalsUseNoAttempt,
+        WaiterOutlastsNestedRetries,
+        FailoverAfterNestedRetries,
+        SparedByWaiters,
+        TargetSpared,
+        WaitForTheBudget,
+        WaitersLeave,
+        WaiterDropped,
+        WaiterSetAside,
+        WaiterInAWaiter,
+        WaitingFailover,
+        PushbackServed,
+        PushbackTooLong,
+        PushbackLeftForAnotherTarget,
+        ProgressInARace,
+        StreamResumed,
+        StreamCutAfterAnItem,
+        StreamDroppedWithPermits,
+        FailoverSucceedsElsewhere,
+        FailoverSkipsATarget,
+        FailoverHedged,
+        WeightSettled,
+        LimitedByKey,
+        LimitedByAnAdaptiveRate,
+    ],
 }
 
-#[derive(Default)]
 pub(crate) struct Coverage {
     seeds: [u32; ALL.len()],
     in_this_seed: [bool; ALL.len()],
+}
+
+impl Default for Coverage {
+    fn default() -> Self {
+        Self {
+            seeds: [0; ALL.len()],
+            in_this_seed: [false; ALL.len()],
+        }
+    }
 }
 
 impl Coverage {
@@ -54,14 +99,18 @@ impl Coverage {
         }
     }
 
-    pub(crate) fn reached_by_fewer_than(&self, seeds: u32) -> Vec<Situation> {
+    pub(crate) fn reached_by_fewer_than(&self, seeds: u32, work: Work) -> Vec<Situation> {
         let is_rare = |situation: &Situation| self.seeds[*situation as usize] < seeds;
-        ALL.iter().copied().filter(is_rare).collect()
+        let due = ALL.iter().filter(|(_, of)| *of == work);
+        due.map(|(situation, _)| *situation)
+            .filter(is_rare)
+            .collect()
     }
 }
 
 impl fmt::Display for Coverage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (ALL.iter().zip(self.seeds)).try_for_each(|(name, seeds)| writeln!(f, "{seeds:7} {name:?}"))
+        (ALL.iter().zip(self.seeds))
+            .try_for_each(|((name, _), seeds)| writeln!(f, "{seeds:7} {name:?}"))
     }
 }

@@ -17,23 +17,32 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use coverage::Coverage;
+use generate::Work;
 use properties::{Property, Runs};
 use scenario::Scenario;
 
-const USUAL_SEEDS: Range<u64> = 0..500;
 /// How many of the usual seeds must reach each situation.
 const LEAST_COVERAGE: u32 = 2;
 
 #[test]
-fn generated_programs_keep_the_guarantees() {
+fn short_calls_keep_the_guarantees() {
+    check(Work::Short, 0..500);
+}
+
+#[test]
+fn long_work_keeps_the_guarantees() {
+    check(Work::Long, 0..350);
+}
+
+fn check(work: Work, usual_seeds: Range<u64>) {
     let chosen = std::env::var("SEEDS").ok().map(|range| {
         let (from, to) = range.split_once("..").expect("SEEDS is a range");
         from.parse().unwrap()..to.parse().unwrap()
     });
     let mut coverage = Coverage::default();
     let mut broken = BTreeMap::<_, Vec<_>>::new();
-    for seed in chosen.clone().unwrap_or(USUAL_SEEDS) {
-        let scenario = generate::scenario(seed);
+    for seed in chosen.clone().unwrap_or(usual_seeds) {
+        let scenario = generate::scenario(work, seed);
         let runs = Runs::of(&scenario);
         for &(name, property) in properties::ALL {
             if property(&runs, &mut coverage).is_err() {
@@ -50,11 +59,14 @@ fn generated_programs_keep_the_guarantees() {
     println!("Seeds that reach each situation:\n{coverage}");
     for (name, seeds) in &broken {
         let first = &seeds[..seeds.len().min(10)];
-        println!("broken: {name}, by {} seeds, from {first:?}", seeds.len());
+        println!(
+            "broken: {name}, by {} seeds of {work:?} work, from {first:?}",
+            seeds.len()
+        );
     }
     assert!(broken.is_empty(), "broken: {:?}", broken.keys());
     if chosen.is_none() {
-        let rare = coverage.reached_by_fewer_than(LEAST_COVERAGE);
+        let rare = coverage.reached_by_fewer_than(LEAST_COVERAGE, work);
         assert!(rare.is_empty(), "too few seeds reach {rare:?}");
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
 use crate::dependency::HEALTHY;
-use crate::scenario::{Extra, Kind, Scenario, Step};
+use crate::scenario::{Extra, Form, Kind, Scenario, Step};
 use crate::trace::{Part, Trace};
 
 /// The program, and then only what the program uses.
@@ -48,6 +48,9 @@ fn step(f: &mut Formatter<'_>, this: &Step, depth: usize) -> fmt::Result {
         Kind::Send(dependency) => write!(f, "Send to d{dependency}")?,
         Kind::Call(call) => {
             write!(f, "Call under p{}", call.policy)?;
+            if call.form != Form::Plain {
+                write!(f, ", {:?}", call.form)?;
+            }
             if let Some(limiter) = call.limiter {
                 write!(f, ", limited by l{limiter}")?;
             }
@@ -73,11 +76,27 @@ pub(crate) fn request(trace: &Trace, number: usize) -> impl Display {
                 Part::Request => write!(f, "request {number}")?,
                 Part::Task { .. } => write!(f, "task")?,
                 Part::Call(call) => write!(f, "#{} call under p{}", span.step, call.policy)?,
+                Part::Body {
+                    target: Some(target),
+                    ..
+                } => write!(f, "body for target {target}")?,
                 Part::Body { .. } => write!(f, "body")?,
                 Part::Send(reply) => write!(f, "#{} send, for {reply:?}", span.step)?,
             }
             let (began, ended) = (span.began.time, span.ended.time);
             write!(f, ", {began:?} to {ended:?}: {:?}", span.outcome)?;
+            for progress in &span.progress {
+                write!(f, ", progress at {:?}", progress.time)?;
+            }
+            for (at, reason) in &span.waits {
+                write!(f, ", waits for {reason:?} from {:?}", at.time)?;
+            }
+            if !span.items.is_empty() {
+                write!(f, ", items {:?}", span.items)?;
+            }
+            if let Some(safeguard) = span.safeguard {
+                write!(f, ", {safeguard}")?;
+            }
             match span.reason {
                 Some(reason) => writeln!(f, " ({reason})")?,
                 None => writeln!(f)?,

@@ -32,7 +32,7 @@ pub(crate) struct Step {
 pub(crate) enum Kind {
     /// Sends one message to this dependency. It has no children.
     Send(usize),
-    /// Runs its child as the body of a call.
+    /// Runs its children as the body of a call, in the way that its [`Form`] says.
     Call(Call),
     /// Runs its children in turn, up to the first error.
     Sequence,
@@ -48,6 +48,8 @@ pub(crate) enum Kind {
     Spawn { delay: Duration, awaited: bool },
     /// Drops its child after this long, and goes on without it.
     DropAfter(Duration),
+    /// Polls its child for a time, then leaves it unpolled for a time, and then goes on with it.
+    SetAside { after: Duration, length: Duration },
     /// Ignores its child's error.
     IgnoreError,
 }
@@ -57,6 +59,37 @@ pub(crate) struct Call {
     pub(crate) policy: usize,
     pub(crate) limiter: Option<usize>,
     pub(crate) extra: Option<Extra>,
+    pub(crate) form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Form {
+    /// Its one child is its body.
+    Plain,
+    /// It runs its children in turn, and reports progress after each. A retry skips those.
+    Staged,
+    /// Each child is a target. Failovers under one policy share the breaker of each position.
+    Failover,
+    /// Its first child opens a stream, and each of the others fetches an item. The consumer
+    /// pauses after each item.
+    Stream { resumes: bool, pause: Duration },
+}
+
+pub(crate) const MOST_TARGETS: usize = 3;
+
+impl Call {
+    pub(crate) fn is_stream(self) -> bool {
+        matches!(self.form, Form::Stream { .. })
+    }
+
+    pub(crate) fn fails_over(self) -> bool {
+        self.form == Form::Failover
+    }
+
+    /// Whether a retry goes on from its latest progress.
+    pub(crate) fn resumes(self) -> bool {
+        matches!(self.form, Form::Staged | Form::Stream { resumes: true, .. })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,32 +108,65 @@ pub(crate) enum Repeatable {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Preset {
+    Default,
+    Http,
+    Batch,
+    Forever,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct PolicySettings {
+    pub(crate) preset: Preset,
     pub(crate) attempts: u32,
     pub(crate) repeatable: Repeatable,
-    /// The `"http"` preset, with its default breaker, or else the default preset.
-    pub(crate) breaker: bool,
     pub(crate) budget: bool,
     /// How many copies may race, where 1 is no hedging.
     pub(crate) copies: u32,
-    /// A written attempt timeout. The deadline is then three times as long.
+    /// A written attempt timeout. The deadline is then three times as long, unless the preset
+    /// is one for long work.
     pub(crate) timeout: Option<Duration>,
     pub(crate) ambient_deadline: bool,
+    /// `on_rejection = "wait"`.
+    pub(crate) waits: bool,
+    pub(crate) reset_after: Option<Duration>,
+    pub(crate) max_pushback: Option<Duration>,
+    pub(crate) idle_timeout: Option<Duration>,
 }
 
 impl PolicySettings {
     pub(crate) const HTTP: Self = Self {
+        preset: Preset::Http,
         attempts: 3,
         repeatable: Repeatable::Always,
-        breaker: true,
         budget: true,
         copies: 1,
         timeout: None,
         ambient_deadline: false,
+        waits: false,
+        reset_after: None,
+        max_pushback: None,
+        idle_timeout: None,
     };
 
+    pub(crate) fn has_breaker(&self) -> bool {
+        matches!(self.preset, Preset::Http | Preset::Batch)
+    }
+
+    pub(crate) fn attempt_timeout(&self) -> Duration {
+        self.timeout.unwrap_or(match self.preset {
+            Preset::Default | Preset::Http => secs(10),
+            Preset::Batch => secs(60),
+            Preset::Forever => Duration::MAX,
+        })
+    }
+
     pub(crate) fn deadline(&self) -> Duration {
-        self.timeout.map_or(secs(30), |timeout| timeout * 3)
+        match self.preset {
+            Preset::Default | Preset::Http => self.attempt_timeout() * 3,
+            Preset::Batch => secs(3600),
+            Preset::Forever => Duration::MAX,
+        }
     }
 }
 
@@ -108,21 +174,40 @@ impl PolicySettings {
 pub(crate) struct LimiterSettings {
     pub(crate) limit: Limit,
     pub(crate) queue: Option<u32>,
+    /// Whether the requests are spread over [`KEYS`] keys, each with a limit of its own.
+    pub(crate) per_key: bool,
+    /// If so, a call reserves two permits, and a body that succeeds settles for this many.
+    pub(crate) settles: Option<u32>,
 }
+
+pub(crate) const KEYS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Limit {
     Concurrency(u32),
     PerSecond(u32),
+    AdaptiveConcurrency,
+    AdaptiveRate,
 }
 
 /// A limit, or a length of a queue, that no traffic reaches.
 pub(crate) const AMPLE: u32 = 100_000;
 
 impl LimiterSettings {
+    pub(crate) fn new(limit: Limit, queue: Option<u32>) -> Self {
+        Self {
+            limit,
+            queue,
+            per_key: false,
+            settles: None,
+        }
+    }
+
     pub(crate) fn is_ample(&self) -> bool {
-        let (Limit::Concurrency(limit) | Limit::PerSecond(limit)) = self.limit;
-        limit == AMPLE
+        matches!(
+            self.limit,
+            Limit::Concurrency(AMPLE) | Limit::PerSecond(AMPLE)
+        )
     }
 }
 
@@ -136,6 +221,27 @@ impl Scenario {
 
     pub(crate) fn is_hedged(&self, call: Call) -> bool {
         self.policies[call.policy].copies > 1
+    }
+
+    pub(crate) fn waits(&self, call: Call) -> bool {
+        self.policies[call.policy].waits
+    }
+
+    /// The step with this id.
+    pub(crate) fn step(&self, id: usize) -> &Step {
+        let mut steps = self.program.steps().into_iter();
+        steps.find(|step| step.id == id).unwrap()
+    }
+
+    /// The longest that any of the program leaves the step with this id unpolled.
+    pub(crate) fn unpolled(&self, id: usize) -> Duration {
+        let around = self.program.steps().into_iter();
+        let around = around.filter(|step| step.steps().iter().any(|inner| inner.id == id));
+        let lengths = around.map(|step| match step.kind {
+            Kind::SetAside { length, .. } => length,
+            _ => Duration::ZERO,
+        });
+        lengths.sum()
     }
 
     /// Whether its limiter may refuse the call, or make it wait.
@@ -167,7 +273,15 @@ impl Step {
         let children = (self.children.iter()).map(|child| child.longest(dependencies));
         match self.kind {
             Kind::Send(dependency) => dependencies[dependency].slowest(),
-            Kind::Call(_) => ms(100) + children.sum::<Duration>(),
+            Kind::Call(call) => {
+                ms(100)
+                    + match call.form {
+                        Form::Plain | Form::Staged => children.sum(),
+                        Form::Failover => children.max().unwrap_or_default(),
+                        Form::Stream { pause, .. } => children.map(|child| child + pause).sum(),
+                    }
+            }
+            Kind::SetAside { length, .. } => length + children.sum::<Duration>(),
             Kind::Spawn { delay, .. } => delay + children.sum::<Duration>(),
             Kind::Sequence | Kind::Buffered(_) => children.sum(),
             _ => children.max().unwrap_or_default(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::dependency::{Dependency, HEALTHY};
-use crate::scenario::{Call, Kind, PolicySettings, Scenario, Step};
+use crate::scenario::{Call, Kind, PolicySettings, Preset, Scenario, Step};
 
 pub(crate) fn shrink(mut scenario: Scenario, fails: impl Fn(&Scenario) -> bool) -> Scenario {
     while let Some(smaller) = simpler(&scenario).into_iter().find(&fails) {
@@ -75,9 +75,17 @@ fn simpler_steps(step: &Step) -> Vec<Arc<Step>> {
 }
 
 fn simpler_policies(policy: PolicySettings) -> impl Iterator<Item = PolicySettings> {
-    let changes: [fn(&mut PolicySettings); 5] = [
+    let changes: [fn(&mut PolicySettings); 9] = [
         |policy| policy.copies = 1,
-        |policy| policy.breaker = false,
+        |policy| {
+            if policy.preset == Preset::Http {
+                policy.preset = Preset::Default;
+            }
+        },
+        |policy| policy.waits &= matches!(policy.preset, Preset::Batch | Preset::Forever),
+        |policy| policy.reset_after = None,
+        |policy| policy.max_pushback = None,
+        |policy| policy.idle_timeout = None,
         |policy| policy.attempts = PolicySettings::HTTP.attempts,
         |policy| policy.repeatable = PolicySettings::HTTP.repeatable,
         |policy| policy.budget = PolicySettings::HTTP.budget,

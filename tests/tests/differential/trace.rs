@@ -3,19 +3,50 @@
 use std::ops::Index;
 use std::time::Duration;
 
-use nresilience::StopReason;
+use nresilience::{Safeguard, StopReason, WaitReason};
 
 use crate::dependency::Reply;
-use crate::scenario::{Call, Extra};
+use crate::scenario::{Call, Extra, MOST_TARGETS};
 
 #[derive(Debug, Default)]
 pub(crate) struct Trace {
     /// In the order in which they began.
     pub(crate) spans: Vec<Span>,
-    /// Each time that a policy's breaker rejected a call, as its listener heard.
-    pub(crate) rejections: Vec<(usize, Moment)>,
+    pub(crate) rejections: Vec<Rejection>,
     /// A panic, a hang or a leak.
     pub(crate) breakdown: Option<&'static str>,
+}
+
+/// A breaker did not admit a call, as its policy's listener heard.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rejection {
+    pub(crate) call: Call,
+    pub(crate) at: Moment,
+    /// Whether the call then waited.
+    pub(crate) waits: bool,
+}
+
+/// The breaker of a policy, or that of one target of the failovers under it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Circuit {
+    pub(crate) policy: usize,
+    pub(crate) target: Option<usize>,
+}
+
+impl Circuit {
+    pub(crate) fn of_policy(policy: usize) -> Self {
+        let target = None;
+        Self { policy, target }
+    }
+
+    pub(crate) fn all_of(policy: usize) -> impl Iterator<Item = Self> {
+        let targets = (0..MOST_TARGETS).map(Some).chain([None]);
+        targets.map(move |target| Self { policy, target })
+    }
+
+    fn serves(self, call: Call) -> bool {
+        call.policy == self.policy && call.fails_over() == self.target.is_some()
+    }
 }
 
 /// A time, and the order of what happened at that time.
@@ -39,6 +70,13 @@ pub(crate) struct Span {
     pub(crate) outcome: Outcome,
     /// Why a call that failed stopped, even if its fallback then succeeded.
     pub(crate) reason: Option<StopReason>,
+    pub(crate) safeguard: Option<Safeguard>,
+    /// Each wait that a call began, as its policy's listener heard.
+    pub(crate) waits: Vec<(Moment, WaitReason)>,
+    /// When a body reported progress, or gave an item.
+    pub(crate) progress: Vec<Moment>,
+    /// The items that the consumer of a stream received. They are numbered from 1.
+    pub(crate) items: Vec<usize>,
     /// Whether a dependency failed or throttled a message that was sent while this ran.
     pub(crate) met_failure: bool,
 }
@@ -50,10 +88,11 @@ pub(crate) enum Part {
         awaited: bool,
     },
     Call(Call),
-    /// The body of one attempt, and when that attempt times out.
+    /// The body of one attempt, and when that attempt times out unless there is progress.
     Body {
         call: Call,
         expires: Duration,
+        target: Option<usize>,
     },
     /// A message, and the reply that it gets unless it is dropped.
     Send(Reply),
@@ -88,6 +127,24 @@ impl Span {
             Part::Body { call, .. } => Some(call),
             _ => None,
         }
+    }
+
+    /// The target that it is a body for.
+    pub(crate) fn target(&self) -> Option<usize> {
+        match self.part {
+            Part::Body { target, .. } => target,
+            _ => None,
+        }
+    }
+
+    /// Whether it is a body that a retry would go on from.
+    pub(crate) fn has_advanced(&self) -> bool {
+        !self.progress.is_empty() && self.body_of().is_some_and(Call::resumes)
+    }
+
+    /// When a body showed how its dependency is: at its first progress, or else at its end.
+    pub(crate) fn shown(&self) -> Moment {
+        *self.progress.first().unwrap_or(&self.ended)
     }
 
     pub(crate) fn reply(&self) -> Option<Reply> {
@@ -152,19 +209,23 @@ impl Trace {
         })
     }
 
-    pub(crate) fn calls_under(&self, policy: usize) -> impl Iterator<Item = &Span> {
-        (self.spans.iter()).filter(move |span| span.call().is_some_and(|c| c.policy == policy))
+    pub(crate) fn calls(&self) -> impl Iterator<Item = (&Span, Call)> {
+        (self.spans.iter()).filter_map(|span| Some((span, span.call()?)))
     }
 
-    /// In the order in which they ended.
-    pub(crate) fn bodies_under(&self, policy: usize) -> Vec<&Span> {
-        let calls = self.calls_under(policy);
-        let mut bodies: Vec<_> = calls.flat_map(|call| self.children(call)).collect();
-        bodies.sort_by_key(|body| body.ended);
+    pub(crate) fn calls_under(&self, circuit: Circuit) -> impl Iterator<Item = &Span> {
+        (self.calls()).filter_map(move |(span, call)| circuit.serves(call).then_some(span))
+    }
+
+    /// In the order of [`Span::shown`].
+    pub(crate) fn bodies_under(&self, circuit: Circuit) -> Vec<&Span> {
+        let bodies = (self.calls_under(circuit)).flat_map(|call| self.children(call));
+        let mut bodies: Vec<_> = bodies.filter(|b| b.target() == circuit.target).collect();
+        bodies.sort_by_key(|body| body.shown());
         bodies
     }
 
-    pub(crate) fn rejections_by(&self, policy: usize) -> impl Iterator<Item = Moment> {
-        (self.rejections.iter()).filter_map(move |&(by, at)| (by == policy).then_some(at))
+    pub(crate) fn rejections_by(&self, circuit: Circuit) -> impl Iterator<Item = &Rejection> {
+        (self.rejections.iter()).filter(move |rejection| circuit.serves(rejection.call))
     }
 }

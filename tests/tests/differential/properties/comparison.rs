@@ -6,14 +6,15 @@ use std::time::Duration;
 use super::{Checked, Runs, violation};
 use crate::coverage::{Coverage, Situation};
 use crate::dependency::Reply;
-use crate::scenario::{AMPLE, Call, Kind, Limit};
+use crate::scenario::{AMPLE, Call, Form, Kind, Limit, LimiterSettings};
 use crate::trace::{Outcome, Span, Trace};
 
 /// A request that meets no failure, no full limiter and no open breaker succeeds with the
 /// library if it does without. Unless the program leaves it to a race, it also does the same
 /// work. Unless it is hedged, it takes the same time.
 ///
-/// The properties of the breaker say when one may be open.
+/// The properties of the breaker say when one may be open, and those of failover when a call
+/// may skip its first target.
 pub(super) fn a_request_that_meets_no_failure_is_unchanged(
     runs: &Runs<'_>,
     coverage: &mut Coverage,
@@ -22,13 +23,20 @@ pub(super) fn a_request_that_meets_no_failure_is_unchanged(
     if program.calls().any(|call| scenario.is_limited(call)) {
         return Ok(());
     }
-    let races = program.has(|kind| matches!(kind, Kind::Select | Kind::DropAfter(_)));
+    let races = program.has(|kind| match kind {
+        Kind::Call(call) => call.fails_over() && scenario.is_hedged(call),
+        _ => matches!(kind, Kind::Select | Kind::DropAfter(_)),
+    });
     let hedged = program.calls().any(|call| scenario.is_hedged(call));
     for (with, without) in runs.with.requests().zip(runs.without.requests()) {
         let end = runs.with.within(with).map(|span| span.ended).max().unwrap();
         let meanwhile = with.began..end;
         let mut rejections = runs.with.rejections.iter();
-        if rejections.any(|(_, at)| meanwhile.contains(at)) {
+        if rejections.any(|rejection| meanwhile.contains(&rejection.at)) {
+            continue;
+        }
+        let mut first_bodies = (runs.with.within(with)).filter_map(|span| span.children.first());
+        if first_bodies.any(|&body| runs.with[body].target() > Some(0)) {
             continue;
         }
         let both = runs.with.within(with).chain(runs.without.within(without));
@@ -45,7 +53,7 @@ pub(super) fn a_request_that_meets_no_failure_is_unchanged(
         } else {
             let repeats = runs.with.within(with).count() > runs.without.within(without).count();
             coverage.note(Situation::HealthyRequestHedged, hedged && repeats);
-            let recovered = (runs.with.rejections.first()).is_some_and(|&(_, at)| at < with.began);
+            let recovered = (runs.with.rejections.first()).is_some_and(|it| it.at < with.began);
             coverage.note(Situation::HealthyRequestAfterAnOutage, recovered);
             continue;
         };
@@ -75,6 +83,7 @@ pub(super) fn an_overloaded_queue_completes_its_capacity(
     // Otherwise the program itself drops work, or needs other permits or more time for it. A
     // queue does not see the written bounds of an enclosing call without `ambient_deadline`.
     let is_plain = program.steps().iter().all(|step| match step.kind {
+        Kind::Call(call) if call.form != Form::Plain || scenario.waits(call) => false,
         Kind::Call(call) if call.limiter.is_some() => {
             matches!(step.children[0].kind, Kind::Send(_)) && !scenario.is_hedged(call)
         }
@@ -86,11 +95,15 @@ pub(super) fn an_overloaded_queue_completes_its_capacity(
             queued.all(|inner| follows(inner) || is_preset && !is_written(inner))
                 && !scenario.is_hedged(call)
         }
-        Kind::Select | Kind::DropAfter(_) | Kind::TryJoin | Kind::Sequence => false,
+        Kind::Select
+        | Kind::DropAfter(_)
+        | Kind::TryJoin
+        | Kind::Sequence
+        | Kind::SetAside { .. } => false,
         _ => true,
     });
     let is_steady = dependency.timeline.is_empty() && !dependency.varies;
-    if !is_plain || !is_steady || limiter.queue != Some(AMPLE) {
+    if !is_plain || !is_steady || *limiter != LimiterSettings::new(limiter.limit, Some(AMPLE)) {
         return Ok(());
     }
     let length = scenario
@@ -101,6 +114,7 @@ pub(super) fn an_overloaded_queue_completes_its_capacity(
         * match limiter.limit {
             Limit::Concurrency(permits) => f64::from(permits) / dependency.latency.as_secs_f64(),
             Limit::PerSecond(permits) => f64::from(permits),
+            Limit::AdaptiveConcurrency | Limit::AdaptiveRate => return Ok(()),
         };
     let completed = |trace: &Trace, from: Duration, to: Duration| {
         let is_queued = |span: &&Span| span.body_of().is_some_and(|call| call.limiter.is_some());

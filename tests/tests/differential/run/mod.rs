@@ -1,5 +1,6 @@
 //! Runs a scenario on a paused clock, with the library or without.
 
+mod calls;
 mod library;
 mod recorder;
 
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all, select_all, try_join_all};
 use futures_util::{FutureExt, StreamExt, stream};
-use nresilience::{Attempt, Classify, VerdictKind, inherit};
+use nresilience::{Classify, VerdictKind, inherit};
 use nresilience_tests::{Said, secs};
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
@@ -17,7 +18,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, sleep_until, timeout};
 
 use crate::dependency::Reply;
-use crate::scenario::{Call, Kind, Scenario, Step};
+use crate::scenario::{Kind, Scenario, Step};
 use crate::trace::{Outcome, Part, Trace};
 use library::Library;
 use recorder::{Place, Recorder};
@@ -55,10 +56,12 @@ fn run(scenario: &Scenario, with_library: bool) -> Trace {
             runner.spawn(&scenario.program, place, Part::Request, Duration::ZERO);
         }
         drop(runner);
-        if timeout(secs(3600), all_ended).await.is_err() {
+        if timeout(secs(7200), all_ended).await.is_err() {
             recorder.broke_down("a task never ends");
-        } else if library.is_some_and(|library| !library.is_idle(scenario)) {
-            recorder.broke_down("a limiter does not get back a permit or a place in its queue");
+        } else if let Some(library) = library
+            && let Err(leak) = library.comes_to_rest().await
+        {
+            recorder.broke_down(leak);
         }
         recorder
     });
@@ -111,6 +114,14 @@ impl Runner {
             Kind::DropAfter(limit) => {
                 Box::pin(async move { timeout(limit, start(0)).await.unwrap_or(Ok(())) })
             }
+            Kind::SetAside { after, length } => Box::pin(async move {
+                let mut child = start(0);
+                if let Ok(result) = timeout(after, &mut child).await {
+                    return result;
+                }
+                sleep(length).await;
+                child.await
+            }),
             Kind::IgnoreError => start(0).map(|_| Ok(())).boxed(),
         }
     }
@@ -153,25 +164,6 @@ impl Runner {
             }
         };
         self.record(step, place, Part::Send(reply), work).await
-    }
-
-    async fn call(self: &Arc<Self>, call: Call, step: &Step, place: Place) -> Result<(), Fault> {
-        let work = async |inside| {
-            let body = || self.body(call, step, inside).boxed();
-            let failed = |reason| self.recorder.call_failed(inside, reason);
-            match &self.library {
-                Some(library) => library.call(call, &body, &failed).await,
-                None => body().await,
-            }
-        };
-        self.record(step, place, Part::Call(call), work).await
-    }
-
-    async fn body(self: &Arc<Self>, call: Call, step: &Step, place: Place) -> Result<(), Fault> {
-        let time_left = Attempt::current().map_or(Duration::MAX, |attempt| attempt.time_left());
-        let expires = self.recorder.now().saturating_add(time_left);
-        let work = |inside| self.step(&step.children[0], inside);
-        (self.record(step, place, Part::Body { call, expires }, work)).await
     }
 
     /// Runs `work` in a span of its own.

@@ -1,13 +1,15 @@
 //! Writes the trace as a program runs.
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use nresilience::StopReason;
+use nresilience::{EventKind, Failure, StopReason, WaitReason};
 use tokio::time::Instant;
 
-use crate::trace::{Moment, Outcome, Part, Span, Trace};
+use crate::trace::{Moment, Outcome, Part, Rejection, Span, Trace};
 
 pub(super) struct Recorder {
     pub(super) began: Instant,
@@ -18,6 +20,8 @@ pub(super) struct Recorder {
 struct State {
     trace: Trace,
     order: u32,
+    /// The span of the innermost call that is being polled.
+    polled: Option<usize>,
     /// How often each request has run each `Send`.
     sent: BTreeMap<(usize, usize), u32>,
 }
@@ -70,6 +74,10 @@ impl Recorder {
             ended: began,
             outcome: Outcome::Dropped,
             reason: None,
+            safeguard: None,
+            waits: Vec::new(),
+            progress: Vec::new(),
+            items: Vec::new(),
             met_failure: false,
         });
         if let Some(parent) = place.span {
@@ -99,13 +107,59 @@ impl Recorder {
         *count - 1
     }
 
-    pub(super) fn call_failed(&self, inside: Place, reason: StopReason) {
-        self.state.lock().unwrap().trace.spans[inside.span.unwrap()].reason = Some(reason);
+    fn change(&self, inside: Place, change: impl FnOnce(&mut Span, Moment)) {
+        let (mut state, now) = self.next_moment();
+        change(&mut state.trace.spans[inside.span.unwrap()], now);
     }
 
-    pub(super) fn rejected(&self, policy: usize) {
-        let (mut state, now) = self.next_moment();
-        state.trace.rejections.push((policy, now));
+    pub(super) fn call_failed<E>(&self, inside: Place, failure: &Failure<E>) {
+        self.change(inside, |call, _| {
+            (call.reason, call.safeguard) = (Some(failure.reason()), failure.safeguard());
+        });
+    }
+
+    pub(super) fn progressed(&self, inside: Place) {
+        self.change(inside, |body, now| body.progress.push(now));
+    }
+
+    pub(super) fn received(&self, inside: Place, item: usize) {
+        self.change(inside, |call, _| call.items.push(item));
+    }
+
+    /// Runs a call so that the events which it emits are put down to its span.
+    pub(super) async fn attribute_events<T>(
+        &self,
+        inside: Place,
+        call: impl Future<Output = T>,
+    ) -> T {
+        let mut call = pin!(call);
+        let set = |span| std::mem::replace(&mut self.state.lock().unwrap().polled, span);
+        poll_fn(|cx| {
+            let enclosing = set(inside.span);
+            let polled = call.as_mut().poll(cx);
+            set(enclosing);
+            polled
+        })
+        .await
+    }
+
+    pub(super) fn hear(&self, event: EventKind) {
+        let wait = match event {
+            EventKind::Rejected {
+                reason: StopReason::DependencyUnavailable,
+                ..
+            } => None,
+            EventKind::Waiting { reason, .. } => Some(reason),
+            _ => return,
+        };
+        let (mut state, at) = self.next_moment();
+        let polled = state.polled.expect("only a poll leads to these events");
+        let span = &mut state.trace.spans[polled];
+        span.waits.extend(wait.map(|reason| (at, reason)));
+        let (call, waits) = (span.call().unwrap(), wait.is_some());
+        if wait.is_none_or(|reason| reason == WaitReason::Breaker) {
+            state.trace.rejections.push(Rejection { call, at, waits });
+        }
     }
 
     pub(super) fn broke_down(&self, how: &'static str) {
@@ -119,6 +173,12 @@ impl Recorder {
 
     pub(super) fn take(&self) -> Trace {
         std::mem::take(&mut self.state.lock().unwrap().trace)
+    }
+}
+
+impl OpenSpan<'_> {
+    pub(super) fn end(mut self, outcome: Outcome) {
+        self.outcome = outcome;
     }
 }
 

@@ -1,5 +1,7 @@
 //! Makes a scenario from a seed.
 
+mod long_work;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +10,8 @@ use nresilience_tests::{ms, secs};
 
 use crate::dependency::{Condition, Dependency, HEALTHY, Reply};
 use crate::scenario::{
-    AMPLE, Call, Extra, Kind, Limit, LimiterSettings, PolicySettings, Repeatable, Scenario, Step,
+    AMPLE, Call, Extra, Form, Kind, Limit, LimiterSettings, PolicySettings, Preset, Repeatable,
+    Scenario, Step,
 };
 
 /// How many requests come while all is well, so that hedges have their estimates.
@@ -18,16 +21,27 @@ const INCIDENT: usize = 120;
 /// How many follow at the same pace, and then again slowly, to outlast any break.
 const AFTER: usize = 25;
 
-pub(crate) fn scenario(seed: u64) -> Scenario {
+/// What a program is made of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Work {
+    /// Plain calls, which fail when they are rejected.
+    Short,
+    /// Those, and calls that wait, make progress, fail over or stream.
+    Long,
+}
+
+pub(crate) fn scenario(work: Work, seed: u64) -> Scenario {
     let mut generator = Generator {
+        work,
         rng: Rng::with_seed(seed),
         steps: 0,
         mix: Mix::default(),
+        long: long_work::Mix::default(),
         policies: Vec::new(),
         limiters: Vec::new(),
         dependencies: Vec::new(),
     };
-    let (program, traffic) = match generator.one_in(12) {
+    let (program, traffic) = match work == Work::Short && generator.one_in(12) {
         true => generator.overload(),
         false => generator.incident(),
     };
@@ -42,9 +56,11 @@ pub(crate) fn scenario(seed: u64) -> Scenario {
 }
 
 struct Generator {
+    work: Work,
     rng: Rng,
     steps: usize,
     mix: Mix,
+    long: long_work::Mix,
     policies: Vec<PolicySettings>,
     limiters: Vec<LimiterSettings>,
     dependencies: Vec<Dependency>,
@@ -70,6 +86,7 @@ impl Generator {
 
     /// Any program, whose dependencies go through an incident and recover.
     fn incident(&mut self) -> (Arc<Step>, Vec<Duration>) {
+        self.long = self.long_mix();
         let gap = self.pick(&[15, 40, 70, 100, 250]);
         let (regular, mut now) = (self.rng.bool(), Duration::ZERO);
         let traffic: Vec<_> = (0..WARM_UP + INCIDENT + 2 * AFTER)
@@ -118,6 +135,9 @@ impl Generator {
             let timeout = (longest * 2 + ms(10)) * self.pick(&[1, 1, 2]);
             let is_written = !self.one_in(if hangs { 5 } else { 2 });
             self.policies[index].timeout = is_written.then_some(timeout);
+            if self.work == Work::Long {
+                self.add_long_settings(index, timeout);
+            }
         }
         (program, traffic)
     }
@@ -137,6 +157,9 @@ impl Generator {
     }
 
     fn condition(&mut self) -> Condition {
+        if self.work == Work::Long && (self.long.writes || self.one_in(3)) {
+            return self.unsteady_condition();
+        }
         match self.rng.u8(..13) {
             0 => HEALTHY,
             1..4 => Condition::Up {
@@ -159,7 +182,11 @@ impl Generator {
             false => Limit::PerSecond(self.pick(&[5, 20, 100, AMPLE])),
         };
         let queue = self.pick(&[None, None, Some(3), Some(AMPLE)]);
-        LimiterSettings { limit, queue }
+        let limiter = LimiterSettings::new(limit, queue);
+        match self.work {
+            Work::Short => limiter,
+            Work::Long => self.vary_limiter(limiter),
+        }
     }
 
     fn node(&mut self, kind: Kind, children: Vec<Arc<Step>>) -> Arc<Step> {
@@ -168,21 +195,30 @@ impl Generator {
         Arc::new(Step { id, kind, children })
     }
 
+    fn send(&mut self) -> Arc<Step> {
+        let dependency = self.rng.usize(..self.dependencies.len());
+        self.node(Kind::Send(dependency), Vec::new())
+    }
+
     /// A step of about `size` parts.
     fn step(&mut self, size: u32) -> Arc<Step> {
+        if self.work == Work::Long
+            && let Some(step) = self.long_step(size)
+        {
+            return step;
+        }
         if size <= 1 {
-            let dependency = self.rng.usize(..self.dependencies.len());
-            let send = self.node(Kind::Send(dependency), Vec::new());
+            let send = self.send();
             if self.one_in(6) {
                 return send;
             }
             let call = self.call(true);
-            return self.node(call, vec![send]);
+            return self.node(Kind::Call(call), vec![send]);
         }
         // Most programs are a call at the top, since that is what can repeat the rest.
         let top = self.policies.is_empty() && self.rng.bool();
         let (kind, children) = match if top { 0 } else { self.rng.u8(..20) } {
-            0..5 => (self.call(false), 1),
+            0..5 => (Kind::Call(self.call(false)), 1),
             5..8 => (Kind::Sequence, self.rng.u32(2..=3)),
             8..10 => (Kind::Join, self.rng.u32(2..=3)),
             10..12 => (Kind::TryJoin, self.rng.u32(2..=3)),
@@ -202,8 +238,13 @@ impl Generator {
     }
 
     /// A call under a new policy, or under one that another call uses.
-    fn call(&mut self, innermost: bool) -> Kind {
-        let unrepeatable = self.mix.unrepeatable * if innermost { 1.0 } else { 0.3 };
+    fn call(&mut self, innermost: bool) -> Call {
+        let unrepeatable = match (self.long.writes, innermost) {
+            (true, true) => 0.5,
+            (true, false) => 0.0,
+            (false, true) => self.mix.unrepeatable,
+            (false, false) => self.mix.unrepeatable * 0.3,
+        };
         let policy = match !self.policies.is_empty() && self.rng.f64() < self.mix.shared_policy {
             true => self.rng.usize(..self.policies.len()),
             false => {
@@ -212,16 +253,19 @@ impl Generator {
                 self.policies.len() - 1
             }
         };
-        let limited = !self.limiters.is_empty() && self.rng.bool();
+        // A call that holds the permit which a call inside it needs could wait without end.
+        let may_hold = innermost || !self.long.presets;
+        let limited = !self.limiters.is_empty() && self.rng.bool() && may_hold;
         let extra = match self.one_in(10) {
             true => Some(Extra::Fallback),
             false => self.unrepeatable(unrepeatable).map(Extra::Repeatable),
         };
-        Kind::Call(Call {
+        Call {
             policy,
             limiter: limited.then(|| self.rng.usize(..self.limiters.len())),
             extra,
-        })
+            form: Form::Plain,
+        }
     }
 
     fn unrepeatable(&mut self, share: f64) -> Option<Repeatable> {
@@ -235,7 +279,11 @@ impl Generator {
         PolicySettings {
             attempts,
             repeatable: repeatable.unwrap_or(Repeatable::Always),
-            breaker: !self.one_in(4),
+            preset: if self.one_in(4) {
+                Preset::Default
+            } else {
+                Preset::Http
+            },
             budget: !self.one_in(3),
             copies: if hedged { self.rng.u32(2..=3) } else { 1 },
             ..PolicySettings::HTTP
@@ -262,8 +310,7 @@ impl Generator {
             ),
             false => (Limit::Concurrency(permits), gap * load * permits),
         };
-        let queue = Some(AMPLE);
-        self.limiters.push(LimiterSettings { limit, queue });
+        self.limiters.push(LimiterSettings::new(limit, Some(AMPLE)));
         self.dependencies.push(Dependency {
             latency,
             varies: false,
@@ -274,6 +321,7 @@ impl Generator {
                 policy,
                 limiter,
                 extra: None,
+                form: Form::Plain,
             })
         };
         let queued = |this: &mut Self| {
