@@ -152,11 +152,15 @@ fn counted_bodies<'r>(runs: &'r Runs<'_>, span: &'r Span, call: Call) -> Vec<Vec
         .reset_after
         .or((settings.preset == Preset::Forever).then_some(secs(60)));
     let (mut groups, mut restarted) = (vec![Vec::new()], span.began);
+    // A hedge that was started before then may only later get its permit.
+    let most_queued = (settings.copies - 1) * u32::from(runs.scenario.is_limited(call));
+    let mut queued = 0;
     for body in runs.with.children(span) {
         if body.has_advanced() || reset_after.is_some_and(|least| body.took() >= least) {
             groups.push(Vec::new());
-            restarted = restarted.max(body.ended);
-        } else if body.began < restarted {
+            (restarted, queued) = (restarted.max(body.ended), most_queued);
+        } else if body.began < restarted || queued > 0 {
+            queued = queued.saturating_sub(1);
             continue;
         }
         if !(settings.waits && body.outcome == Outcome::Refused) {
