@@ -111,6 +111,11 @@ impl Generator {
             (policy.preset, policy.attempts) =
                 self.pick(&[(Preset::Batch, 25), (Preset::Forever, u32::MAX)]);
         }
+        // Only a call that does not wait hands its rejections to the waiter around it.
+        if self.seed % 10 == 9 {
+            policy = self.policies[index];
+            policy.waits = index == 0;
+        }
         let resets = policy.attempts > 1 && policy.repeatable == Repeatable::Always;
         policy.reset_after = (resets && self.one_in(4)).then_some(timeout / self.pick(&[2, 20]));
         policy.max_pushback = self.one_in(3).then_some(secs(1));

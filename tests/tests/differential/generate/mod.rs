@@ -33,6 +33,7 @@ pub(crate) enum Work {
 pub(crate) fn scenario(work: Work, seed: u64) -> Scenario {
     let mut generator = Generator {
         work,
+        seed,
         rng: Rng::with_seed(seed),
         steps: 0,
         mix: Mix::default(),
@@ -57,6 +58,7 @@ pub(crate) fn scenario(work: Work, seed: u64) -> Scenario {
 
 struct Generator {
     work: Work,
+    seed: u64,
     rng: Rng,
     steps: usize,
     mix: Mix,
