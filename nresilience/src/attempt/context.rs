@@ -167,6 +167,11 @@ pub(super) fn is_in_attempt() -> bool {
     with_innermost(|innermost| innermost.is_some())
 }
 
+/// How many attempts the code runs in.
+pub(super) fn depth() -> usize {
+    with_nested(|nested| nested.enclosing.len()) + usize::from(is_in_attempt())
+}
+
 /// Whether the end of a wait for permits would be the same for a later attempt.
 pub(crate) fn is_last_chance() -> bool {
     let is_queued = |frame: &Frame| frame.attempt.time.step == Step::Queue;

@@ -1,10 +1,12 @@
 //! The attempt, as hooks and bodies see it.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use super::{Frame, context};
 use crate::Verdict;
 use crate::elapsed::Elapsed;
+use crate::machine::Call;
 use crate::time::Stopwatch;
 
 /// An attempt of a call. Hooks receive one, and a body can ask for it.
@@ -33,11 +35,45 @@ pub struct Attempt {
     end: Elapsed,
 }
 
+thread_local! {
+    /// While `on_retry` runs: the attempt that failed, and how many attempts are around its call.
+    /// It has no frame, since the calls that the hook makes are not nested in it.
+    static FAILED: RefCell<Option<(Attempt, usize)>> = const { RefCell::new(None) };
+}
+
+/// What `FAILED` held before a hook, to be put back even if that panics.
+struct Restore(Option<(Attempt, usize)>);
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        FAILED.set(self.0.take());
+    }
+}
+
 impl Attempt {
-    /// The innermost attempt that this code runs in. `None` outside one, and in
-    /// a task spawned from one.
+    /// The innermost attempt that this code runs in, or in `on_retry` the one that has just
+    /// failed. `None` outside one, and in a task spawned from one.
     pub fn current() -> Option<Self> {
-        context::with_innermost(|frame| frame.is_some().then(|| Self::of(frame.as_ref())))
+        match FAILED.with_borrow(Clone::clone) {
+            Some((failed, depth)) if depth == context::depth() => Some(failed),
+            _ => context::with_innermost(|frame| frame.is_some().then(|| Self::of(frame.as_ref()))),
+        }
+    }
+
+    /// The latest attempt of `call`, which has ended.
+    pub(crate) fn failed(call: &Call, watch: Stopwatch) -> Self {
+        Self {
+            number: call.attempt_count(),
+            previous: call.previous,
+            watch,
+            end: call.time.deadline,
+        }
+    }
+
+    /// Runs `on_retry`, with this as the [current](Self::current) attempt.
+    pub(crate) fn show_to(self, on_retry: impl FnOnce()) {
+        let _restore = Restore(FAILED.replace(Some((self, context::depth()))));
+        on_retry();
     }
 
     /// Says that what the body has done so far will not be done again, because a retry
@@ -98,7 +134,7 @@ impl Attempt {
     }
 
     /// The time until its timeout or the call's deadline, whichever is nearer;
-    /// in `before_attempt`, until the deadline. [`Duration::MAX`] without a bound.
+    /// in `before_attempt` and `on_retry`, until the deadline. [`Duration::MAX`] without a bound.
     ///
     /// A blocking body is never interrupted, so it should pass this on to what it waits for.
     pub fn time_left(&self) -> Duration {

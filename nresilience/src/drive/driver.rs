@@ -16,7 +16,7 @@ use crate::elapsed::Elapsed;
 use crate::failure::Summary;
 use crate::machine::{Action, AttemptResult, BodyKind, Call, Input, Retries, RunningAttempt};
 use crate::time::{self, Timer};
-use crate::{Error, drain};
+use crate::{Attempt, Error, drain};
 
 /// How many whole turns of its task an overdue attempt may use up before it is cut.
 /// It may be reading an answer that came in time, but it may also never run dry.
@@ -250,7 +250,8 @@ impl Driver<'_, '_> {
                 Action::Retry(delay) => {
                     self.state.yielded = false;
                     self.state.next_drain = Some(Box::pin(drain::next_drain()));
-                    self.slots.retrying(delay);
+                    Attempt::failed(&self.state.call, self.setup.watch)
+                        .show_to(|| self.slots.retrying(delay));
                     continue;
                 }
                 Action::Run(until) => {

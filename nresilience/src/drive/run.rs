@@ -226,7 +226,8 @@ impl<'p, F, Fut, T, E, B, A, L: ClaimCount, C, R> Run<'p, F, Fut, T, E, B, A, L,
     }
 
     /// Calls `on_retry` before each wait, with the delay and the attempt's own
-    /// error if it has one.
+    /// error if it has one. In it, [`Attempt::current`](crate::Attempt::current) is the
+    /// attempt that failed.
     pub fn on_retry<G>(self, on_retry: G) -> Run<'p, F, Fut, T, E, B, A, L, C, G>
     where
         G: FnMut(Option<&E>, Duration),

@@ -230,6 +230,11 @@ impl Call {
         attempt.id.saturating_sub(self.history.waived)
     }
 
+    /// How many attempts have started, which is the number of the latest.
+    pub(crate) fn attempt_count(&self) -> u32 {
+        self.summary.attempt_count
+    }
+
     /// The attempts in flight, each with its slot.
     fn running(&self) -> impl Iterator<Item = (usize, RunningAttempt)> {
         let slots = [&self.first].into_iter().chain(&self.round.hedges);

@@ -104,6 +104,40 @@ async fn on_retry_has_no_error_after_a_timeout() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn on_retry_sees_the_attempt_that_failed() {
+    let policy = exact().deadline(secs(5)).build();
+    let dependency = Dependency::always(Verdict::TRANSIENT);
+    let mut seen = Vec::new();
+    let call = policy.run(|| dependency.request()).on_retry(|_, _| {
+        let attempt = Attempt::current().unwrap();
+        seen.push((attempt.number(), attempt.previous(), attempt.time_left()));
+    });
+    call.await.unwrap_err();
+    assert_eq!(
+        seen,
+        [(1, None, secs(5)), (2, Some(Verdict::TRANSIENT), ms(4900))]
+    );
+    assert!(Attempt::current().is_none());
+}
+
+#[test]
+fn on_retry_sees_its_own_call_and_not_one_around_it_or_inside_it() {
+    let policy = Policy::builder().attempts(4).no_backoff().build();
+    let number = || Attempt::current().unwrap().number();
+    let fails = || Err::<(), _>(io::Error::from(io::ErrorKind::TimedOut));
+    let mut seen = Vec::new();
+    let around = policy.run_blocking(|| {
+        let call = policy.blocking(fails).on_retry(|_, _| {
+            let inside = policy.run_blocking(|| io::Result::Ok(number())).unwrap();
+            seen.push((number(), inside));
+        });
+        call.call().unwrap_err();
+        io::Result::Ok(number())
+    });
+    assert_eq!((around.unwrap(), seen), (1, vec![(1, 1), (2, 1), (3, 1)]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_error_of_before_attempt_ends_the_call_unclassified() {
     let (policy, dependency) = (
         exact().breaker(opens_after(1)).build(),
