@@ -1,7 +1,8 @@
 //! Letting `?` convert errors in the body of a function that returns `Failure<E>`.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote_spanned};
+use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, ExprBlock, Item, Macro, MacroDelimiter, Token, Type};
@@ -32,6 +33,25 @@ struct Converter<'a> {
     converted: usize,
 }
 
+impl Converter<'_> {
+    /// The branches of a `select!`, with the expression after each `=>` converted.
+    fn branches(&mut self, input: ParseStream<'_>) -> syn::Result<TokenStream> {
+        let mut branches = TokenStream::new();
+        while !input.is_empty() {
+            let Some(arrow) = input.parse::<Option<Token![=>]>>()? else {
+                input.parse::<TokenTree>()?.to_tokens(&mut branches);
+                continue;
+            };
+            // As in a `match`, a block needs no comma to part it from the next pattern.
+            let mut handler = Expr::parse_with_earlier_boundary_rule(input)?;
+            self.visit_expr_mut(&mut handler);
+            arrow.to_tokens(&mut branches);
+            handler.to_tokens(&mut branches);
+        }
+        Ok(branches)
+    }
+}
+
 impl VisitMut for Converter<'_> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         // A `?` in one of these returns from it, and not from the function.
@@ -55,10 +75,19 @@ impl VisitMut for Converter<'_> {
 
     fn visit_item_mut(&mut self, _: &mut Item) {}
 
-    /// Only a macro that is written like a call, such as `format!`, is taken to evaluate
-    /// its arguments in place.
+    /// Only a `select!`, and a macro that is written like a call, such as `format!`, are
+    /// taken to evaluate their code in place.
     fn visit_macro_mut(&mut self, call: &mut Macro) {
-        if !matches!(call.delimiter, MacroDelimiter::Brace(_))
+        let name = call.path.segments.last().map(|last| &last.ident);
+        if name.is_some_and(|name| name == "select" || name == "select_biased") {
+            let before = self.converted;
+            if let Ok(branches) =
+                call.parse_body_with(|input: ParseStream<'_>| self.branches(input))
+                && self.converted > before
+            {
+                call.tokens = branches;
+            }
+        } else if !matches!(call.delimiter, MacroDelimiter::Brace(_))
             && let Ok(mut arguments) =
                 call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)
         {

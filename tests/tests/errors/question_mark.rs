@@ -127,6 +127,26 @@ async fn closures_blocks_and_items_keep_their_own() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn it_converts_in_the_branches_of_a_select() {
+    #[resilient]
+    async fn first(case: u8) -> Result<u8, Failure<AppError>> {
+        Ok(tokio::select! {
+            biased;
+            text = async { "7" }, if case == 0 => {
+                let number: u8 = text.parse()?;
+                number + 1
+            }
+            (text, _) = async { ("x", 0) }, if case == 1 => text.parse()?,
+            else => Err(reset())?,
+        })
+    }
+    assert_eq!(first(0).await.unwrap(), 8);
+    let error = async |case| first(case).await.unwrap_err().into_error();
+    assert!(matches!(error(1).await, Some(AppError::Number(_))));
+    assert!(matches!(error(2).await, Some(AppError::Io(_))));
+}
+
+#[tokio::test(start_paused = true)]
 async fn another_type_of_that_name_is_left_alone() {
     #[derive(Debug, thiserror::Error, Classify)]
     #[error("failed")]
