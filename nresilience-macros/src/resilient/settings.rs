@@ -152,7 +152,7 @@ impl Reader<'_> {
             )
         } else if self.function.is_rooted_in_argument(value) {
             format!(
-                "`{key}` must be a constant: to choose it at run time, build a `Policy` and pass that, as in `policy = self.policy`"
+                "`{key}` must be a constant: to choose it at run time, keep a `Policy` in a field and write `policy = self.policy`, or build one for each call and use its `run` or `run_blocking`"
             )
         } else {
             return Ok(());

@@ -34,11 +34,37 @@ fn next(link: &Erased) -> Option<&Erased> {
     }
 }
 
+/// The `T` that `$value` is, or holds in a `Box` or an `Arc`. It takes a `dyn Any` or a
+/// `dyn Error`, which have no trait in common.
+macro_rules! downcast {
+    ($value:expr, $T:ty) => {
+        if let Some(plain) = $value.downcast_ref::<$T>() {
+            Some(plain)
+        } else if let Some(boxed) = $value.downcast_ref::<Box<$T>>() {
+            Some(&**boxed)
+        } else if let Some(shared) = $value.downcast_ref::<Arc<$T>>() {
+            Some(&**shared)
+        } else {
+            None
+        }
+    };
+}
+
+/// `link`, if it is a `T` or a pointer to one. A pointer's `source()` skips what it holds.
+pub(crate) fn held<T: StdError + 'static>(link: &Erased) -> Option<&T> {
+    downcast!(link, T)
+}
+
+/// The same for a value that need not be an error.
+pub(crate) fn held_in_any<T: 'static>(value: &dyn Any) -> Option<&T> {
+    downcast!(value, T)
+}
+
 fn classified(link: &Erased) -> Option<&dyn Classify> {
     if let Some(marker) = link.downcast_ref::<Marker>() {
         return Some(marker);
     }
-    if let Some(elapsed) = link.downcast_ref::<tokio::time::error::Elapsed>() {
+    if let Some(elapsed) = held::<tokio::time::error::Elapsed>(link) {
         return Some(elapsed);
     }
     registered::classified(link)
@@ -74,7 +100,7 @@ pub(crate) fn marker(error: &Erased) -> Option<&Marker> {
 /// The library's own error inside a value of which only the type is known.
 pub(crate) fn marker_in_any(error: &dyn Any) -> Option<&Marker> {
     fn of<T: Classify + 'static>(error: &dyn Any) -> Option<&Marker> {
-        error.downcast_ref::<T>()?.__marker()
+        held_in_any::<T>(error)?.__marker()
     }
     let known = [
         of::<crate::Error>,

@@ -45,7 +45,7 @@ use crate::{Classify, Verdict};
 #[macro_export]
 macro_rules! register_error {
     ($error:ty $(,)?) => {
-        $crate::__private::inventory::submit! { $crate::__private::Registered::of::<$error>() }
+        $crate::__private::inventory::submit! { <$error as $crate::__private::Registrable>::ENTRY }
     };
     ($error:ty, with = $function:expr $(,)?) => {
         const _: () = {
@@ -80,18 +80,29 @@ pub struct Registered {
 
 inventory::collect!(Registered);
 
-impl Registered {
-    /// The entry for `T`.
-    pub const fn of<T: Classify + StdError + 'static>() -> Self {
-        Self {
-            in_chain: |link| Some(link.downcast_ref::<T>()?),
-            marker_in_any: |any| {
-                let error = any.downcast_ref::<T>()?;
-                error.__marker().or_else(|| erased::marker(error))
-            },
-        }
-    }
+/// A type that `register_error!` takes without a function.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be registered without a function",
+    label = "this is not both `Classify` and a `std::error::Error`",
+    note = "give it a verdict: `register_error!({Self}, with = function)`"
+)]
+pub trait Registrable {
+    /// Its entry.
+    const ENTRY: Registered;
+}
 
+#[diagnostic::do_not_recommend]
+impl<T: Classify + StdError + 'static> Registrable for T {
+    const ENTRY: Registered = Registered {
+        in_chain: |link| Some(erased::held::<T>(link)?),
+        marker_in_any: |any| {
+            let error = erased::held_in_any::<T>(any)?;
+            error.__marker().or_else(|| erased::marker(error))
+        },
+    };
+}
+
+impl Registered {
     /// An entry from its parts, for a type that may not be an error.
     pub const fn new(
         in_chain: fn(&Erased) -> Option<&dyn Classify>,
@@ -142,12 +153,7 @@ impl RegisteredFunction {
     ) -> Self {
         Self {
             in_chain,
-            verdict: |any| {
-                let error = (any.downcast_ref())
-                    .or_else(|| any.downcast_ref().map(Box::<T>::as_ref))
-                    .or_else(|| any.downcast_ref().map(Arc::<T>::as_ref));
-                error.map(T::FUNCTION)
-            },
+            verdict: |any| erased::held_in_any(any).map(T::FUNCTION),
             marker_in_any,
         }
     }

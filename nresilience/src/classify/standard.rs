@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::mpsc;
 
-use super::erased::Erased;
+use super::erased::{Erased, held};
 use crate::{Classify, Verdict};
 
 macro_rules! permanent {
@@ -111,7 +111,7 @@ impl Classify for Infallible {
 
 /// The verdict of `link`, if it is one of std's errors above, or tokio's permanent ones.
 pub(super) fn verdict(link: &Erased) -> Option<Verdict> {
-    match link.downcast_ref::<mpsc::RecvTimeoutError>() {
+    match held::<mpsc::RecvTimeoutError>(link) {
         Some(error) => Some(error.verdict()),
         None => is_permanent(link).then_some(Verdict::PERMANENT),
     }

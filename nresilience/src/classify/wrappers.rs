@@ -38,10 +38,23 @@ classify_by_chain! {
     dyn StdError + Send + Sync => |error| error;
     /// The verdict of the outermost classified error in the chain, or permanent.
     #[cfg(feature = "anyhow")]
-    anyhow::Error => |error| error.as_ref();
+    anyhow::Error => |error| boxed_or(error.downcast_ref(), error.as_ref());
     /// The verdict of the outermost classified error in the chain, or permanent.
     #[cfg(feature = "eyre")]
-    eyre::Report => |error| error.as_ref();
+    eyre::Report => |error| boxed_or(error.downcast_ref(), error.as_ref());
+}
+
+#[cfg(any(feature = "anyhow", feature = "eyre"))]
+type Boxed = Box<dyn StdError + Send + Sync>;
+
+/// The box that a report was made from, if that has a verdict, or else the report's `chain`.
+/// The chain hides the type of the error in the box, and so its verdict.
+#[cfg(any(feature = "anyhow", feature = "eyre"))]
+fn boxed_or<'a>(boxed: Option<&'a Boxed>, chain: &'a erased::Erased) -> &'a erased::Erased {
+    match boxed {
+        Some(boxed) if !erased::verdict(&**boxed).is_unclassified() => &**boxed,
+        _ => chain,
+    }
 }
 
 macro_rules! classify_through {

@@ -5,6 +5,7 @@ use std::any::Any;
 use std::time::Duration;
 
 use super::type_query::{ByRegistration, ByTrait};
+use crate::classify::erased;
 use crate::classify::registered::{self, HasFunction};
 use crate::error::Marker;
 use crate::{Classify, Verdict};
@@ -18,9 +19,9 @@ pub const fn duration(text: &str) -> Duration {
     }
 }
 
-/// The library's own error inside `value`, if `value` is a `T`.
+/// The library's own error inside `value`, if `value` is a `T` or a pointer to one.
 pub fn marker_in<T: Classify + 'static>(value: &dyn Any) -> Option<&Marker> {
-    value.downcast_ref::<T>()?.__marker()
+    erased::held_in_any::<T>(value)?.__marker()
 }
 
 /// The source of an unmarked variant.

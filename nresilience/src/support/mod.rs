@@ -5,7 +5,7 @@ pub use inventory;
 
 pub use crate::attempt::permit::{Acquire, Claims, Held, Limits, Permits};
 pub use crate::attempt::{Outcome, Text, step};
-pub use crate::classify::registered::{HasFunction, Registered, RegisteredFunction};
+pub use crate::classify::registered::{HasFunction, Registered, RegisteredFunction, Registrable};
 pub use crate::drive::stream::{Checkpoint, End, Items, NoCheckpoints};
 pub use crate::drive::{Execution, Hedges, NoHedges, Operation, Places, UntypedCall, block_on};
 pub use crate::duration::parse as parse_duration;

@@ -10,7 +10,6 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::sync::Arc;
 
 use crate::classify::erased::{self, Erased, marker};
 use crate::classify::registered;
@@ -139,17 +138,14 @@ impl<T: StdError + ?Sized> TypeQuery<T> {
 
 impl<T: Classify + StdError + 'static> TypeQuery<T> {
     pub fn __downcast<'a>(&self, link: &'a Erased) -> Option<&'a dyn Classify> {
-        Some(link.downcast_ref::<T>()?)
+        Some(erased::held::<T>(link)?)
     }
 }
 
 impl<T: StdError + 'static> TypeQuery<T> {
     /// `link`, if it is a `T` or a pointer to one.
     pub fn __as_any<'a>(&self, link: &'a Erased) -> Option<&'a dyn Any> {
-        let error = (link.downcast_ref())
-            .or_else(|| link.downcast_ref().map(Box::<T>::as_ref))
-            .or_else(|| link.downcast_ref().map(Arc::<T>::as_ref));
-        Some(error?)
+        Some(erased::held::<T>(link)?)
     }
 }
 

@@ -67,6 +67,53 @@ fn a_registered_type_is_found_when_erased() {
 }
 
 #[test]
+fn an_erased_error_is_found_behind_a_pointer() {
+    #[derive(Debug, thiserror::Error, Classify)]
+    #[error("busy")]
+    #[transient]
+    struct Busy<const SHARD: u8>;
+    nresilience::register_error!(Busy<1>);
+
+    #[derive(Debug, thiserror::Error, Classify)]
+    #[error("moving")]
+    #[transient]
+    struct Moving;
+
+    fn behind_each<E: StdError + Send + Sync + 'static>(error: fn() -> E) -> [Verdict; 3] {
+        [
+            anyhow::Error::new(Box::new(error())).verdict(),
+            eyre::Report::new(Arc::new(error())).verdict(),
+            io::Error::other(Arc::new(error())).verdict(),
+        ]
+    }
+    let transient = [Verdict::TRANSIENT; 3];
+    assert_eq!(behind_each(|| Moving), transient);
+    assert_eq!(behind_each(|| Busy::<1>), transient);
+    assert_eq!(behind_each(|| SdkError(UNSENT)), transient);
+    assert_eq!(behind_each(|| ureq::Error::HostNotFound), transient);
+    assert_eq!(
+        behind_each(|| std::sync::mpsc::RecvTimeoutError::Timeout),
+        transient
+    );
+}
+
+#[test]
+fn a_report_that_is_made_from_a_box_has_its_verdict() {
+    let boxed = || Box::<dyn StdError + Send + Sync>::from(reset());
+    let verdicts = [
+        anyhow::anyhow!(boxed()).verdict(),
+        anyhow::Error::from_boxed(boxed())
+            .context("uploading")
+            .verdict(),
+        eyre::eyre!(boxed()).wrap_err("uploading").verdict(),
+        anyhow::Error::new(reset())
+            .context(Box::<dyn StdError + Send + Sync>::from("a note"))
+            .verdict(),
+    ];
+    assert_eq!(verdicts, [Verdict::TRANSIENT; 4]);
+}
+
+#[test]
 fn a_registered_type_needs_no_mark_in_a_derived_type() {
     #[derive(Debug, thiserror::Error, Classify)]
     #[error("failed")]

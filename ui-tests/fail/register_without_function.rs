@@ -1,0 +1,3 @@
+nresilience::register_error!(std::cell::BorrowError);
+
+fn main() {}
