@@ -127,6 +127,17 @@ impl CallTime {
         }
     }
 
+    /// Moves a preset's deadline back by `time`.
+    pub(crate) fn extend(&mut self, time: Duration, imposed: (Elapsed, Source)) {
+        if self.deadline_is_preset && self.source == Source::Policy {
+            (self.deadline, self.source) = imposed.min((self.deadline.plus(time), Source::Policy));
+        }
+    }
+
+    pub(crate) fn timeout_is_written(self) -> bool {
+        self.timeout == Timeout::Written
+    }
+
     /// When a wait from `now` must end, to leave the work after it its time before the deadline.
     pub(crate) fn end_of_wait(self, now: Elapsed) -> Option<Elapsed> {
         let reserve = (self.allowance.since(Elapsed::START)).min(self.deadline.since(now) / 2);
@@ -219,6 +230,11 @@ impl AttemptTime {
         if call.timeout != Timeout::Written {
             self.restart(call, progress);
         }
+    }
+
+    /// As if its step had begun later by `time`.
+    pub(crate) fn shift(&mut self, time: Duration) {
+        (self.began, self.timeout_at) = (self.began.plus(time), self.timeout_at.plus(time));
     }
 
     /// A timeout that nobody wrote leaves out the time that the body has `waited` in this process.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::futures::Notified;
 
+use super::absence::Absence;
 use super::failover::Targets;
 use super::fast_path::{Stage, UntypedCall};
 use super::setup::{Around, Setup};
@@ -16,6 +17,7 @@ use crate::elapsed::Elapsed;
 use crate::failure::Summary;
 use crate::machine::{Action, AttemptResult, BodyKind, Call, Input, Retries, RunningAttempt};
 use crate::time::{self, Timer};
+use crate::timestamp::Timestamp;
 use crate::{Attempt, Error, drain};
 
 /// How many whole turns of its task an overdue attempt may use up before it is cut.
@@ -50,6 +52,8 @@ pub(super) struct DriverState {
     /// Whether the runtime has had a turn since the call began or last failed.
     yielded: bool,
     late_turns: u8,
+    /// The end of the latest [`Absence`] that the call has heard of.
+    absent_until: Timestamp,
     /// What a blocking call has in place of a timer, and the time that it is set for.
     thread_sleep: Option<(Elapsed, time::Sleep)>,
 }
@@ -63,6 +67,7 @@ impl DriverState {
             next_drain: None,
             yielded,
             late_turns: 0,
+            absent_until: Timestamp::LONG_AGO,
             thread_sleep: None,
         }
     }
@@ -222,6 +227,7 @@ impl Driver<'_, '_> {
         cx: &mut Context<'_>,
     ) -> Poll<(Summary, Option<Error>)> {
         let had_turn = time::has_turn_left();
+        self.tell_absence();
         self.poll_attempts(cx);
         loop {
             let until = match self.tell(Elapsed::START, Call::next_action) {
@@ -285,6 +291,16 @@ impl Driver<'_, '_> {
     fn tell<R>(&mut self, earliest: Elapsed, action: impl FnOnce(&mut Call, &Input<'_>) -> R) -> R {
         let (call, around) = self.state.synchronise(self.setup, Some(self.slots));
         action(call, &around.at(self.setup.watch.now().max(earliest)))
+    }
+
+    fn tell_absence(&mut self) {
+        if let Some(absence) = Absence::current() {
+            let heard = std::mem::replace(&mut self.state.absent_until, absence.until);
+            let away = absence.after(self.setup.watch.timestamp(Elapsed::START).max(heard));
+            self.tell(Elapsed::START, |call, input| {
+                call.handle_absence(away, input)
+            });
+        }
     }
 
     fn tell_progress(&mut self, slot: usize) {

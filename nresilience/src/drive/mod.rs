@@ -5,6 +5,7 @@
 //! The rest is not generic: `fast_path` runs a first attempt for as long as nothing
 //! goes wrong, and `driver` does everything else.
 
+mod absence;
 mod blocking;
 mod driver;
 mod errors;

@@ -19,7 +19,7 @@
 //! A driver calls [`Call::begin`], and runs the attempt in slot 0. Then it repeats:
 //!
 //! 1. Tell the call what happened: [`handle_result`](Call::handle_result),
-//!    [`handle_progress`](Call::handle_progress),
+//!    [`handle_progress`](Call::handle_progress), [`handle_absence`](Call::handle_absence),
 //!    [`handle_cancelled`](Call::handle_cancelled) or [`handle_timeout`](Call::handle_timeout).
 //! 2. Ask [`next_action`](Call::next_action), and obey.
 //!

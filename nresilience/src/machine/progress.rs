@@ -119,6 +119,20 @@ impl Call {
         }
     }
 
+    /// The consumer of a stream, which this call is or runs in, has not polled it for `away`.
+    /// That counts against no preset's bound, nor against the stream's own attempt timeout.
+    pub(crate) fn handle_absence(&mut self, away: Duration, input: &Input<'_>) {
+        self.time.extend(away, input.imposed_deadline());
+        let time = self.time;
+        for slot in self.slots() {
+            if let Some(attempt) = self.slot(slot)
+                && (input.body.is_stream() || !time.timeout_is_written())
+            {
+                attempt.time.shift(away);
+            }
+        }
+    }
+
     /// An attempt has ended. A preset's deadline has stood still if its stream was open.
     pub(super) fn restart_deadline(&mut self, input: &Input<'_>) {
         if self.round.reached.opened && input.now < self.time.deadline {

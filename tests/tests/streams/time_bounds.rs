@@ -201,3 +201,51 @@ async fn an_idle_timeout_that_is_spent_in_a_queue_does_not_count_against_the_bre
     );
     assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
 }
+
+/// As a consumer with other work does: whenever the stream has nothing, it is away for a minute.
+async fn read_between_jobs<T, E>(stream: impl Stream<Item = Result<T, E>>) -> (Vec<T>, Option<E>) {
+    let (mut stream, mut items) = (std::pin::pin!(stream), Vec::new());
+    loop {
+        match tokio::time::timeout(ms(1), stream.next()).await {
+            Ok(Some(Ok(item))) => items.push(item),
+            Ok(end) => return (items, end.and_then(Result::err)),
+            Err(_) => sleep(secs(60)).await,
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_that_leaves_in_the_middle_of_a_wait_uses_only_a_written_deadline() {
+    let steps = [Wait(10), Wait(10), Open, Wait(10), Wait(10), Item];
+    let cut = [&steps[..], &[CUT]].concat();
+    let written = exact().attempt_timeout(secs(1)).idle_timeout(secs(1));
+    for policy in [exact().build(), written.build()] {
+        let source = Source::new(&[&cut, &steps]);
+        let (items, failure) = read_between_jobs(source.resumed(&policy)).await;
+        assert!(failure.is_none(), "{failure:?}");
+        assert_eq!((items, source.openings().len()), (vec![1, 2], 2));
+    }
+
+    let (source, policy) = (Source::new(&[&steps]), exact().deadline(secs(30)).build());
+    let (_, failure) = read_between_jobs(source.resumed(&policy)).await;
+    assert_eq!(kind(failure), ErrorKind::DeadlineExceeded);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_that_leaves_does_not_time_out_the_calls_in_the_body() {
+    let (outer, inner) = (exact().build(), exact().build());
+    let source = Source::new(&[&[Wait(10), Wait(10), Wait(10), Open, Item]]);
+    let stream =
+        outer.stream(|| async { Ok(inner.run(|| source.open(0)).await?.map_err(Failure::from)) });
+    let (items, failure): (_, Option<Failure<Failure<Said>>>) = read_between_jobs(stream).await;
+    assert!(failure.is_none(), "{failure:?}");
+    assert_eq!((items, source.openings().len()), (vec![1], 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hang_is_still_cut_for_a_consumer_that_leaves() {
+    let policy = exact().idle_timeout(secs(5)).build();
+    let source = Source::new(&[&[Hang], &[Open, Item, Hang], &[Open, Item]]);
+    let (items, _) = read_between_jobs(source.resumed(&policy)).await;
+    assert_eq!(items, [1, 2]);
+}

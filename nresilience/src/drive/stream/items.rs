@@ -8,12 +8,14 @@ use futures_core::{FusedStream, Stream};
 use super::handover::{Handover, Message};
 use super::reader::End;
 use crate::attempt::Origin;
+use crate::drive::absence::Attendance;
 
 /// The items that the attempts of `Call` hand over, and then its failure if it has one.
 pub struct Items<Call, T, E> {
     /// Gone once it has ended.
     call: Option<Pin<Box<Call>>>,
     origin: Origin,
+    attendance: Attendance,
     handover: Handover<T>,
     failure: Option<E>,
 }
@@ -33,6 +35,7 @@ impl<Call, T, E> Items<Call, T, E> {
                 .take()
                 .map(|mut call| Box::pin(map(call.as_mut()))),
             origin: std::mem::take(&mut self.origin),
+            attendance: std::mem::replace(&mut self.attendance, Attendance::new()),
             handover: self.handover.clone(),
             failure: self.failure.take(),
         }
@@ -48,6 +51,7 @@ where
         Self {
             call: Some(Box::pin(call)),
             origin: Origin::current(),
+            attendance: Attendance::new(),
             handover,
             failure: None,
         }
@@ -60,13 +64,16 @@ where
         }
         self.origin.run(|| {
             if let Some(call) = &mut self.call
-                && let Poll::Ready(result) = call.as_mut().poll(cx)
+                && let Poll::Ready(result) = self.attendance.poll(cx, |cx| call.as_mut().poll(cx))
             {
                 (self.call, self.failure) = (None, result.err());
             }
         });
         match self.handover.take() {
-            None if self.call.is_some() => Poll::Pending,
+            None if self.call.is_some() => {
+                self.attendance.leave();
+                Poll::Pending
+            }
             message => Poll::Ready(message),
         }
     }

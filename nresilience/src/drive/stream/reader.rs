@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use futures_core::Stream;
 use pin_project_lite::pin_project;
@@ -11,6 +12,7 @@ use super::handover::{Handover, Message};
 use crate::Error;
 use crate::Verdict;
 use crate::attempt::{self, Outcome, nesting, progress};
+use crate::drive::absence::Absence;
 use crate::elapsed::Elapsed;
 use crate::error::Cause;
 use crate::machine::Wait;
@@ -83,6 +85,7 @@ impl<Fut, S, T, K> Reader<Fut, S, T, K> {
             idle: Idle {
                 timer: Timer::UNSET,
                 since: None,
+                away: Duration::ZERO,
                 had_late_turn: false,
             },
             handover,
@@ -160,6 +163,8 @@ pin_project! {
         #[pin]
         timer: Timer,
         since: Option<Stopwatch>,
+        // How much of it the consumer has spent elsewhere.
+        away: Duration,
         had_late_turn: bool,
     }
 }
@@ -167,17 +172,19 @@ pin_project! {
 impl Idle {
     fn reset(self: Pin<&mut Self>) {
         let this = self.project();
-        (*this.since, *this.had_late_turn) = (None, false);
+        (*this.since, *this.away, *this.had_late_turn) = (None, Duration::ZERO, false);
     }
 
-    fn poll(
-        self: Pin<&mut Self>,
-        timeout: std::time::Duration,
-        cx: &mut Context<'_>,
-    ) -> Poll<Error> {
+    fn poll(self: Pin<&mut Self>, timeout: Duration, cx: &mut Context<'_>) -> Poll<Error> {
         let this = self.project();
         let since = *this.since.get_or_insert_with(Stopwatch::start);
-        ready!(this.timer.poll_until(since, Elapsed::at(timeout), cx));
+        if let Some(absence) = Absence::current() {
+            *this.away += absence.after(since.timestamp(Elapsed::START));
+        }
+        ready!(
+            this.timer
+                .poll_until(since, Elapsed::at(timeout).plus(*this.away), cx)
+        );
         // There may be an item that the runtime did not let the task read.
         if !time::has_turn_left() && !std::mem::replace(this.had_late_turn, true) {
             cx.waker().wake_by_ref();
