@@ -1,14 +1,21 @@
 //! The body of a response that may be a refusal.
 
+use std::any::Any;
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Mutex;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use http::{Request, Response};
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::{Empty, Full};
 use pin_project_lite::pin_project;
+use tower_service::Service;
 
 use crate::attempt::permit::KeptPermits;
+use crate::http::client::SMALL_BODY;
+use crate::sync::lock;
 
 pin_project! {
     /// The body of a [`Limit`](super::Limit) response: the inner service's, or
@@ -17,7 +24,7 @@ pin_project! {
         #[pin]
         inner: Option<B>,
         unsent: Bytes,
-        permit: Option<KeptPermits>,
+        permit: Mutex<Option<KeptPermits>>,
     }
 }
 
@@ -26,7 +33,7 @@ impl<B> LimitBody<B> {
         Self {
             inner: Some(inner),
             unsent: Bytes::new(),
-            permit,
+            permit: Mutex::new(permit),
         }
     }
 
@@ -34,7 +41,7 @@ impl<B> LimitBody<B> {
         Self {
             inner: None,
             unsent: text,
-            permit: None,
+            permit: Mutex::new(None),
         }
     }
 }
@@ -68,7 +75,9 @@ impl<B: Body<Data = Bytes>> Body for LimitBody<B> {
             Some(mut inner) => {
                 let frame = ready!(inner.as_mut().poll_frame(cx));
                 let has_more = matches!(&frame, Some(Ok(frame)) if frame.is_data());
-                this.permit.take_if(|_| !has_more || inner.is_end_stream());
+                if !has_more || inner.is_end_stream() {
+                    *lock(this.permit) = None;
+                }
                 Poll::Ready(frame)
             }
             None if this.unsent.is_empty() => Poll::Ready(None),
@@ -82,10 +91,43 @@ impl<B: Body<Data = Bytes>> Body for LimitBody<B> {
             .map_or(self.unsent.is_empty(), B::is_end_stream)
     }
 
+    /// A router or a server asks this first, which shows a small body of any other type.
     fn size_hint(&self) -> SizeHint {
         match &self.inner {
-            Some(inner) => inner.size_hint(),
+            Some(inner) => {
+                if is_small(inner) {
+                    *lock(&self.permit) = None;
+                }
+                inner.size_hint()
+            }
             None => SizeHint::with_exact(self.unsent.len() as u64),
         }
     }
+}
+
+/// Such a body is as good as sent, and whoever keeps it unread should not keep its permit.
+fn is_small(body: &impl Body) -> bool {
+    body.is_end_stream() || (body.size_hint().upper()).is_some_and(|most| most <= SMALL_BODY as u64)
+}
+
+/// A service may answer with any type, a [`Body`] or not, so only the usual ones can be asked.
+pub(super) fn is_known_to_be_small<S, In>(response: &S::Response) -> bool
+where
+    S: Service<Request<In>> + 'static,
+    In: 'static,
+{
+    fn has_small<B: Body + 'static>(response: &dyn Any) -> bool {
+        (response.downcast_ref::<Response<B>>()).is_some_and(|response| is_small(response.body()))
+    }
+    let tests: &[fn(&dyn Any) -> bool] = &[
+        |response| response.is::<Response<()>>(),
+        has_small::<String>,
+        has_small::<Empty<Bytes>>,
+        has_small::<Full<Bytes>>,
+        #[cfg(feature = "axum")]
+        has_small::<axum_core::body::Body>,
+        #[cfg(feature = "tonic")]
+        has_small::<tonic::body::Body>,
+    ];
+    tests.iter().any(|test| test(response))
 }

@@ -10,13 +10,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body::Body;
 use tower_layer::Layer;
 use tower_service::Service;
 
 use super::LimitBody;
+use super::body::is_known_to_be_small;
 use crate::attempt::permit::{Permits, acquire_by};
-use crate::http::client::SMALL_BODY;
 use crate::timestamp::Timestamp;
 use crate::{Deadline, Error, Limiter, Verdict, Weighted, time};
 
@@ -98,7 +97,6 @@ impl<S, In, Out> Service<Request<In>> for LimitService<S>
 where
     S: Service<Request<In>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
     In: Send + 'static,
-    Out: Body,
 {
     type Response = Response<LimitBody<Out>>;
     type Error = S::Error;
@@ -125,7 +123,7 @@ where
                 false => Verdict::PERMANENT,
             };
             let permit = permit.keep(verdict, slice::from_ref(&layer.0));
-            let permit = permit.filter(|_| !is_small(response.body()));
+            let permit = permit.filter(|_| !is_known_to_be_small::<S, In>(&response));
             Ok(response.map(|body| LimitBody::served(body, permit)))
         }))
     }
@@ -164,11 +162,6 @@ async fn permit(limiter: &Limiter) -> Result<Permits<[Weighted<'_>; 1]>, Error> 
     });
     let permit = acquire_by(limiter.into(), end).await;
     permit.map_err(|error| error.or_retry_after(PUSHBACK))
-}
-
-/// Such a body is as good as sent, and whoever keeps it unread should not keep its permit.
-fn is_small(body: &impl Body) -> bool {
-    body.is_end_stream() || (body.size_hint().upper()).is_some_and(|most| most <= SMALL_BODY as u64)
 }
 
 /// Whether the time that `response` took tells an adaptive limiter how loaded the server is.

@@ -242,3 +242,26 @@ async fn only_a_large_body_in_memory_holds_the_permit_while_it_is_unread() {
         assert_eq!(ONE.in_use(), held);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_service_may_answer_with_any_type_of_body() {
+    static ONE: Limiter = Limiter::concurrency(1);
+    async fn serve<B: Clone + Send + 'static>(body: B) -> nresilience::server::LimitBody<B> {
+        let handler = service_fn(move |_| ready(Ok::<_, Infallible>(Response::new(body.clone()))));
+        let response = LimitLayer::new(&ONE)
+            .layer(handler)
+            .oneshot(Request::new(()));
+        response.await.unwrap().into_body()
+    }
+    let _nothing = serve(()).await;
+    assert_eq!(ONE.in_use(), 0);
+
+    let no_body = serve(7_u8).await;
+    assert_eq!(ONE.in_use(), 1);
+    drop(no_body);
+    assert_eq!(ONE.in_use(), 0);
+
+    let unusual = serve(Box::new(String::from("small"))).await;
+    assert_eq!(hyper::body::Body::size_hint(&unusual).exact(), Some(5));
+    assert_eq!(ONE.in_use(), 0);
+}
