@@ -31,6 +31,7 @@ mod status_error;
 mod time;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub(crate) mod transport;
+mod wait;
 
 #[cfg(any(feature = "reqwest", feature = "tower"))]
 pub use client::{BodySource, RequestHead, RequestOptions, Resilience, ResponseView, Settlement};

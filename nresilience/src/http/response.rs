@@ -2,13 +2,18 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::time::Duration;
 
 use bytes::{Buf, BufMut};
 use http::{Extensions, HeaderMap, StatusCode};
 use http_body::Body;
 
+use super::wait::briefly;
 use super::{StatusError, status};
 use crate::Verdict;
+
+/// How long an error waits for its body. A timeout of the attempt would lose the status.
+const ERROR_BODY_WAIT: Duration = Duration::from_secs(10);
 
 /// A response of either type, less its body. It seals [`ResponseExt`].
 pub trait Head {
@@ -76,7 +81,8 @@ pub trait ResponseExt: Head + Sized {
     ///
     /// # Errors
     ///
-    /// For any status but 2xx. If the body is cut, the error has the part that came.
+    /// For any status but 2xx. If the body is cut, the error has the part that came. So it has
+    /// after 10 s, or half of the time that an enclosing attempt has left.
     fn ensure_success_with_body(
         self,
         limit: usize,
@@ -91,8 +97,9 @@ pub trait ResponseExt: Head + Sized {
             }
             let verdict = verdict(&self);
             let (head, body) = self.__into_http().into_parts();
-            let body = first_bytes(body, limit).await;
-            Err(StatusError::new(status, verdict, head.headers, body))
+            let mut bytes = Vec::new();
+            briefly(ERROR_BODY_WAIT, read_into(&mut bytes, body, limit)).await;
+            Err(StatusError::new(status, verdict, head.headers, bytes))
         }
     }
 
@@ -139,9 +146,9 @@ pub(crate) fn verdict<R: Head>(response: &R) -> Verdict {
     }
 }
 
-/// Reads `body` until it has `limit` bytes, ends or fails.
-async fn first_bytes(body: impl Body, limit: usize) -> Vec<u8> {
-    let (mut body, mut bytes) = (pin!(body), Vec::new());
+/// Reads `body` until there are `limit` bytes, ends or fails.
+async fn read_into(bytes: &mut Vec<u8>, body: impl Body, limit: usize) {
+    let mut body = pin!(body);
     while bytes.len() < limit {
         let Some(Ok(frame)) = poll_fn(|cx| body.as_mut().poll_frame(cx)).await else {
             break;
@@ -151,7 +158,6 @@ async fn first_bytes(body: impl Body, limit: usize) -> Vec<u8> {
             bytes.put(data.take(room));
         }
     }
-    bytes
 }
 
 impl<B> ResponseExt for http::Response<B> {}

@@ -41,7 +41,7 @@ impl Future for Sleep {
 }
 
 /// The output of `future`, or `None` if it is still pending at `until`.
-#[cfg(any(feature = "redis", feature = "reqwest", feature = "tower"))]
+#[cfg(any(feature = "http", feature = "redis"))]
 pub(crate) async fn timeout_at<F: Future>(until: Timestamp, future: F) -> Option<F::Output> {
     let (mut future, mut sleep) = (std::pin::pin!(future), sleep_until(until));
     std::future::poll_fn(|cx| match future.as_mut().poll(cx) {

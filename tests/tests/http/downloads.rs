@@ -370,3 +370,32 @@ async fn after_a_drain_a_cut_is_final() {
     assert!(causes(&text.unwrap_err()).contains("connection reset"));
     assert_eq!((files.ranges().len(), began.elapsed()), (1, ms(50)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_with_no_length_and_no_validator_may_be_silent_before_its_first_byte() {
+    for resilience in [Resilience::new(), Resilience::new().classify(|_| None)] {
+        let client = in_memory(resilience, |_| {
+            ready(http::Response::new(paced([(600, 5)])))
+        });
+        let began = Instant::now();
+        let response = client.get(URL).download().await.unwrap();
+        assert!(began.elapsed() <= secs(4));
+        assert_eq!(response.bytes().await.unwrap().len(), 5 << 10);
+        assert_eq!(began.elapsed(), secs(600));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_error_of_a_final_cut_does_not_repeat_reqwests_message() {
+    let error = Files::new(Resilience::new(), &[Cut(5), Replaced])
+        .text()
+        .await
+        .unwrap_err();
+    let text = format!("{:#}", anyhow::Error::new(error));
+    let (_, cut) = text.rsplit_once("cannot resume").unwrap();
+    assert_eq!(
+        cut.matches("request or response body error").count(),
+        1,
+        "{text}"
+    );
+}

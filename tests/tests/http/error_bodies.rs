@@ -62,3 +62,26 @@ async fn a_body_that_is_cut_or_endless_still_gives_the_status() {
     let error = endless.ensure_success_with_body(7).await.unwrap_err();
     assert_eq!(error.body(), b"abcabca");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_stalls_does_not_cost_the_status() {
+    let stalling = || {
+        http::Response::builder()
+            .status(400)
+            .body(paced([(0, 3), (3600, 1)]))
+            .unwrap()
+    };
+    let (result, took) = nresilience_tests::timed(stalling().ensure_success_with_body(4096)).await;
+    assert_eq!(
+        (result.unwrap_err().body().len(), took),
+        (3 << 10, secs(10))
+    );
+
+    let policy = nresilience::Policy::http().build();
+    let call = policy.run(|| async { stalling().ensure_success_with_body(4096).await.map(drop) });
+    let (result, took) = nresilience_tests::timed(async { call.await }).await;
+    assert_eq!(
+        (result.unwrap_err().verdict(), took),
+        (Verdict::PERMANENT, secs(5))
+    );
+}

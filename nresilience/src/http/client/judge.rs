@@ -8,12 +8,12 @@ use http::StatusCode;
 use super::classifier::overrule;
 use super::exchange::Exchange;
 use super::quota::QuotaPermit;
-use super::timing::briefly;
-use super::{Host, Incoming, Outgoing, ResponseView, Route};
+use super::{Body, Host, Incoming, Outgoing, ResponseView, Route};
 use crate::Verdict;
 use crate::attempt::Outcome;
 use crate::http::response::{Overruled, Redirected};
 use crate::http::transport::TransportError;
+use crate::http::wait::briefly;
 use crate::http::{dialects, status};
 use crate::sync::lock;
 
@@ -22,6 +22,9 @@ const FAILURE_BODY: usize = 64 << 10;
 
 /// How long that may take. A timeout of the attempt would lose what the head has said.
 const FAILURE_BODY_WAIT: Duration = Duration::from_secs(2);
+
+/// How long a download that cannot resume, and may be silent, waits for its first bytes.
+const FIRST_BYTES_WAIT: Duration = Duration::from_secs(2);
 
 impl<R: Outgoing> Exchange<'_, R> {
     /// As [`conclude`](Self::conclude), for a client that may read the body in the attempt.
@@ -34,6 +37,9 @@ impl<R: Outgoing> Exchange<'_, R> {
         let (buffer, mut seen) = (self.buffer(), None);
         // A download may stall before its first bytes too, under a policy with no attempt timeout.
         let stall = (self.options.download).and_then(|_| self.idle_timeout(&mut response));
+        let may_be_silent = self.options.download.is_some()
+            && stall.is_none()
+            && !self.permit_resuming(&mut response);
         if self.client.classifier.is_some() {
             let mut open = response.open();
             let (status, body) = (open.status(), open.body_mut());
@@ -41,7 +47,7 @@ impl<R: Outgoing> Exchange<'_, R> {
                 let most = buffer.unwrap_or(0).max(FAILURE_BODY);
                 briefly(FAILURE_BODY_WAIT, body.fill(most)).await;
             } else if let Some(most) = buffer {
-                body.fill_within(most, stall).await;
+                read_ahead::<I>(body, most, stall, may_be_silent).await;
                 if let Some(error) = body.take_error() {
                     _ = self.judge(&mut I::close(open), route, permit, None);
                     return cut(error);
@@ -56,7 +62,7 @@ impl<R: Outgoing> Exchange<'_, R> {
             && let Ok(response) = outcome.result
         {
             let mut open = response.open();
-            open.body_mut().fill_within(most, stall).await;
+            read_ahead::<I>(open.body_mut(), most, stall, may_be_silent).await;
             if let Some(error) = open.body_mut().take_error() {
                 return cut(error);
             }
@@ -143,6 +149,19 @@ impl<R: Outgoing> Exchange<'_, R> {
             Some(request) => request.host() == Some(host),
             None => host.key() == self.host,
         }
+    }
+}
+
+/// Reads just past `most` bytes of `body`. One that `may_be_silent` must not use up the attempt.
+async fn read_ahead<I: Incoming>(
+    body: &mut Body<I::Raw>,
+    most: usize,
+    stall: Option<Duration>,
+    may_be_silent: bool,
+) {
+    match may_be_silent {
+        true => briefly(FIRST_BYTES_WAIT, body.fill(most)).await,
+        false => body.fill_within(most, stall).await,
     }
 }
 

@@ -15,10 +15,10 @@ use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
 use super::exchange::Exchange;
-use super::timing::briefly;
 use super::{Body, BoxBody, Incoming, Outgoing, SMALL_BODY, Settlement};
 use crate::attempt::permit::{KeptPermits, Permits, Weighted};
 use crate::http::transport::{BoxError, TransportError};
+use crate::http::wait::briefly;
 use crate::sync::lock;
 use crate::{Verdict, VerdictKind};
 

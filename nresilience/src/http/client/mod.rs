@@ -44,7 +44,7 @@ pub use settings::Resilience;
 pub(crate) use upload::Upload;
 pub use weights::Settlement;
 #[cfg(feature = "tonic")]
-pub(crate) use {timing::briefly, upload::time_for as time_to_upload};
+pub(crate) use {super::wait::briefly, upload::time_for as time_to_upload};
 
 use super::Head;
 use super::transport::{BoxError, TransportError};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Outgoing, upload};
+use crate::Error;
 use crate::attempt::nesting;
 use crate::attempt::progress::ProgressHandle;
 use crate::elapsed::Elapsed;
@@ -11,7 +12,6 @@ use crate::policy::Plan;
 use crate::settings::{Bounds, finite};
 use crate::time;
 use crate::timestamp::Timestamp;
-use crate::{Attempt, Error};
 
 const LONGEST_STALL: Duration = Duration::from_secs(60);
 
@@ -81,10 +81,4 @@ impl Timing {
             _ => false,
         }
     }
-}
-
-/// Waits for `work` that an attempt can do without: for `most`, or half of the time that it has left.
-pub(crate) async fn briefly(most: Duration, work: impl Future<Output = ()>) {
-    let left = Attempt::current().map_or(Duration::MAX, |attempt| attempt.time_left());
-    time::timeout_at(time::now().plus(most.min(left / 2)), work).await;
 }

@@ -1,18 +1,47 @@
 //! Why a download ended early.
 
+use std::error::Error;
+use std::fmt;
+
 use crate::http::StatusError;
 use crate::http::range::Mismatch;
 use crate::http::transport::BoxError;
 
 /// Each has a source with a verdict, so that a call around the download knows whether to start over.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 pub(super) enum Unfinished {
-    #[error("the download was cut and cannot resume: {0}")]
-    Cut(Mismatch, #[source] BoxError),
-    #[error("the download was cut, and could not be reopened")]
-    Unreachable(#[source] BoxError),
-    #[error("the download was cut, and the request for the rest failed")]
-    Refused(#[source] StatusError),
+    Cut(Mismatch, BoxError),
+    Unreachable(BoxError),
+    Refused(StatusError),
+}
+
+impl fmt::Display for Unfinished {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cut(mismatch, _) => {
+                write!(f, "the download was cut and cannot resume: {mismatch}")
+            }
+            Self::Unreachable(_) => f.write_str("the download was cut, and could not be reopened"),
+            Self::Refused(_) => {
+                f.write_str("the download was cut, and the request for the rest failed")
+            }
+        }
+    }
+}
+
+impl Error for Unfinished {
+    /// reqwest adds the same message each time that a body is wrapped. Only the last is kept.
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        let mut source: &(dyn Error + 'static) = match self {
+            Self::Cut(_, source) | Self::Unreachable(source) => &**source,
+            Self::Refused(source) => source,
+        };
+        let text = source.to_string();
+        while let Some(next) = source.source().filter(|next| next.to_string() == text) {
+            source = next;
+        }
+        Some(source)
+    }
 }
 
 impl Unfinished {

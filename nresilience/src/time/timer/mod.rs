@@ -43,7 +43,7 @@ impl Timer {
 }
 
 /// Whether a timer can be set here.
-#[cfg(any(feature = "reqwest", feature = "tower"))]
+#[cfg(feature = "http")]
 pub(crate) fn has_timers() -> bool {
     cfg!(feature = "any-runtime") || ::tokio::runtime::Handle::try_current().is_ok()
 }
