@@ -12,6 +12,10 @@ use crate::elapsed::Elapsed;
 use crate::policy::{Plan, State, keyed};
 use crate::{Verdict, VerdictKind};
 
+// A target is working if it has answered this many of so many latest attempts.
+const ANSWERS: u32 = 20;
+const LATEST_ATTEMPTS: u32 = 24;
+
 pub(super) struct Targets {
     list: Vec<Target>,
     /// The same for calls with the same targets, in any order. They wait in one queue.
@@ -32,7 +36,8 @@ struct Target {
 
 /// Where a retry would go.
 pub(super) enum Destination {
-    /// To a target that the call has not tried. The retry is free if that is a way out of an outage.
+    /// To a target that the call has not tried. The retry is free if it adds no load to a
+    /// target in trouble.
     New { is_free: bool },
     /// To one that it has tried, which is free of its pushback after this time.
     Tried(Option<Duration>),
@@ -101,12 +106,26 @@ impl Targets {
         Err(soonest.unwrap_or(Rejection::open(None)))
     }
 
-    /// The first target not yet tried that seems to admit calls.
+    /// The first target not yet tried that seems to admit calls. One in an outage comes last.
     fn next_new(&self, input: &Input<'_>) -> Option<usize> {
-        (self.visits..self.list.len()).find(|visit| {
+        let admits = |visit: &usize| {
             let plan = self.plan(*visit, input);
             (plan.rejection_after(Duration::ZERO, input.timestamp)).is_none()
-        })
+        };
+        let untried = (self.visits..self.list.len()).filter(admits);
+        untried.min_by_key(|visit| self.plan(*visit, input).shows_an_outage())
+    }
+
+    /// Whether a retry on the untried target at `next` costs no budget.
+    ///
+    /// The budget spares targets that fail. One that is working needs no sparing, and after an
+    /// outage of the target before it, new calls would soon go to it for nothing.
+    fn is_free(&self, next: usize, input: &Input<'_>) -> bool {
+        let is_down = |visit| self.plan(visit, input).shows_an_outage();
+        let left_one_down = (self.attempts.first()).is_some_and(|(_, last)| is_down(*last));
+        let is_working = self.plan(next, input).has_breaker()
+            && self.list[next].state.answers_among(LATEST_ATTEMPTS) >= ANSWERS;
+        (left_one_down || is_working) && !is_down(next)
     }
 
     /// Chooses where a retry goes, or gives the rejection that awaits it after `delay`.
@@ -116,10 +135,8 @@ impl Targets {
         input: &Input<'_>,
     ) -> Result<Destination, Rejection> {
         if let Some(next) = self.next_new(input) {
-            // A new call would soon skip the target that failed, and go there for nothing.
-            let is_down = |visit| self.plan(visit, input).shows_an_outage();
-            let left_one_down = (self.attempts.first()).is_some_and(|(_, last)| is_down(*last));
-            let is_free = left_one_down && !is_down(next);
+            let is_free = self.is_free(next, input);
+            self.list[self.visits..=next].rotate_right(1);
             return Ok(Destination::New { is_free });
         }
         self.end_first_pass();
@@ -174,6 +191,10 @@ impl Targets {
             self.visits -= 1;
         }
         let target = &mut self.list[position];
+        if attempt.is_in_body() && !verdict.is_self_imposed() {
+            let is_answer = matches!(verdict.kind(), VerdictKind::Ok | VerdictKind::Permanent);
+            (target.state).record_answer(is_answer && !verdict.is_final_failure());
+        }
         let pushback = verdict.retry_after().filter(|_| !verdict.is_self_imposed());
         target.free_at = input.now.plus(pushback.unwrap_or_default());
         let is_throttle = verdict.kind() == VerdictKind::Throttled && !verdict.is_self_imposed();

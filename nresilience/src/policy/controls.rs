@@ -80,6 +80,10 @@ impl Plan<'_> {
         }
     }
 
+    pub(crate) fn has_breaker(&self) -> bool {
+        self.breaker().is_some()
+    }
+
     /// Whether the breaker, if there is one, takes the dependency to be down.
     pub(crate) fn shows_an_outage(&self) -> bool {
         (self.breaker()).is_some_and(|(_, state)| state.circuit(|it| it.shows_an_outage()))

@@ -34,6 +34,8 @@ pub(crate) struct State {
     is_target: AtomicBool,
     /// Until when its server has asked `failover` to stay away.
     held_until: AtomicI64,
+    /// One bit for each of the latest attempts that `failover` sent to it, set where it answered.
+    answers: AtomicU32,
     /// The key as text, where it is safe to show.
     pub(crate) label: Option<Box<str>>,
     /// The key, as limiters know it.
@@ -83,6 +85,7 @@ impl State {
             waiters: Mutex::new(None),
             is_target: AtomicBool::new(false),
             held_until: AtomicI64::new(Timestamp::LONG_AGO.0),
+            answers: AtomicU32::new(0),
             label: None,
             key_id: OnceLock::new(),
             breaker_from: None,
@@ -194,6 +197,19 @@ impl State {
         if !self.is_no_room {
             self.held_until.store(end.0, Ordering::Relaxed);
         }
+    }
+
+    /// Notes whether it answered an attempt of `failover`. While it always does, nothing is written.
+    pub(crate) fn record_answer(&self, answered: bool) {
+        let shift = |old: u32| Some(old << 1 | u32::from(answered)).filter(|new| *new != old);
+        if !self.is_no_room {
+            let _ = (self.answers).fetch_update(Ordering::Relaxed, Ordering::Relaxed, shift);
+        }
+    }
+
+    /// How many of the last `attempts` of `failover` it answered, which are fewer than 32.
+    pub(crate) fn answers_among(&self, attempts: u32) -> u32 {
+        (self.answers.load(Ordering::Relaxed) & ((1 << attempts) - 1)).count_ones()
     }
 
     pub(crate) fn latency<R>(&self, action: impl FnOnce(&mut Latency) -> R) -> R {

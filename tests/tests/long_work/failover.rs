@@ -181,6 +181,49 @@ async fn leaving_an_outage_is_free_only_towards_a_target_that_is_not_in_one() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_retry_is_free_towards_a_target_for_as_long_as_it_is_working() {
+    let policy = exact().attempts(2).budget(FIXED.burst(30)).build();
+    let first = Dependency::new([DOWN, UP].repeat(100));
+    let replicas = Replicas([first, Dependency::always(UP)]);
+    for _ in 0..200 {
+        replicas.call(&policy).await.unwrap();
+    }
+    assert_eq!(tokens(&policy), 10);
+
+    let both_down = Replicas::always([DOWN; 2]);
+    for _ in 0..10 {
+        assert!(both_down.call(&policy).await.is_err());
+    }
+    assert_eq!(tokens(&policy), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_passes_over_a_target_in_an_outage_whose_breaker_is_still_closed() {
+    let policy = exact().budget(FIXED.burst(50)).build();
+    let replicas = Replicas::always([DOWN, DOWN, UP]);
+    for _ in 0..200 {
+        assert_eq!(replicas.call(&policy).await.unwrap(), 2);
+    }
+    assert_eq!(replicas.0.map(|it| it.requests()), [200, 20, 200]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn hedges_that_empty_the_budget_lose_no_call_to_a_target_that_hangs() {
+    let policy = Policy::http().hedge(Hedge::new()).build();
+    let healthy = Replicas::always([after(100, UP); 2]);
+    for _ in 0..50 {
+        healthy.call(&policy).await.unwrap();
+    }
+    let replicas = Replicas::always([hang(), after(100, UP)]);
+    let call = async |number: u64| {
+        sleep(ms(20 * number)).await;
+        replicas.call(&policy).await.is_ok()
+    };
+    let results = futures_util::future::join_all((0..750).map(call)).await;
+    assert_eq!(results.into_iter().filter(|is_ok| !is_ok).count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn nested_retries_add_up_over_the_targets() {
     let (policy, inner) = (exact().attempts(10).build(), exact().build());
     let replicas = [(); 3].map(|()| Dependency::always(DOWN));
