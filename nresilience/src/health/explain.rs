@@ -62,6 +62,8 @@ impl Explanation {
     }
 
     /// The most attempts that one call can make without progress. [`u32::MAX`] is no limit.
+    ///
+    /// Under the `"batch"` preset, retries that a server asks for with a pushback come on top.
     pub fn peak_load(&self) -> u32 {
         self.limits.attempts
     }

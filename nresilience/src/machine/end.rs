@@ -79,6 +79,21 @@ impl Call {
         self.conclude(slot, &attempt, AttemptResult::library(cause), ending, input)
     }
 
+    /// Notes how long the server has asked the call to stay away, if it has.
+    fn hear_pushback(&mut self, verdict: Verdict, input: &Input<'_>) {
+        let Some(pushback) = verdict.retry_after().filter(|_| !verdict.is_self_imposed()) else {
+            return;
+        };
+        // Nothing else may limit a call that waits, so it backs off rather than spin.
+        if pushback.is_zero() && input.plan.waits() {
+            return;
+        }
+        self.round.pushback = self.round.pushback.max(Some(pushback));
+        if input.plan.spares_pushbacks() && input.most_bodies() > 1 {
+            self.history.counted = self.history.counted.saturating_sub(1);
+        }
+    }
+
     fn conclude(
         &mut self,
         slot: usize,
@@ -109,13 +124,12 @@ impl Call {
         if let Some(targets) = &mut self.targets {
             targets.conclude(attempt, verdict, input);
         }
+        self.hear_pushback(verdict, input);
 
         let round = &mut self.round;
         round.hedging_over = true;
         round.nested_retries_spent |= attempt.inner.at_worst().retries == Retries::Spent;
         round.stopped_before_body = !attempt.is_in_body();
-        let pushback = verdict.retry_after().filter(|_| !verdict.is_self_imposed());
-        round.pushback = round.pushback.max(pushback);
         // A throttled response says more than a refusal of its retry that ends the call.
         let is_last =
             round.out_of_time || (verdict.is_out_of_time() && self.time.deadline != Elapsed::NEVER);

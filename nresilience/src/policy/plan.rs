@@ -234,6 +234,12 @@ impl<'p> Plan<'p> {
             .unwrap_or(Overrides::new().or_defaults().attempts)
     }
 
+    /// Whether [`attempts`](Self::attempts) leaves out those that end in a server's pushback.
+    pub(crate) fn spares_pushbacks(&self) -> bool {
+        let spares = (self.layers()).topmost(|call| call.attempts.map(|_| call.spares_pushbacks));
+        spares == Some(true) && self.waits()
+    }
+
     #[inline]
     pub(crate) fn repeatable(&self) -> Repeatable {
         self.layers().repeatable()

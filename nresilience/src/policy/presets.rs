@@ -32,8 +32,11 @@ const DATABASE: Layer = Layer {
     ..DEFAULT
 };
 
+/// Its attempts are meant to last for minutes, and pushbacks of a second would use them up in
+/// a fraction of one. So they leave those out, and the deadline bounds them.
 const BATCH: Layer = Layer {
     call: Overrides {
+        spares_pushbacks: true,
         preset_bounds: Some((Duration::from_secs(3600), Duration::from_secs(60))),
         ..Overrides::new()
             .attempts(25)
@@ -84,6 +87,9 @@ impl Policy {
     /// A call [waits](OnRejection::Wait) for the breaker, the budget and limiters. It has
     /// 25 attempts, 60 s for each and an hour in all, and setting one of these bounds keeps
     /// the other. The budget is one retry for each success, plus 10 a second.
+    ///
+    /// An attempt that ends in a server's pushback is not one of the 25, unless you set
+    /// [`attempts`](PolicyBuilder::attempts).
     pub const fn batch() -> PolicyBuilder {
         PolicyBuilder::new("batch", &BATCH)
     }

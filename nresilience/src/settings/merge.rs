@@ -148,6 +148,7 @@ impl Overrides {
         Self {
             deadline: WrittenBounds::of(lower).under(Some(self)).deadline,
             preset_bounds: lower.preset_bounds,
+            spares_pushbacks: lower.spares_pushbacks && self.attempts.is_none(),
             ..self.or(lower)
         }
     }

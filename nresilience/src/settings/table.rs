@@ -65,6 +65,8 @@ macro_rules! settings_table {
             not_keys {
                 // A preset's own deadline and attempt timeout, in place of the defaults.
                 preset_bounds: Option<(Duration, Duration)> = None,
+                // Whether `attempts` leaves out those that end in a pushback. A written one never does.
+                spares_pushbacks: bool = false,
             }
         }
         $read! {

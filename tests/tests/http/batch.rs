@@ -54,3 +54,65 @@ async fn a_client_with_the_batch_preset_loses_nothing() {
     let (lost, each) = backfill(Resilience::new().policy(Policy::batch().build()), None).await;
     assert!(lost == 0 && each <= 1.6);
 }
+
+/// Fetches 100 items, 16 at a time, from a server that answers `status` with this `Retry-After`
+/// for ten minutes. Gives the items lost, and the requests that it turned away.
+async fn turned_away(
+    client: Resilience,
+    around: Option<Policy>,
+    status: u16,
+    retry_after: &'static str,
+) -> (usize, u32) {
+    fastrand::seed(7);
+    let (back, refused) = (Instant::now() + secs(600), Arc::new(Mutex::new(0)));
+    let count = refused.clone();
+    let client = in_memory(client, move |_| {
+        let answer = match Instant::now() < back {
+            true => response(status, &[("retry-after", retry_after)]),
+            false => response(200, &[]),
+        };
+        *count.lock().unwrap() += u32::from(answer.status() != 200);
+        async move {
+            sleep(ms(100)).await;
+            answer.map(Into::into)
+        }
+    });
+    let fetch = async || {
+        anyhow::Ok(
+            client
+                .get("http://api.test")
+                .send()
+                .await?
+                .ensure_success()?,
+        )
+    };
+    let is_lost = async |_| match &around {
+        Some(policy) => policy.run(&fetch).await.is_err(),
+        None => fetch().await.is_err(),
+    };
+    let results = stream::iter(0..100).map(is_lost).buffer_unordered(16);
+    let lost = results.filter(|lost| std::future::ready(*lost));
+    (lost.count().await, *refused.lock().unwrap())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_outlasts_ten_minutes_of_short_pushbacks() {
+    let batch = || Policy::batch().build();
+    for status in [429, 503] {
+        let around = turned_away(Resilience::new(), Some(batch()), status, "5").await;
+        let within = turned_away(Resilience::new().policy(batch()), None, status, "5").await;
+        assert_eq!((around.0, within.0), (0, 0), "{status}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pushback_of_zero_does_not_make_a_consumer_spin() {
+    let forever = || Policy::forever().build();
+    for status in [429, 503] {
+        let around = turned_away(Resilience::new(), Some(forever()), status, "0").await;
+        let within = turned_away(Resilience::new().policy(forever()), None, status, "0").await;
+        for (lost, refused) in [around, within] {
+            assert!(lost == 0 && refused < 3000, "{status}: {lost}, {refused}");
+        }
+    }
+}

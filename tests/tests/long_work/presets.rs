@@ -121,6 +121,52 @@ async fn with_no_deadline_the_maximum_or_a_wait_lifts_the_five_minutes() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn short_pushbacks_use_up_only_attempts_that_are_written() {
+    const BUSY: Verdict = Verdict::throttled().after(Duration::from_secs(1));
+    static BATCH: Policy = Policy::batch().build();
+
+    #[resilient(policy = "batch")]
+    async fn preset(dependency: &Dependency) -> Result<usize, Failure<Said>> {
+        Ok(dependency.request().await?)
+    }
+
+    #[resilient(policy = BATCH, attempts = 25)]
+    async fn written(dependency: &Dependency) -> Result<usize, Failure<Said>> {
+        Ok(dependency.request().await?)
+    }
+
+    let for_ten_minutes = || Dependency::new([BUSY; 600].into_iter().chain([Verdict::OK]));
+    let (result, took) = timed(preset(&for_ten_minutes())).await;
+    assert_eq!((result.unwrap(), took), (601, secs(600)));
+
+    let dependency = for_ten_minutes();
+    assert!(written(&dependency).await.is_err());
+    assert_eq!(dependency.requests(), 25);
+
+    let result = (for_ten_minutes().call(&Policy::batch().attempts(25).build())).await;
+    assert_eq!(ending(result), (AttemptsExhausted, None, 25));
+
+    let policy = Policy::batch().deadline(secs(100)).build();
+    let result = for_ten_minutes().call(&policy).await;
+    assert_eq!(ending(result), (DeadlineExceeded, None, 100));
+
+    let in_turn = Dependency::new([BUSY, DOWN].repeat(30));
+    let result = in_turn.call(&Policy::batch().build()).await;
+    assert_eq!(ending(result), (AttemptsExhausted, None, 50));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_waits_backs_off_after_a_pushback_of_zero() {
+    let at_once = Verdict::throttled().after(Duration::ZERO);
+    for preset in [Policy::forever(), Policy::batch()] {
+        let dependency = Dependency::new([at_once, at_once, at_once, Verdict::OK]);
+        let policy = preset.backoff(EXACT).build();
+        assert_eq!(dependency.call(&policy).await.unwrap(), 4);
+        assert_eq!(dependency.arrivals(), [0, 1000, 3000, 7000]);
+    }
+}
+
 #[test]
 fn the_delays_are_the_capped_and_jittered_curve() {
     let capped: Vec<_> = EXACT.max_delay(ms(500)).delays().take(5).collect();
