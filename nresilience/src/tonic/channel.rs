@@ -13,11 +13,11 @@ use tonic::Status;
 use tonic::body::Body;
 use tower_service::Service;
 
-use super::answer;
 use super::body::Message;
 use super::layer::Kind;
 use super::methods::{Marks, Method};
 use super::timing::Timing;
+use super::{answer, write};
 use crate::attempt::permit::LimiterSet;
 use crate::attempt::{Outcome, step};
 use crate::drive::Execution;
@@ -135,6 +135,7 @@ impl Settings {
         let (head, body) = request.into_parts();
         let method = Method::of(head.uri.path());
         let kind = self.kinds.get(method);
+        let is_repeatable = self.repeatable.get(method).is_some();
         let message = match kind {
             Some(Kind::Streaming) => Err(body),
             _ => Message::take(body, &head.extensions).await,
@@ -143,14 +144,20 @@ impl Settings {
             Ok(message) => message,
             Err(stream) => {
                 transport.ready().await?;
-                return transport.send(Request::from_parts(head, stream)).await;
+                // A channel takes a request when it is called, which must wait for the claim.
+                let sending =
+                    async move { transport.send(Request::from_parts(head, stream)).await };
+                return match is_repeatable || kind == Some(Kind::Streaming) {
+                    true => sending.await,
+                    false => write::once(sending).await,
+                };
             }
         };
 
         // The call is exactly one request, so it can always trust proof that it was not carried out.
-        let (repeatable, body) = match self.repeatable.get(method) {
-            Some(()) => (Repeatable::Always, BodyKind::Request),
-            None => (Repeatable::IfUnsent, BodyKind::Write),
+        let (repeatable, body) = match is_repeatable {
+            true => (Repeatable::Always, BodyKind::Request),
+            false => (Repeatable::IfUnsent, BodyKind::Write),
         };
         let policy: &Policy = (*self.policy).borrow();
         let mut plan = Plan::new(policy).overrides(Overrides::only_repeatable(repeatable));
@@ -219,7 +226,14 @@ impl Exchange<'_> {
                 let (response, verdict) = answer::read(response, self.is_unary).await;
                 Outcome::classified(Ok(response), |_| verdict)
             }
-            Err(status) => Outcome::classified(Err(status), |_| Verdict::OK),
+            Err(status) => {
+                let mut outcome = Outcome::classified(Err(status), |_| Verdict::OK);
+                // As for any HTTP service: a layer inside, such as a timeout, gave up on the answer.
+                if outcome.verdict.is_unclassified() {
+                    outcome.verdict = Verdict::TRANSIENT;
+                }
+                outcome
+            }
         }
     }
 }

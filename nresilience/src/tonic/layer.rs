@@ -15,7 +15,7 @@ use crate::{Limiter, Policy};
 /// under a policy, with a breaker and a retry budget for each service.
 ///
 /// A method is retried only with proof that it was not carried out, unless it is marked
-/// [`repeatable`](Self::repeatable). A call that streams its request passes through.
+/// [`repeatable`](Self::repeatable). A call that streams its request is never retried here.
 ///
 /// A unary call looks like a server stream, which may be silent for hours. So a preset's time
 /// bounds cut only the methods that are marked [`unary`](Self::unary). A bound that you write,
@@ -68,7 +68,7 @@ impl GrpcLayer {
         self
     }
 
-    /// Makes each attempt hold a permit of `limiter` until its answer begins: a
+    /// Makes each attempt hold a permit of `limiter`, which an open stream gives back: a
     /// `&'static Limiter`, a `Limiter` or an `Arc<Limiter>`. Call it again to add another.
     /// A limiter that is [`per_key`](Limiter::per_key) is one for each service.
     pub fn limit(mut self, limiter: impl Borrow<Limiter> + Send + Sync + 'static) -> Self {
@@ -89,6 +89,7 @@ impl GrpcLayer {
 
     /// Says that these methods give one message. A preset's time bounds then hold for them,
     /// an attempt lasts until the final status, and the server is told the time left.
+    /// A server stream that has this mark is held back until it gives a second message or ends.
     ///
     /// # Panics
     ///
@@ -98,7 +99,8 @@ impl GrpcLayer {
         or_panic(self.try_unary(names))
     }
 
-    /// Says that these methods stream, in either direction. They pass through untouched.
+    /// Says that these methods stream, in either direction. They pass through untouched,
+    /// so an enclosing call may repeat them.
     ///
     /// # Panics
     ///

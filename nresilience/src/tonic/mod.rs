@@ -31,6 +31,7 @@ mod messages;
 mod methods;
 mod status;
 mod timing;
+mod write;
 
 pub use channel::ResilientChannel;
 pub use interceptor::AmbientInterceptor;

@@ -445,6 +445,72 @@ async fn a_client_stream_arrives_whole_and_is_sent_once() {
     }
 }
 
+async fn upload(client: &Client, path: &str) -> Result<String, Status> {
+    let request = Request::new(stream::repeat("bolt".to_owned()).take(2));
+    let mut client = client.clone();
+    let response = client.client_streaming(request, path.parse().unwrap(), codec());
+    Ok(response.await?.into_inner())
+}
+
+#[tokio::test]
+async fn an_enclosing_call_repeats_a_client_stream_only_if_it_is_marked() {
+    const MARKED: &str = "/shop.Stock/Load";
+    let (policy, layer) = (Policy::builder().no_backoff(), quick().streaming([MARKED]));
+    let policy = policy.build();
+    for (path, arrivals) in [(WRITE, 1), (READ, 3), (MARKED, 3)] {
+        let shop = Shop::start(|_| async { Err(Status::unavailable("down")) }).await;
+        let client = shop.client(&layer);
+        policy.run(|| upload(&client, path)).await.unwrap_err();
+        assert_eq!(shop.arrivals(), arrivals);
+    }
+}
+
+#[tokio::test]
+async fn an_enclosing_call_repeats_no_client_stream_that_succeeded_or_was_dropped() {
+    let policy = Policy::builder().no_backoff().build();
+    for is_dropped in [false, true] {
+        let arrived = Arc::new(Notify::new());
+        let signal = arrived.clone();
+        let shop = Shop::start(move |arrival| {
+            let signal = signal.clone();
+            async move {
+                if is_dropped {
+                    signal.notify_one();
+                    std::future::pending::<()>().await;
+                }
+                echo(arrival).await
+            }
+        })
+        .await;
+        let client = shop.client(&quick());
+        let steps = || async {
+            tokio::select! {
+                result = upload(&client, WRITE) => drop(result.unwrap()),
+                () = arrived.notified() => {}
+            }
+            Err::<(), _>(Status::unavailable("the next step"))
+        };
+        let failure = policy.run(steps).await.unwrap_err();
+        assert_eq!(
+            (failure.safeguard(), shop.arrivals()),
+            (Some(nresilience::Safeguard::NestedWork), 1)
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_enclosing_call_repeats_a_client_stream_that_could_not_connect() {
+    let port = bind("127.0.0.1:0".parse().unwrap());
+    let down = Grpc::new(quick().wrap(endpoint(port.local_addr().unwrap()).connect_lazy()));
+    let shop = Shop::start(echo).await;
+    let up = shop.client(&quick());
+    let clients = Mutex::new([&down, &up].into_iter());
+    let next = || clients.lock().unwrap().next().unwrap();
+    let policy = Policy::builder().no_backoff().build();
+    let result = policy.run(|| upload(next(), WRITE)).await;
+    assert_eq!((&*result.unwrap(), shop.arrivals()), ("bolt", 1));
+}
+
 #[test]
 #[should_panic = "\"Stock::count\" names no gRPC method or service"]
 fn a_malformed_name_is_refused() {

@@ -334,3 +334,17 @@ async fn a_name_that_is_nearly_a_methods_is_logged_once_and_marks_nothing() {
         1
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_layer_inside_is_transient_and_no_proof() {
+    for (layer, times) in [
+        (layer(Policy::http()), vec![0, 600]),
+        (GrpcLayer::new(), vec![0]),
+    ] {
+        let (server, log) = server(&[Answer(HOUR), Answer(0)]);
+        let stack = tower::ServiceBuilder::new().layer(layer).timeout(ms(500));
+        let mut client = HealthClient::new(stack.service(server));
+        let result = client.check(request(None)).await;
+        assert_eq!((result.is_ok(), log.times()), (times.len() == 2, times));
+    }
+}
