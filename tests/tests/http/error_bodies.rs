@@ -79,7 +79,7 @@ async fn a_body_that_stalls_does_not_cost_the_status() {
 
     let policy = nresilience::Policy::http().build();
     let call = policy.run(|| async { stalling().ensure_success_with_body(4096).await.map(drop) });
-    let (result, took) = nresilience_tests::timed(async { call.await }).await;
+    let (result, took) = nresilience_tests::timed(call).await;
     assert_eq!(
         (result.unwrap_err().verdict(), took),
         (Verdict::PERMANENT, secs(5))
