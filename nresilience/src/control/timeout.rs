@@ -111,8 +111,13 @@ impl CallTime {
 
     /// A preset's deadline counts afresh from `start`.
     pub(crate) fn restart(&mut self, start: Elapsed, imposed: (Elapsed, Source)) {
+        self.move_to(start.then(self.own_deadline), imposed);
+    }
+
+    /// A preset's deadline becomes `deadline`.
+    pub(crate) fn move_to(&mut self, deadline: Elapsed, imposed: (Elapsed, Source)) {
         let own = match self.deadline_is_preset {
-            true => start.then(self.own_deadline),
+            true => deadline,
             false => self.own_deadline,
         };
         (self.deadline, self.source) = imposed.min((own, Source::Policy));

@@ -184,7 +184,7 @@ where
     fn poll(self: Pin<&mut Self>, slot: usize, cx: &mut Context<'_>) -> Poll<Outcome<T, E>> {
         let this = self.project();
         let mut place = this.hedges.place(this.first, slot);
-        if let None = *place {
+        if place.is_none() {
             start(place.as_mut(), this.operation);
         }
         match place.as_pin_mut() {

@@ -90,6 +90,7 @@ impl<'p, T, E> TypedCall<'p, T, E> {
         };
         let Results { values, errors } = &mut **results;
         let mut typed = Typed { attempts, values };
+        #[expect(clippy::manual_map, reason = "it would be compiled for each type")]
         let first = match first {
             Some(outcome) => Some(typed.receive(outcome)),
             None => None,

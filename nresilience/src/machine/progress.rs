@@ -45,6 +45,8 @@ pub(super) struct Reached {
     pub(super) opened: bool,
     /// The time that the dependency had to open the stream.
     pub(super) opening: Duration,
+    /// What was then left of the deadline.
+    left: Duration,
     pub(super) delivered: bool,
 }
 
@@ -56,7 +58,9 @@ impl Call {
         };
         let is_first_item = progress.delivered && !self.round.reached.delivered;
         self.round.reached.delivered |= progress.delivered;
-        self.round.reached.opened |= progress.opened;
+        if progress.opened && !std::mem::replace(&mut self.round.reached.opened, true) {
+            self.round.reached.left = self.time.deadline.since(input.now);
+        }
         if progress.opened {
             self.round.reached.opening = attempt.had(input);
             input.plan.mark_unbounded(attempt.ticket);
@@ -133,10 +137,17 @@ impl Call {
         }
     }
 
-    /// An attempt has ended. A preset's deadline has stood still if its stream was open.
+    /// An attempt has ended. A preset's deadline has stood still if its stream was open, and
+    /// starts afresh only if that has advanced. Otherwise a call that waits might never end.
     pub(super) fn restart_deadline(&mut self, input: &Input<'_>) {
-        if self.round.reached.opened && input.now < self.time.deadline {
-            self.time.restart(input.now, input.imposed_deadline());
+        let reached = self.round.reached;
+        if reached.opened && input.now < self.time.deadline {
+            match reached.advanced {
+                true => self.time.restart(input.now, input.imposed_deadline()),
+                false => {
+                    (self.time).move_to(input.now.plus(reached.left), input.imposed_deadline())
+                }
+            }
         }
     }
 

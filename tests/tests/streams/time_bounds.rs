@@ -249,3 +249,12 @@ async fn a_hang_is_still_cut_for_a_consumer_that_leaves() {
     let (items, _) = read_between_jobs(source.resumed(&policy)).await;
     assert_eq!(items, [1, 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_stream_that_opens_and_never_advances_ends_at_its_deadline() {
+    let policy = exact().on_rejection(nresilience::OnRejection::Wait).build();
+    let open = || async { Ok(stream::iter([Err::<(), _>(Said(0, Verdict::refused()))])) };
+    let (last, took) = timed(policy.stream(open).next()).await;
+    let reason = last.unwrap().unwrap_err().reason();
+    assert_eq!((reason, took), (StopReason::DeadlineExceeded, secs(29)));
+}
