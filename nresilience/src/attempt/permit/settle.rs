@@ -8,6 +8,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
+use smallvec::SmallVec;
 
 use super::Held;
 use crate::Limiter;
@@ -16,14 +17,16 @@ use crate::limit::Grant;
 /// A grant, with the id of its limiter.
 type Entry = (u64, Grant);
 
+/// The innermost is the last. The first few are inline, so that a thread's first call does not allocate.
+type Grants = SmallVec<[Entry; 4]>;
+
 thread_local! {
-    /// The innermost is the last.
-    static GRANTS: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
+    static GRANTS: RefCell<Grants> = const { RefCell::new(Grants::new_const()) };
 }
 
 /// No code of the user's runs in `action`. While a thread exits there is no stack.
 #[inline]
-fn with_grants<R>(action: impl FnOnce(&mut Vec<Entry>) -> R) -> Option<R> {
+fn with_grants<R>(action: impl FnOnce(&mut Grants) -> R) -> Option<R> {
     (GRANTS.try_with(|grants| action(&mut grants.borrow_mut()))).ok()
 }
 
@@ -190,7 +193,7 @@ impl Inherited {
     }
 
     pub(crate) fn enter(&self) -> Entered {
-        let push = |grants: &mut Vec<Entry>| {
+        let push = |grants: &mut Grants| {
             let depth = grants.len();
             grants.extend(self.0.iter().map(|(id, grant)| (*id, grant.handle())));
             depth
