@@ -202,13 +202,7 @@ impl Verdict {
         self.0.get() & NOTE == FINAL_FAILURE && !self.is_held()
     }
 
-    #[cfg(any(
-        feature = "macros",
-        feature = "reqwest",
-        feature = "tower",
-        feature = "tracing",
-        feature = "ureq"
-    ))]
+    #[allow(dead_code, reason = "some sets of features never ask")]
     pub(crate) const fn is_unclassified(self) -> bool {
         self.0.get() & (KIND | NOTE) == 4 | SPECIAL
     }

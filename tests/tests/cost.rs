@@ -106,10 +106,12 @@ fn the_future_grows_by_a_constant() {
     // Live configuration and the sandbox each add a few words.
     let extra = 48 * usize::from(cfg!(any(feature = "operate", feature = "testing")));
     assert!(
-        plain <= 256 + extra && run <= 280 + extra,
-        "{plain} and {run} bytes"
+        hedged <= 256 + extra && run <= 280 + extra,
+        "{hedged} and {run} bytes"
     );
-    assert_eq!(hedged, plain);
+    // Only a function that could hedge has a word for its hedges.
+    let word = 8 * usize::from(!cfg!(feature = "operate"));
+    assert_eq!(hedged, plain + word);
     assert_eq!(
         [growth::<1024>(), growth::<65_536>()],
         [[plain, hedged, run]; 2]
