@@ -9,6 +9,7 @@ use std::{env, fs, io};
 fn feature(page: &str) -> Option<&'static str> {
     Some(match page {
         "README" | "http" | "quota" | "recipes" | "tower" | "transfers" => "http",
+        "batches" | "limiters" => "http",
         "grpc" | "server" | "streams" => "server",
         "runtimes" => "runtimes",
         "sql" => "sql",
