@@ -41,18 +41,20 @@ pub enum VerdictKind {
 #[must_use]
 pub struct Verdict(NonZeroU64);
 
-// From the lowest bit: the kind (1 to 5), a flag, a note of the library's, then the
+// From the lowest bit: the kind (1 to 7), a flag, a note of the library's, then the
 // pushback in nanoseconds plus one, where zero is no pushback.
 const KIND: u64 = 0b111;
+const PERMANENT: u64 = 4;
 const REFUSED: u64 = 5;
+/// Two kinds that are permanent because the server says not to retry. With the second it failed.
+const DECLINED: u64 = 6;
+const FINAL_FAILURE: u64 = 7;
 const NOT_CARRIED_OUT: u64 = 1 << 3;
 const NOTE: u64 = 0b11 << 4;
 /// A permanent verdict that is only a default, or another for running out of time.
 const SPECIAL: u64 = 1 << 4;
 const LOCAL: u64 = 2 << 4;
-const FINAL_FAILURE: u64 = 3 << 4;
-/// The same note, on a throttled verdict.
-const HELD: u64 = FINAL_FAILURE;
+const HELD: u64 = 3 << 4;
 const PUSHBACK_SHIFT: u32 = 6;
 const PUSHBACK_SATURATED: u64 = u64::MAX >> PUSHBACK_SHIFT;
 
@@ -62,15 +64,12 @@ impl Verdict {
     /// The dependency failed, and another attempt may succeed.
     pub const TRANSIENT: Self = Self::from_bits(2);
     /// Another attempt would end the same way.
-    pub const PERMANENT: Self = Self::from_bits(4);
+    pub const PERMANENT: Self = Self::from_bits(PERMANENT);
     /// Permanent only because nothing in an erased error has a verdict.
-    pub(crate) const UNCLASSIFIED: Self = Self::from_bits(4 | SPECIAL);
+    pub(crate) const UNCLASSIFIED: Self = Self::from_bits(PERMANENT | SPECIAL);
     /// Transient because the time that the dependency was given ran out.
     #[cfg(feature = "http")]
     pub(crate) const OUT_OF_TIME: Self = Self::TRANSIENT.out_of_time();
-    /// The dependency failed, and says that a retry would not help.
-    #[cfg(any(feature = "http", test))]
-    pub(crate) const FINAL_FAILURE: Self = Self::from_bits(4 | FINAL_FAILURE);
 
     /// The dependency asked for less traffic, as with a 429.
     pub const fn throttled() -> Self {
@@ -167,6 +166,18 @@ impl Verdict {
         }
     }
 
+    /// The same, from a server that says not to retry. Its reason may be that it has done a
+    /// part of the work, so it proves nothing.
+    #[cfg(any(feature = "http", feature = "testing", test))]
+    pub(crate) const fn declined(self, server_failed: bool) -> Self {
+        let kind = if server_failed {
+            FINAL_FAILURE
+        } else {
+            DECLINED
+        };
+        Self::from_bits(kind | if self.is_out_of_time() { SPECIAL } else { 0 })
+    }
+
     /// Says that a call has ended with it by its own doing, so that it is no news of a dependency.
     pub(crate) const fn local(self) -> Self {
         Self::from_bits(self.0.get() & !NOTE | LOCAL)
@@ -187,7 +198,7 @@ impl Verdict {
     }
 
     pub(crate) const fn is_held(self) -> bool {
-        self.0.get() & NOTE == HELD && matches!(self.kind(), VerdictKind::Throttled)
+        self.0.get() & NOTE == HELD
     }
 
     pub(crate) const fn without_pushback(self) -> Self {
@@ -199,21 +210,29 @@ impl Verdict {
     }
 
     pub(crate) const fn is_final_failure(self) -> bool {
-        self.0.get() & NOTE == FINAL_FAILURE && !self.is_held()
+        self.0.get() & KIND == FINAL_FAILURE
+    }
+
+    pub(crate) const fn is_declined(self) -> bool {
+        self.0.get() & KIND >= DECLINED
     }
 
     #[allow(dead_code, reason = "some sets of features never ask")]
     pub(crate) const fn is_unclassified(self) -> bool {
-        self.0.get() & (KIND | NOTE) == 4 | SPECIAL
+        self.0.get() & (KIND | NOTE) == PERMANENT | SPECIAL
     }
 
     pub(crate) const fn is_out_of_time(self) -> bool {
-        self.0.get() & NOTE == SPECIAL && !matches!(self.kind(), VerdictKind::Permanent)
+        self.0.get() & NOTE == SPECIAL && self.0.get() & KIND != PERMANENT
     }
 
     /// The bits that a user can see. Equality ignores the rest.
     const fn visible(self) -> u64 {
-        self.0.get() & !(NOT_CARRIED_OUT | NOTE)
+        let bits = self.0.get() & !(NOT_CARRIED_OUT | NOTE);
+        match self.is_declined() {
+            true => bits & !KIND | PERMANENT,
+            false => bits,
+        }
     }
 
     const fn from_bits(bits: u64) -> Self {

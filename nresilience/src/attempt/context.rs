@@ -68,6 +68,8 @@ pub(super) struct Ambient {
     pub(super) criticality: Criticality,
     /// The nearest deadline of a scope.
     pub(super) deadline: Timestamp,
+    /// Whether that is the one which a handler was given by its caller.
+    pub(super) deadline_is_callers: bool,
     /// The nearest end of an attempt in another task, and the allowance of its call.
     pub(super) attempt: (Timestamp, Elapsed),
 }
@@ -102,6 +104,7 @@ impl Ambient {
     pub(super) const NONE: Self = Self {
         criticality: Criticality::Critical,
         deadline: Timestamp::NEVER,
+        deadline_is_callers: false,
         attempt: (Timestamp::NEVER, Elapsed::NEVER),
     };
 }
@@ -195,7 +198,19 @@ pub(crate) fn call_deadline() -> Timestamp {
     })
 }
 
+/// Whether the nearest deadline of a scope is the one which a handler was given by its caller.
+pub(crate) fn deadline_is_callers() -> bool {
+    with(|context| context.ambient.get().deadline_is_callers)
+}
+
 impl Frame {
+    /// The `number` of a frame that stands for an attempt in another process.
+    pub(super) const HANDLER: u32 = 0;
+
+    pub(super) fn is_handler(&self) -> bool {
+        self.number == Self::HANDLER
+    }
+
     pub(super) fn end(&self) -> Timestamp {
         self.watch.timestamp(self.attempt.time.end(self.time))
     }

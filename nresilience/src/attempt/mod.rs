@@ -3,6 +3,8 @@
 mod context;
 mod current;
 mod deadline;
+#[cfg(any(feature = "tower", feature = "testing"))]
+pub(crate) mod handler;
 pub(crate) mod hook;
 pub(crate) mod hook_slots;
 pub(crate) mod nesting;
@@ -17,8 +19,8 @@ mod shared_footprint;
 pub mod step;
 pub(crate) mod steps_future;
 
-pub(crate) use context::waits_for_rejection;
 pub(crate) use context::{Entered, Frame, call_deadline, is_last_chance, target};
+pub(crate) use context::{deadline_is_callers, waits_for_rejection};
 pub use current::Attempt;
 pub use deadline::Deadline;
 pub(crate) use nesting::{is_timed_out, queue_deadline};

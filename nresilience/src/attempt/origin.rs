@@ -60,9 +60,8 @@ impl Origin {
 
     /// As [`run`](Self::run), to drop the call. It still learns of a timeout that is the cause.
     pub(crate) fn run_drop(&mut self, drop: impl FnOnce()) {
-        if let (Some(allowance), Some(last)) =
-            (nesting::timeout(), self.nested.enclosing.last_mut())
-        {
+        let last = (self.nested.enclosing.iter_mut()).rfind(|it| !it.entry().frame.is_handler());
+        if let (Some(allowance), Some(last)) = (nesting::timeout(), last) {
             *last = copy(last.entry(), |frame| {
                 (frame.timed_out, frame.time.allowance) = (true, allowance);
             });

@@ -60,6 +60,10 @@ fn tell(say: impl Fn(&mut Progress), moving: Option<Timestamp>) {
     let scope = context::with(|context| context.ambient.get()).deadline;
     let mut is_innermost = true;
     nesting::all(|attempt| {
+        // Its caller would start it again from the beginning.
+        if attempt.frame().is_handler() {
+            return true;
+        }
         let mut progress = Progress::default();
         match std::mem::take(&mut is_innermost) {
             true if attempt.frame().attempt.time.step != Step::Body => return false,

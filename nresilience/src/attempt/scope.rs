@@ -133,6 +133,15 @@ impl Scope {
         }
     }
 
+    /// It adds only `attempt`.
+    #[cfg(any(feature = "tower", feature = "testing"))]
+    pub(super) fn inside(attempt: Entry) -> Self {
+        Self {
+            attempts: Box::new([Arc::new(attempt)]),
+            ..Self::new(None, Timestamp::NEVER)
+        }
+    }
+
     fn current() -> Self {
         let (deadline, attempt) = nesting::deadlines();
         Self {
@@ -140,6 +149,7 @@ impl Scope {
             ambient: Ambient {
                 criticality: Criticality::current(),
                 deadline,
+                deadline_is_callers: context::deadline_is_callers(),
                 attempt,
             },
             attempts: nesting::share_attempts().into(),
@@ -169,6 +179,10 @@ impl Scope {
                 outer.criticality
             },
             deadline: own.deadline.min(outer.deadline),
+            deadline_is_callers: match own.deadline < outer.deadline {
+                true => own.deadline_is_callers,
+                false => outer.deadline_is_callers,
+            },
             attempt: own.attempt.min(outer.attempt),
         };
         context::with(|context| context.ambient.set(ambient));

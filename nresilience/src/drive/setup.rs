@@ -129,6 +129,7 @@ impl Surroundings for Around<'_> {
         let (scope, (attempt, allowance)) = nesting::deadlines();
         Inherited {
             scope,
+            scope_is_callers: crate::attempt::deadline_is_callers(),
             attempt,
             allowance,
         }

@@ -9,6 +9,9 @@ use super::{dialects, response, time};
 use crate::control::quota::Answer;
 use crate::{Classify, Verdict, VerdictKind};
 
+/// The header in which a server says whether to retry: `true` or `false`.
+pub(crate) const SHOULD_RETRY: &str = "x-should-retry";
+
 /// The verdict of a response.
 #[inline]
 pub(crate) fn of_response(status: StatusCode, headers: &HeaderMap) -> Verdict {
@@ -42,8 +45,7 @@ pub(super) fn of_answer(status: StatusCode, headers: &HeaderMap, answer: &Answer
     let verdict = match advice(headers) {
         Some(true) if is_final => Verdict::TRANSIENT.after_any(pushback),
         _ if is_final => by_status,
-        Some(false) if status.is_server_error() => Verdict::FINAL_FAILURE,
-        Some(false) => Verdict::PERMANENT,
+        Some(false) => return by_status.declined(status.is_server_error()),
         _ => by_status.after_any(pushback),
     };
     // A 503 can come from a proxy whose backend has done the work.
@@ -55,8 +57,8 @@ pub(super) fn of_answer(status: StatusCode, headers: &HeaderMap, answer: &Answer
 }
 
 /// Whether the server says to retry, where it says.
-pub(super) fn advice(headers: &HeaderMap) -> Option<bool> {
-    flag(headers, "x-should-retry").or_else(|| flag(headers, "stripe-should-retry"))
+pub(crate) fn advice(headers: &HeaderMap) -> Option<bool> {
+    flag(headers, SHOULD_RETRY).or_else(|| flag(headers, "stripe-should-retry"))
 }
 
 fn flag(headers: &HeaderMap, name: &str) -> Option<bool> {

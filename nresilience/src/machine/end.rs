@@ -244,9 +244,16 @@ impl Call {
         let spent = match (self.summary.reason, self.time.source) {
             // The rival that got there first is not to make these retries again.
             _ if outrun => self.history.retrying,
-            (StopReason::Succeeded | StopReason::Permanent, _) => false,
+            (StopReason::Succeeded, _) => false,
+            // A server that says not to retry has denied them, whoever would make them.
+            (StopReason::Permanent, _) => self.verdict().is_declined(),
             // The enclosing attempt would otherwise have dropped the call.
             (StopReason::DeadlineExceeded, Source::EnclosingAttempt) => self.history.retrying,
+            (StopReason::DeadlineExceeded, Source::Scope)
+                if input.around.inherited().scope_is_callers =>
+            {
+                self.history.retrying
+            }
             _ => self.history.retrying || (self.history.reached && input.most_bodies() > 1),
         };
         let mut retries = Retries::spent_if(spent);

@@ -68,6 +68,8 @@ pub(crate) trait Surroundings {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Inherited {
     pub(crate) scope: Timestamp,
+    /// Whether the scope is the end of an attempt in another process, which called this one.
+    pub(crate) scope_is_callers: bool,
     pub(crate) attempt: Timestamp,
     pub(crate) allowance: Elapsed,
 }

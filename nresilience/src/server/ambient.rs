@@ -1,5 +1,6 @@
 //! Making the caller's deadline and criticality ambient.
 
+use std::marker::PhantomData;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use http::{HeaderMap, HeaderName, Request};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::wire;
+use super::{AdviceService, RetryAdvice, wire};
 use crate::http::names;
 use crate::{Criticality, Deadline, Scoped};
 
@@ -38,11 +39,12 @@ use crate::{Criticality, Deadline, Scoped};
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct AmbientLayer {
+pub struct AmbientLayer<Advice = ()> {
     deadline_header: HeaderName,
     criticality_header: Option<HeaderName>,
     max_deadline: Duration,
     reserve: Duration,
+    advice: PhantomData<Advice>,
 }
 
 impl AmbientLayer {
@@ -53,9 +55,46 @@ impl AmbientLayer {
             criticality_header: Some(names::CRITICALITY),
             max_deadline: Duration::MAX,
             reserve: Duration::ZERO,
+            advice: PhantomData,
         }
     }
 
+    /// Tells the caller not to retry a failure, if a call inside the handler has used up its
+    /// retries or has done work that must not be repeated. So retries add up across services
+    /// as they do within one.
+    ///
+    /// A 5xx, or any other status that is worth a retry, gets `x-should-retry: false`. A gRPC
+    /// failure gets `grpc-retry-pushback-ms: -1`, in place of any other pushback. A handler that
+    /// sets `x-should-retry` itself has the last word. The body of each response becomes an
+    /// [`AdviceBody`](super::AdviceBody).
+    ///
+    /// ```
+    /// use axum::{Router, body::Body, http::Request, routing::get};
+    /// use nresilience::server::{AmbientLayer, HandlerError};
+    /// use nresilience::resilient;
+    /// use std::io;
+    /// use tower::ServiceExt;
+    ///
+    /// #[resilient]
+    /// async fn stock() -> io::Result<String> {
+    ///     Err(io::ErrorKind::ConnectionReset.into())
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let handler = || async { stock().await.map_err(HandlerError::from) };
+    /// let app = Router::new().route("/", get(handler));
+    /// let app = app.layer(AmbientLayer::new().send_retry_advice());
+    ///
+    /// let response = app.oneshot(Request::new(Body::empty())).await.unwrap();
+    /// assert_eq!(response.headers()["x-should-retry"], "false");
+    /// # }
+    /// ```
+    pub fn send_retry_advice(self) -> AmbientLayer<RetryAdvice> {
+        self.with_advice()
+    }
+}
+
+impl<Advice> AmbientLayer<Advice> {
     /// The most time that a handler gets. A request without a deadline gets this much.
     pub const fn max_deadline(mut self, max: Duration) -> Self {
         self.max_deadline = max;
@@ -86,6 +125,16 @@ impl AmbientLayer {
     pub fn no_criticality(mut self) -> Self {
         self.criticality_header = None;
         self
+    }
+
+    fn with_advice<Other>(&self) -> AmbientLayer<Other> {
+        AmbientLayer {
+            deadline_header: self.deadline_header.clone(),
+            criticality_header: self.criticality_header.clone(),
+            max_deadline: self.max_deadline,
+            reserve: self.reserve,
+            advice: PhantomData,
+        }
     }
 
     /// Where a header is repeated, the strictest value counts.
@@ -129,6 +178,14 @@ impl<S> Layer<S> for AmbientLayer {
             settings: self.clone(),
             inner,
         }
+    }
+}
+
+impl<S> Layer<S> for AmbientLayer<RetryAdvice> {
+    type Service = AmbientService<AdviceService<S>>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        self.with_advice::<()>().layer(AdviceService(inner))
     }
 }
 

@@ -166,15 +166,14 @@ async fn permit(limiter: &Limiter) -> Result<Permits<[Weighted<'_>; 1]>, Error> 
 
 /// Whether the time that `response` took tells an adaptive limiter how loaded the server is.
 fn succeeded<B>(response: &Response<B>) -> bool {
-    let grpc_status = response.headers().get("grpc-status");
+    let grpc_status = response.headers().get(super::wire::GRPC_STATUS);
     response.status().is_success() && grpc_status.is_none_or(|code| code == "0")
 }
 
 /// A gRPC client would read a 503 as `Unavailable`, and never see its pushback.
 #[cfg(feature = "tonic")]
 fn refusal<B>(request: &Request<B>, error: Error) -> Response<Bytes> {
-    let content_type = request.headers().get(http::header::CONTENT_TYPE);
-    match content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc")) {
+    match super::advice::is_grpc(request.headers()) {
         true => tonic::Status::from(error).into_http(),
         false => error.into(),
     }

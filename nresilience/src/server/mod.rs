@@ -1,6 +1,7 @@
 //! The server side of a call, for axum, tonic and hyper.
 //!
-//! - [`AmbientLayer`] makes the caller's deadline and criticality ambient in the handler.
+//! - [`AmbientLayer`] makes the caller's deadline and criticality ambient in the handler,
+//!   and can [tell the caller not to retry](AmbientLayer::send_retry_advice).
 //! - [`LimitLayer`] refuses the requests that a [`Limiter`](crate::Limiter) has no permit for.
 //! - An [`Error`](crate::Error) converts into an `http::Response`, and with the
 //!   `axum` feature is `IntoResponse`. [`HandlerError`] does the same for one inside any other error.
@@ -18,6 +19,7 @@
 //!     .layer(AmbientLayer::new());
 //! ```
 
+mod advice;
 mod ambient;
 mod body;
 mod handler_error;
@@ -25,6 +27,7 @@ mod limit;
 pub(crate) mod response;
 pub(crate) mod wire;
 
+pub use advice::{AdviceBody, AdviceFuture, AdviceService, RetryAdvice};
 pub use ambient::{AmbientLayer, AmbientService};
 pub use body::LimitBody;
 pub use handler_error::HandlerError;

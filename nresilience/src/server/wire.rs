@@ -1,10 +1,12 @@
-//! Times as they are written in headers.
+//! Times and codes as they are written in headers.
 
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
 
 pub(crate) const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+pub(crate) const GRPC_PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+pub(super) const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
 /// The largest wait that is written, in any unit. Many peers read one into 32 signed bits.
 const LARGEST: u32 = i32::MAX.unsigned_abs();
@@ -35,7 +37,14 @@ pub(crate) fn rounded_up(wait: Duration, unit: Duration) -> HeaderValue {
     u32::try_from(count).unwrap_or(LARGEST).min(LARGEST).into()
 }
 
-fn number(digits: &[u8]) -> Option<u64> {
+/// Whether a gRPC code says that the server failed, and not that the request was at fault:
+/// `Cancelled`, `Unknown`, `DeadlineExceeded`, `ResourceExhausted`, `Aborted`, `Internal` or
+/// `Unavailable`.
+pub(crate) fn is_grpc_failure(code: u64) -> bool {
+    matches!(code, 1 | 2 | 4 | 8 | 10 | 13 | 14)
+}
+
+pub(super) fn number(digits: &[u8]) -> Option<u64> {
     if digits.is_empty() {
         return None;
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
-use super::{PUSHBACK, messages};
+use super::messages;
 use crate::classify::erased::{self, Erased};
 use crate::http::transport;
 use crate::server::wire;
@@ -27,13 +27,11 @@ impl Classify for Status {
             return refusal;
         }
         let verdict = by_code(self);
-        match self.metadata().as_ref().get(PUSHBACK) {
-            Some(pushback) if verdict.kind() != VerdictKind::Permanent => {
-                match (wire::millis(pushback), verdict.kind()) {
-                    (Some(wait), _) => verdict.after(wait),
-                    (None, VerdictKind::Transient) => Verdict::FINAL_FAILURE,
-                    (None, _) => Verdict::PERMANENT,
-                }
+        let pushback = self.metadata().as_ref().get(wire::GRPC_PUSHBACK);
+        match pushback.map(wire::millis) {
+            Some(Some(wait)) if verdict.kind() != VerdictKind::Permanent => verdict.after(wait),
+            Some(None) if wire::is_grpc_failure(self.code() as u64) => {
+                verdict.declined(verdict.kind() == VerdictKind::Transient)
             }
             _ => verdict,
         }

@@ -37,5 +37,3 @@ pub use channel::ResilientChannel;
 pub use interceptor::AmbientInterceptor;
 pub use layer::GrpcLayer;
 pub use methods::InvalidMethod;
-
-const PUSHBACK: http::HeaderName = http::HeaderName::from_static("grpc-retry-pushback-ms");

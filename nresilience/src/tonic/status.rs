@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tonic::{Code, Status};
 
-use super::PUSHBACK;
 use crate::Error;
 use crate::server::response::Answer;
 use crate::server::wire;
@@ -29,7 +28,10 @@ impl From<Error> for Status {
         let mut status = Self::new(code, answer.detail());
         if let Some(wait) = pushback {
             let millis = wire::rounded_up(wait, Duration::from_millis(1));
-            status.metadata_mut().as_mut().insert(PUSHBACK, millis);
+            status
+                .metadata_mut()
+                .as_mut()
+                .insert(wire::GRPC_PUSHBACK, millis);
         }
         status.set_source(Arc::new(error));
         status

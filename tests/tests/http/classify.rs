@@ -77,7 +77,8 @@ fn only_some_throttles_prove_that_nothing_was_done() {
     assert_eq!(proving(&[("retry-after", "3")]), [403, 429, 529]);
     assert_eq!(proving(&[("x-ratelimit-remaining", "0")]), [429, 529]);
     assert_eq!(proving(&[("x-should-retry", "true")]), [429, 529]);
-    assert_eq!(proving(&[("x-should-retry", "false")]), [429, 529]);
+    // The server's reason may be that it has done a part of the work.
+    assert_eq!(proving(&[("x-should-retry", "false")]), [0; 0]);
 }
 
 #[tokio::test]

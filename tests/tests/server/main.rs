@@ -1,6 +1,9 @@
 //! The server layers and gRPC.
 #![cfg(feature = "server")]
 
+mod advice;
+mod advice_callers;
+mod advice_hops;
 mod ambient;
 mod channel;
 mod channel_time;

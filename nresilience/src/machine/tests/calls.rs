@@ -133,7 +133,7 @@ fn each_ending_shows_what_the_rule_of_blame_says() {
         (Result(Verdict::OK), Answered(had)),
         (Result(Verdict::PERMANENT), Answered(had)),
         (Result(Verdict::TRANSIENT), Failed(had)),
-        (Result(Verdict::FINAL_FAILURE), Failed(had)),
+        (Result(Verdict::TRANSIENT.declined(true)), Failed(had)),
         (Result(Verdict::TRANSIENT.local()), Nothing),
         (Result(Verdict::throttled()), Nothing),
         (Result(Verdict::refused()), Nothing),

@@ -54,6 +54,7 @@ impl Surroundings for Bench {
 
     fn inherited(&self) -> Inherited {
         Inherited {
+            scope_is_callers: false,
             scope: Timestamp(0).plus(ms(2000)),
             attempt: Timestamp::NEVER,
             allowance: Elapsed::NEVER,
