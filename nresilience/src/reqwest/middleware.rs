@@ -17,6 +17,7 @@ use super::redirect;
 use crate::Classify;
 use crate::failure::Fault;
 use crate::http::client::{Route, Transport};
+use crate::http::transport::BoxError;
 use crate::http::{RequestOptions, Resilience};
 use crate::sync::lock;
 
@@ -128,16 +129,12 @@ impl Transport<Request> for Rest<'_, '_> {
         }
     }
 
-    /// reqwest makes an error of ours its own only as that of a body.
     fn timed_out(request: Option<&Request>, error: crate::Error) -> Fault<Error> {
-        let mut body = reqwest::Body::wrap(Failing(error.clone()));
-        match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(Some(Err(own))) => Fault::Own(Error::Reqwest(match request {
-                Some(request) => own.with_url(request.url().clone()),
-                None => own,
-            })),
-            _ => Fault::Library(error),
-        }
+        let own = error_of(io::Error::from(error).into());
+        Fault::Own(Error::Reqwest(match request {
+            Some(request) => own.with_url(request.url().clone()),
+            None => own,
+        }))
     }
 }
 
@@ -168,16 +165,25 @@ fn write_unwatched<'a>(
     })
 }
 
-struct Failing(crate::Error);
+/// reqwest makes another's error its own only as that of a body.
+pub(crate) fn error_of(cause: BoxError) -> reqwest::Error {
+    let mut body = reqwest::Body::wrap(Failing(Some(cause)));
+    match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(Some(Err(own))) => own,
+        _ => unreachable!("the body fails when it is first polled"),
+    }
+}
+
+struct Failing(Option<BoxError>);
 
 impl Body for Failing {
     type Data = Bytes;
-    type Error = io::Error;
+    type Error = BoxError;
 
     fn poll_frame(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        Poll::Ready(Some(Err(self.0.clone().into())))
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        Poll::Ready(self.0.take().map(Err))
     }
 }

@@ -23,6 +23,8 @@ mod middleware;
 mod redirect;
 
 pub use download::RequestBuilderExt;
+#[cfg(feature = "testing")]
+pub(crate) use middleware::error_of;
 pub use redirect::report_redirects;
 pub use reqwest_middleware::{self, ClientWithMiddleware, Error as MiddlewareError};
 

@@ -7,6 +7,8 @@
 //! | keep tests that share a `static` apart, or skip their delays | [`Sandbox`] |
 //! | see what a call did | [`Sandbox::record`] |
 //! | stand in for a dependency | [`Script`] |
+//! | stand in for a stream | [`StreamScript`] |
+//! | stand in for an HTTP server | `HttpScript`, with the `reqwest` or the `tower` feature |
 //! | make a working dependency fail or lag | [`Sandbox::inject`] |
 //! | see what a policy will do in an incident | [`simulator`] |
 //!
@@ -35,4 +37,6 @@ pub mod simulator;
 pub use crate::sandbox::Faults;
 pub use recorder::{Recorded, Recorder};
 pub use sandbox::Sandbox;
-pub use script::{Script, ScriptError};
+#[cfg(any(feature = "reqwest", feature = "tower"))]
+pub use script::{HttpScript, ScriptedBody};
+pub use script::{Script, ScriptError, ScriptedStream, StreamScript};

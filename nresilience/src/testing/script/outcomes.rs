@@ -1,13 +1,12 @@
-//! A dependency that does as it is told.
+//! A dependency that gives the results that it is told to.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use super::steps::{Make, Steps};
 use crate::error::Marker;
-use crate::sync::lock;
-use crate::timestamp::Timestamp;
-use crate::{Classify, Error, Verdict, time};
+use crate::{Classify, Error, Verdict};
 
 /// A list of outcomes, one for each time that it is [played](Self::play). The
 /// last repeats for ever. Clones share their place in the list.
@@ -31,26 +30,14 @@ use crate::{Classify, Error, Verdict, time};
 /// ```
 #[must_use]
 pub struct Script<T = (), E = ScriptError> {
-    steps: Vec<Step<T, E>>,
-    starts: Arc<Mutex<Vec<Timestamp>>>,
-}
-
-type Answer<T, E> = Arc<dyn Fn() -> Result<T, E> + Send + Sync>;
-
-struct Step<T, E> {
-    /// `None` hangs.
-    answer: Option<Answer<T, E>>,
-    takes: Duration,
-    times: usize,
+    steps: Steps<Make<Result<T, E>>>,
 }
 
 impl<T, E> Script<T, E> {
     /// A script with no steps yet.
     pub fn new() -> Self {
-        Self {
-            steps: Vec::new(),
-            starts: Arc::default(),
-        }
+        let steps = Steps::new();
+        Self { steps }
     }
 
     /// Adds a step that gives `value`.
@@ -62,13 +49,15 @@ impl<T, E> Script<T, E> {
     }
 
     /// Adds a step that gives what `answer` returns: an error of your own type, say.
-    pub fn answer(self, answer: impl Fn() -> Result<T, E> + Send + Sync + 'static) -> Self {
-        self.then(Some(Arc::new(answer)))
+    pub fn answer(mut self, answer: impl Fn() -> Result<T, E> + Send + Sync + 'static) -> Self {
+        self.steps.push(Some(Arc::new(answer)));
+        self
     }
 
     /// Adds a step that never ends.
-    pub fn hang(self) -> Self {
-        self.then(None)
+    pub fn hang(mut self) -> Self {
+        self.steps.push(None);
+        self
     }
 
     /// Plays the step that was added last `times` times. Zero leaves it out.
@@ -78,7 +67,7 @@ impl<T, E> Script<T, E> {
     /// If there is no step yet.
     #[track_caller]
     pub fn times(mut self, times: usize) -> Self {
-        self.last().times = times;
+        self.steps.last("times").times = times;
         self
     }
 
@@ -89,7 +78,7 @@ impl<T, E> Script<T, E> {
     /// If there is no step yet.
     #[track_caller]
     pub fn taking(mut self, duration: Duration) -> Self {
-        self.last().takes = duration;
+        self.steps.last("taking").takes = duration;
         self
     }
 
@@ -103,55 +92,18 @@ impl<T, E> Script<T, E> {
     ///
     /// If the script has no step to play.
     pub async fn play(&self) -> Result<T, E> {
-        let step = self.next_step();
-        if !step.takes.is_zero() {
-            tokio::time::sleep(step.takes).await;
-        }
-        match &step.answer {
-            Some(answer) => answer(),
-            None => std::future::pending().await,
-        }
+        let step = self.steps.next("`succeed`, `fail`, `answer` or `hang`");
+        (step.play().await)()
     }
 
     /// How many times it has been played.
     pub fn calls(&self) -> usize {
-        lock(&self.starts).len()
+        self.steps.calls()
     }
 
     /// When each play started, counted from the first.
     pub fn starts(&self) -> Vec<Duration> {
-        let starts = lock(&self.starts);
-        starts.iter().map(|start| start.since(starts[0])).collect()
-    }
-
-    fn next_step(&self) -> &Step<T, E> {
-        let played = {
-            let mut starts = lock(&self.starts);
-            starts.push(time::now());
-            starts.len()
-        };
-        let mut covered = 0_usize;
-        let next = self.steps.iter().find(|step| {
-            covered = covered.saturating_add(step.times);
-            covered >= played
-        });
-        next.or_else(|| self.steps.iter().rfind(|step| step.times > 0))
-            .expect("the script has no step: add one with `succeed`, `fail`, `answer` or `hang`")
-    }
-
-    fn then(mut self, answer: Option<Answer<T, E>>) -> Self {
-        self.steps.push(Step {
-            answer,
-            takes: Duration::ZERO,
-            times: 1,
-        });
-        self
-    }
-
-    #[track_caller]
-    fn last(&mut self) -> &mut Step<T, E> {
-        let last = self.steps.last_mut();
-        last.expect("`times` and `taking` change the step before them: add a step first")
+        self.steps.starts()
     }
 }
 
@@ -170,23 +122,14 @@ impl<T, E> Default for Script<T, E> {
 
 impl<T, E> Clone for Script<T, E> {
     fn clone(&self) -> Self {
-        let copy = |step: &Step<T, E>| Step {
-            answer: step.answer.clone(),
-            ..*step
-        };
-        Self {
-            steps: self.steps.iter().map(copy).collect(),
-            starts: self.starts.clone(),
-        }
+        let steps = self.steps.clone();
+        Self { steps }
     }
 }
 
 impl<T, E> fmt::Debug for Script<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Script")
-            .field("steps", &self.steps.len())
-            .field("calls", &self.calls())
-            .finish()
+        self.steps.debug("Script", f)
     }
 }
 
