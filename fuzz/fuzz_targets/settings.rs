@@ -49,13 +49,13 @@ const KEYS: &[(&str, &[&str])] = &[
     ("backoff budget breaker hedge ceiling", FLAGS),
     ("backoff.jitter breaker.jitter", JITTERS),
     ("on_rejection", &["'fail'", "'wait'"]),
-    ("reset_after max_pushback", TIMES),
+    ("reset_after max_pushback max_runtime_lag", TIMES),
     (
         "backoff.factor budget.fraction budget.min_per_second",
         FLOATS,
     ),
     ("breaker.failure_ratio breaker.failures_above", FLOATS),
-    ("breaker.slow_above breaker.slow_ratio", FLOATS),
+    ("breaker.slow_above breaker.slow_ratio backoff.latency_multiple", FLOATS),
     ("hedge.quantile ceiling.multiple ceiling.quantile", FLOATS),
     (
         "deadline attempt_timeout idle_timeout backoff.max_delay",

@@ -258,6 +258,8 @@ pub enum HedgeGate {
     NotWinning,
     /// The retry budget has no token.
     Budget,
+    /// The runtime has been later in waking calls than `max_runtime_lag` allows.
+    Saturated,
 }
 
 impl HedgeGate {
@@ -269,6 +271,7 @@ impl HedgeGate {
             Self::Breaker => "breaker",
             Self::NotWinning => "not_winning",
             Self::Budget => "budget",
+            Self::Saturated => "saturated",
         }
     }
 }

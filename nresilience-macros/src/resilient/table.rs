@@ -25,10 +25,12 @@ pub(super) const LAYER: &[Key] = &[
     key("ambient_deadline", Value::Flag),
     key("ambient_criticality", Value::Flag),
     key("max_keys", Value::Count),
+    key("max_runtime_lag", Value::Duration),
 ];
 
 pub(super) const BACKOFF: &[Key] = &[
     key("transient_base", Value::Duration),
+    key("latency_multiple", Value::Float),
     key("throttled_base", Value::Duration),
     key("factor", Value::Float),
     key("max_delay", Value::Duration),

@@ -11,6 +11,9 @@ use crate::{Verdict, VerdictKind};
 /// How long a call with no deadline waits for a server, unless `max_delay` is written.
 const LONGEST_PUSHBACK: Duration = Duration::from_secs(300);
 
+/// A measured base is at most this many times longer, or shorter, than the written one.
+const MEASURED_RANGE: u32 = 10;
+
 impl Jitter {
     pub(crate) fn apply(self, wait: Duration, random: f64) -> Duration {
         let share = match self {
@@ -30,6 +33,11 @@ impl Backoff {
             "backoff `factor` must be a finite number of at least 1; 1 keeps the delay constant",
         );
         problems.add_if(
+            matches!(self.latency_multiple, Some(multiple) if !(multiple > 0.0 && multiple.is_finite())),
+            "backoff.latency_multiple",
+            "backoff `latency_multiple` must be a finite number above 0; 2 waits for twice the median latency",
+        );
+        problems.add_if(
             exceeds(self.transient_base, self.max_delay),
             "backoff.transient_base",
             "backoff `transient_base` is above `max_delay`: lower it, or raise `max_delay`",
@@ -47,12 +55,13 @@ impl Backoff {
         problems.add_if(
             self.custom.is_some() && self.shapes_the_curve(),
             "backoff.custom",
-            "backoff `custom` replaces the curve: remove `transient_base`, `throttled_base` and `factor`",
+            "backoff `custom` replaces the curve: remove `transient_base`, `throttled_base`, `factor` and `latency_multiple`",
         );
     }
 
     /// The delays after each of a run of transient failures, for a loop of your own. They
-    /// are capped and jittered as a call's are, and never end.
+    /// are capped and jittered as a call's are, and never end. Nothing measures such a loop,
+    /// so they start from `transient_base` even if there is a `latency_multiple`.
     ///
     /// ```
     /// use nresilience::{Backoff, Jitter};
@@ -79,6 +88,19 @@ impl Backoff {
     /// The longest pushback of a server that a call with no deadline waits out.
     pub(crate) fn longest_pushback(&self) -> Duration {
         self.max_delay.unwrap_or(LONGEST_PUSHBACK)
+    }
+
+    /// This backoff, for a dependency with this median latency.
+    pub(crate) fn at_latency(mut self, median: Duration) -> Self {
+        if let Some(multiple) = self.latency_multiple {
+            let written = self.or_defaults().transient_base;
+            let (least, most) = (
+                written / MEASURED_RANGE,
+                written.saturating_mul(MEASURED_RANGE),
+            );
+            self.transient_base = Some(scale(median, multiple).clamp(least, most));
+        }
+        self
     }
 
     /// The delay after attempt number `attempt` ended in `verdict`.

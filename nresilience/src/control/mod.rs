@@ -18,6 +18,7 @@ pub(crate) mod limiter;
 )]
 pub(crate) mod quota;
 mod ring;
+pub(crate) mod saturation;
 mod share;
 pub(crate) mod timeout;
 pub(crate) mod waiters;

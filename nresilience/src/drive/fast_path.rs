@@ -226,12 +226,12 @@ impl<'p> UntypedCall<'p> {
         first.attempt.time.timed = true;
         let (setup, shared) = (&self.setup, entered.leave());
         let alarm = match end {
-            Some(end) if !setup.plan.settings().measures_latency => end,
-            _ => self.measured_alarm(),
+            Some(end) if !setup.plan.settings().wakes_early => Some(end),
+            _ => self.early_alarm(),
         };
         let is_pending = shared.is_none()
             && setup.body != BodyKind::Blocking
-            && timer.poll_until(setup.watch, alarm, cx).is_pending();
+            && alarm.is_some_and(|alarm| timer.poll_until(setup.watch, alarm, cx).is_pending());
         match is_pending {
             true => setup.suspend(),
             false => self.hand_over_pending(shared),
@@ -245,10 +245,11 @@ impl<'p> UntypedCall<'p> {
         self.stage = Stage::driven(self.call(), shared);
     }
 
+    /// `None` if the call watches for late wake-ups, which only the driver has room to keep count of.
     #[inline(never)]
-    fn measured_alarm(&self) -> Elapsed {
-        let now = self.setup.watch.now();
-        self.call().alarm(&self.setup.around(None, None).at(now))
+    fn early_alarm(&self) -> Option<Elapsed> {
+        let (around, now) = (self.setup.around(None, None), self.setup.watch.now());
+        (self.setup.plan.max_runtime_lag().is_none()).then(|| self.call().alarm(&around.at(now)))
     }
 
     /// The attempt failed.

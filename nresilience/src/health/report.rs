@@ -52,8 +52,8 @@ pub struct PolicyHealth {
     pub break_left: Option<Duration>,
     /// The share of its retry budget that is spent, from 0 to 1, if it has one.
     pub budget_used: Option<f64>,
-    /// The latency of its successful attempts. Only a policy with a hedge or a
-    /// ceiling measures it, and only from 20 attempts.
+    /// The latency of its successful attempts. Only a policy with a hedge, a
+    /// ceiling or a `latency_multiple` measures it, and only from 20 attempts.
     pub latency: Option<Latency>,
     /// Its keys or hosts, if it holds state for any.
     pub keys: Option<Keys>,
@@ -219,20 +219,11 @@ impl Keys {
 
 impl Latency {
     fn of(plan: &Plan<'_>) -> Option<Self> {
-        let layer = &plan.settings().layer;
-        let hedge = layer.hedge.get().map(|hedge| hedge.measured_over());
-        let window = hedge.or_else(|| Some(layer.ceiling.get()?.measured_over()))?;
-        let now = time::now();
-        plan.state().latency(|latency| {
-            let estimate = match hedge {
-                Some(_) => &mut latency.for_hedge,
-                None => &mut latency.for_ceiling,
-            };
-            Some(Self {
-                p50: estimate.quantile(0.5, window, now)?,
-                p95: estimate.quantile(0.95, window, now)?,
-                p99: estimate.quantile(0.99, window, now)?,
-            })
+        let [p50, p95, p99] = plan.latency_at([0.5, 0.95, 0.99], time::now());
+        Some(Self {
+            p50: p50?,
+            p95: p95?,
+            p99: p99?,
         })
     }
 }

@@ -75,7 +75,7 @@ impl Limits {
                 .timeout_gives_way,
             repeatable: plan.repeatable() == Repeatable::Always,
             ambient_deadline: plan.settings().ambient_deadline,
-            backoff: plan.backoff(),
+            backoff: plan.backoff().at_latency(Duration::MAX),
             longest_pushback: plan.longest_pushback(),
             waits: plan.waits(),
             resets,

@@ -155,7 +155,8 @@ impl Call {
             false => verdict.without_pushback(),
         };
         let (attempt, random) = (self.history.counted, input.around.random());
-        let delay = (input.plan.backoff()).delay(attempt, verdict.after_any(pushback), random);
+        let backoff = input.plan.measured_backoff(input.timestamp);
+        let delay = backoff.delay(attempt, verdict.after_any(pushback), random);
         (delay.max(pushback.unwrap_or_default())).max(self.least_delay())
     }
 

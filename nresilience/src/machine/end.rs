@@ -35,6 +35,7 @@ impl Call {
         result: AttemptResult,
         input: &Input<'_>,
     ) -> bool {
+        self.check_lag(input);
         self.drop_rivals_of_a_writer();
         let Some(attempt) = self.slot(slot).take_if(|attempt| attempt.cut.is_none()) else {
             return false;
@@ -108,7 +109,7 @@ impl Call {
         let was_read = self.round.reached.opened && input.body.is_stream();
         let is_whole = self.round.reached.answered.is_none() && !was_read;
         if verdict.is_ok() && slot == 0 && is_whole {
-            plan.measure(record.duration, input.timestamp);
+            self.measure(attempt, record.duration, input);
         } else if verdict.is_self_imposed() && slot > 0 {
             plan.refund();
         }
@@ -157,10 +158,16 @@ impl Call {
         if slot == 0 {
             // Leaving it out would drag the quantile down. It would have taken longer than
             // it ran, and taking it at twice that lets a low estimate rise in a few steps.
-            (input.plan).measure(record.duration.saturating_mul(2), input.timestamp);
+            self.measure(loser, record.duration.saturating_mul(2), input);
         }
         let attempt = self.number(loser);
         input.emit(EventKind::HedgeDiscarded { attempt });
+    }
+
+    fn measure(&self, attempt: &RunningAttempt, latency: Duration, input: &Input<'_>) {
+        if !self.is_saturated(attempt, input) {
+            input.plan.measure(latency, input.timestamp);
+        }
     }
 
     fn record(
@@ -272,6 +279,7 @@ impl Call {
     /// The call is dropped, as its attempts have been. `allowance` is that of an
     /// enclosing call whose timeout is dropping it.
     pub(crate) fn handle_drop(&mut self, allowance: Option<Elapsed>, input: &Input<'_>) {
+        self.check_lag(input);
         for slot in self.slots() {
             if let Some(attempt) = self.slot(slot).take() {
                 self.settle(&attempt, Ending::Dropped(allowance), None, input);

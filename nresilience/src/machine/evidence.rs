@@ -53,7 +53,7 @@ impl Call {
         let (now, had) = (input.now, attempt.had(input));
         // A dependency that was told the caller's deadline reports it just before our timer would.
         let hurried = self.time.is_imposed() && attempt.time.is_near_deadline(self.time, now);
-        match ending {
+        let evidence = match ending {
             _ if !attempt.is_in_body() || self.round.reached.answered.is_some() => {
                 Evidence::Nothing
             }
@@ -70,6 +70,23 @@ impl Call {
                 Evidence::Failed(had)
             }
             Ending::Dropped(_) => Evidence::Nothing,
+        };
+        self.allow_for_lag(attempt, evidence, input)
+    }
+
+    /// In a saturated process an answer's time says nothing, and neither does a slow failure,
+    /// which may be a timeout of the body's own.
+    pub(super) fn allow_for_lag(
+        &self,
+        attempt: &RunningAttempt,
+        evidence: Evidence,
+        input: &Input<'_>,
+    ) -> Evidence {
+        match evidence {
+            _ if !self.is_saturated(attempt, input) => evidence,
+            Evidence::Answered(_) => Evidence::AnsweredUntimed,
+            Evidence::Failed(had) if Some(had) >= input.watched_lag() => Evidence::Nothing,
+            _ => evidence,
         }
     }
 
@@ -77,7 +94,7 @@ impl Call {
     /// inside it. One impatient caller must not open the breaker for everyone.
     pub(super) fn allowance(&self, attempt: &RunningAttempt, input: &Input<'_>) -> Option<Elapsed> {
         match self.time.source {
-            _ if attempt.cut != Some(Cut::Timeout) => None,
+            _ if attempt.cut != Some(Cut::Timeout) || self.is_saturated(attempt, input) => None,
             _ if !attempt.time.ends_at_deadline(self.time) => Some(self.time.allowance),
             Source::Policy => Some(self.time.allowance.min(self.time.deadline)),
             Source::EnclosingAttempt => Some(input.around.inherited().allowance),

@@ -1,5 +1,7 @@
 //! What a call is told with each thing that happens.
 
+use std::time::Duration;
+
 use super::{Activity, Effect, Footprint, Wait};
 use crate::control::breaker::Caller;
 use crate::control::timeout::Source;
@@ -136,6 +138,11 @@ impl Input<'_> {
             nearest = nearest.min((scope, Source::Scope).min((attempt, Source::EnclosingAttempt)));
         }
         (self.elapsed(nearest.0), nearest.1)
+    }
+
+    /// The `max_runtime_lag`, for a call that has a runtime to be woken by.
+    pub(super) fn watched_lag(&self) -> Option<Duration> {
+        (self.plan.max_runtime_lag()).filter(|_| self.body != BodyKind::Blocking)
     }
 
     /// What each attempt claims from the calls around this one.

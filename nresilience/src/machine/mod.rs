@@ -31,6 +31,7 @@ mod evidence;
 mod failover;
 mod footprint;
 mod input;
+mod lag;
 mod overtake;
 mod progress;
 mod start;
@@ -46,6 +47,7 @@ use failover::Targets;
 pub(crate) use footprint::{Activity, Effect, Footprint, Retries, Wait};
 pub use input::BodyKind;
 pub(crate) use input::{About, Inherited, Input, Surroundings};
+use lag::Lag;
 pub(crate) use progress::Progress;
 use progress::Reached;
 
@@ -126,6 +128,7 @@ struct Round {
     nested_retries_spent: bool,
     stopped_before_body: bool,
     reached: Reached,
+    lag: Lag,
     /// Whether it is a refusal that is waited out, and so will not have been an attempt.
     is_waived: bool,
     /// The retry that has been decided.
@@ -242,6 +245,7 @@ impl Call {
     }
 
     pub(crate) fn next_action(&mut self, input: &Input<'_>) -> Action {
+        self.check_lag(input);
         self.drop_rivals_of_a_writer();
         if let Some(action) = self.due.take() {
             return action;
@@ -250,7 +254,9 @@ impl Call {
             return Action::Cancel(slot, self.allowance(&attempt, input));
         }
         match self.state {
-            State::Running if self.running().count() > 0 => return Action::Run(self.alarm(input)),
+            State::Running if self.running().count() > 0 => {
+                return Action::Run(self.next_wake(self.alarm(input), input));
+            }
             State::Running => self.retry_or_stop(input),
             State::Backoff { .. } | State::Waiting { .. } if input.is_draining() => {
                 self.stop(Stop::Because(StopReason::Draining), input)
@@ -268,6 +274,7 @@ impl Call {
 
     /// The time that the last action named has come.
     pub(crate) fn handle_timeout(&mut self, input: &Input<'_>) {
+        self.check_lag(input);
         match self.state {
             State::Running => self.handle_alarm(input),
             State::Backoff { .. } => self.start_retry(input),

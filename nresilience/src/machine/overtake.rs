@@ -108,6 +108,8 @@ impl Call {
         pass(input.body != BodyKind::Exclusive, ExclusiveArgument)?;
         pass(self.may_overtake(input), NotRepeatable)?;
         pass(!input.is_draining(), Draining)?;
+        let is_saturated = (self.running()).any(|(_, copy)| self.is_saturated(&copy, input));
+        pass(!is_saturated, Saturated)?;
         let is_well = (self.targets.as_ref()).map_or_else(
             || plan.breaker_allows_hedges(now),
             |it| it.allow_hedges(input),
@@ -133,6 +135,7 @@ impl Call {
         if let Some(attempt) = self.first
             && self.time.deadline.since(input.now) / 2 > input.now.since(attempt.time.began)
             && self.may_overtake(input)
+            && !self.is_saturated(&attempt, input)
             && input.plan.ticket_if_closed().is_some()
             && let Ok(retry) = self.decide(input)
         {

@@ -56,6 +56,7 @@ impl Call {
         let Some(mut attempt) = self.slot(slot).filter(|attempt| attempt.cut.is_none()) else {
             return;
         };
+        self.check_lag(input);
         let is_first_item = progress.delivered && !self.round.reached.delivered;
         self.round.reached.delivered |= progress.delivered;
         if progress.opened && !std::mem::replace(&mut self.round.reached.opened, true) {
@@ -89,11 +90,12 @@ impl Call {
     fn hear_answer(&mut self, attempt: &mut RunningAttempt, input: &Input<'_>) {
         let previous = self.round.reached.answered.replace(input.now);
         let had = previous.map_or_else(|| attempt.had(input), |then| input.now.since(then));
+        let evidence = self.allow_for_lag(attempt, Evidence::Answered(had), input);
         // A ticket is good for one answer.
         let first = std::mem::replace(&mut attempt.ticket, Ticket::SPENT);
         let transition = self.with_plan_of(attempt, input, |plan| {
             let ticket = previous.map_or(Some(first), |_| plan.ticket_if_closed())?;
-            plan.record(ticket, Evidence::Answered(had), input.timestamp)
+            plan.record(ticket, evidence, input.timestamp)
         });
         transition.inspect(|transition| input.emit((*transition).into()));
         // A stream succeeds here, since many are dropped or never end.
@@ -127,6 +129,7 @@ impl Call {
     /// That counts against no preset's bound, nor against the stream's own attempt timeout.
     pub(crate) fn handle_absence(&mut self, away: Duration, input: &Input<'_>) {
         self.time.extend(away, input.imposed_deadline());
+        self.round.lag.excuse(away);
         let time = self.time;
         for slot in self.slots() {
             if let Some(attempt) = self.slot(slot)

@@ -2,6 +2,7 @@
 //! own keys are beside that control.
 
 use crate::control::is_zero;
+use crate::control::saturation::LEAST_LAG;
 use crate::invalid::Problems;
 use crate::repeatable::Repeatable;
 use crate::settings::{Layer, Overrides, exceeds, finite};
@@ -63,6 +64,11 @@ impl Layer {
             matches!(self.max_keys, Some(0)),
             "max_keys",
             "`max_keys` must be at least 1",
+        );
+        problems.add_if(
+            exceeds(Some(LEAST_LAG), self.max_runtime_lag),
+            "max_runtime_lag",
+            r#"`max_runtime_lag` must be at least 5 ms, since even an idle runtime's timers are a little late; "50ms" suits most programs"#,
         );
     }
 }

@@ -94,6 +94,7 @@ impl Plan<'_> {
     pub(crate) fn answer_changes_nothing(&self) -> bool {
         let owner = self.policy.breaker_owner;
         !self.settings().samples_successes
+            && !self.overrides_follow_latency()
             && owner.is_none_or(|owner| !owner.settings().samples_successes)
             && self.breaker_state().breaker_is_quiet()
     }

@@ -117,7 +117,7 @@ impl<'p> Plan<'p> {
 
     /// The state of `policy` that this call uses.
     #[inline]
-    fn shared(&self, policy: &'p Policy) -> &'p Shared {
+    pub(super) fn shared(&self, policy: &'p Policy) -> &'p Shared {
         policy.shared_in(&self.sandbox)
     }
 

@@ -1,6 +1,6 @@
 //! The settings that a call runs under.
 
-use crate::settings::{Bounds, CallLayers, Layer};
+use crate::settings::{Bounds, CallLayers, Layer, finite};
 
 /// A policy's settings, with what every call needs worked out.
 #[derive(Clone, Copy, Debug)]
@@ -9,6 +9,8 @@ pub(crate) struct Settings {
     pub(super) bounds: Bounds,
     pub(crate) ambient_deadline: bool,
     pub(crate) measures_latency: bool,
+    /// Whether the call may need waking before its attempt's time is up.
+    pub(crate) wakes_early: bool,
     /// Whether a control learns from the successes of a healthy dependency.
     pub(crate) samples_successes: bool,
     pub(crate) layer: Layer,
@@ -20,7 +22,8 @@ impl Settings {
             Some(configured) => (configured.over(code), Some(&configured.call)),
             None => (*code, None),
         };
-        let measures_latency = layer.hedge.is_on() || layer.ceiling.is_on();
+        let overtakes = layer.hedge.is_on() || layer.ceiling.is_on();
+        let measures_latency = overtakes || layer.call.backoff.follows_latency();
         Self {
             bounds: CallLayers {
                 policy: &code.call,
@@ -30,6 +33,7 @@ impl Settings {
             .bounds(),
             ambient_deadline: layer.or_defaults().ambient_deadline,
             measures_latency,
+            wakes_early: overtakes || finite(layer.max_runtime_lag).is_some(),
             samples_successes: measures_latency
                 || matches!(layer.breaker.get(), Some(breaker) if breaker.measures_shares()),
             layer,

@@ -5,6 +5,7 @@ use super::revision::Revisions;
 #[cfg(any(feature = "metrics", feature = "tracing"))]
 use super::slot::Slot;
 use super::{Policy, State};
+use crate::control::saturation::Saturation;
 use crate::sandbox::{PerSandbox, SandboxRef};
 
 pub(crate) struct Shared {
@@ -12,6 +13,8 @@ pub(crate) struct Shared {
     pub(crate) unkeyed: State,
     pub(crate) keyed: Keyed<State>,
     pub(super) revisions: Revisions,
+    /// It is of this process, so all keys have the same.
+    pub(super) saturation: Saturation,
     #[cfg(feature = "tracing")]
     pub(crate) warnings: Slot,
     #[cfg(feature = "metrics")]
@@ -25,6 +28,7 @@ impl Shared {
             unkeyed: State::new(),
             keyed: Keyed::new(),
             revisions: Revisions::new(),
+            saturation: Saturation::new(),
             #[cfg(feature = "tracing")]
             warnings: Slot::new(),
             #[cfg(feature = "metrics")]

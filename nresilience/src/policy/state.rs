@@ -67,10 +67,11 @@ impl Drop for Borrowed {
     }
 }
 
-/// What hedging and the ceiling have measured. Each has its own window.
+/// What hedging, the ceiling and the backoff have measured. Each has its own window.
 pub(crate) struct Latency {
     pub(crate) for_hedge: Estimate,
     pub(crate) for_ceiling: Estimate,
+    pub(crate) for_backoff: Estimate,
     pub(crate) hedge_rate: HedgeRate,
 }
 
@@ -217,6 +218,7 @@ impl State {
             Box::new(Latency {
                 for_hedge: Estimate::new(),
                 for_ceiling: Estimate::new(),
+                for_backoff: Estimate::new(),
                 hedge_rate: HedgeRate::new(),
             })
         }))

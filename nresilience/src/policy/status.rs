@@ -27,6 +27,8 @@ pub struct PolicyStatus {
     budget_capacity: Option<f64>,
     hedge_delay: Option<Duration>,
     ceiling: Option<Duration>,
+    transient_base: Option<Duration>,
+    saturated: Option<bool>,
 }
 
 impl PolicyStatus {
@@ -60,6 +62,18 @@ impl PolicyStatus {
         self.ceiling
     }
 
+    /// The first delay after a transient failure, before jitter, if the backoff has a
+    /// [`latency_multiple`](crate::Backoff::latency_multiple).
+    pub fn transient_base(&self) -> Option<Duration> {
+        self.transient_base
+    }
+
+    /// Whether, in the last second, the runtime has woken one of the policy's calls later than its
+    /// [`max_runtime_lag`](crate::PolicyBuilder::max_runtime_lag) allows.
+    pub fn saturated(&self) -> Option<bool> {
+        self.saturated
+    }
+
     /// The share of the retry budget that is spent.
     pub(crate) fn budget_used(&self) -> Option<f64> {
         Some(1.0 - self.budget_tokens? / self.budget_capacity?)
@@ -84,6 +98,9 @@ impl PolicyStatus {
             ceiling: (layer.ceiling.get()).and_then(|ceiling| {
                 state.latency(|latency| ceiling.height(&mut latency.for_ceiling, now))
             }),
+            transient_base: (plan.backoff().follows_latency())
+                .then(|| plan.measured_backoff(now).or_defaults().transient_base),
+            saturated: plan.max_runtime_lag().map(|_| plan.is_saturated(now)),
         }
     }
 }

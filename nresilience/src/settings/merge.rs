@@ -172,7 +172,16 @@ impl Backoff {
     }
 
     pub(crate) const fn shapes_the_curve(&self) -> bool {
-        self.transient_base.is_some() || self.throttled_base.is_some() || self.factor.is_some()
+        self.transient_base.is_some()
+            || self.throttled_base.is_some()
+            || self.factor.is_some()
+            || self.latency_multiple.is_some()
+    }
+
+    /// Whether its curve follows the measured latency.
+    #[inline]
+    pub(crate) const fn follows_latency(&self) -> bool {
+        self.latency_multiple.is_some() && self.custom.is_none()
     }
 
     /// The longest delay of the curve.

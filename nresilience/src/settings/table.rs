@@ -92,6 +92,12 @@ macro_rules! settings_table {
                 /// How many values of [`key`](crate::Run::key) have state of their own. A key
                 /// that finds no room runs without a breaker.
                 max_keys: u32 = 1024,
+                /// How late the runtime may be in waking a call before this process counts as
+                /// saturated; at least 5 ms. Without it, or with [`Duration::MAX`], nothing is watched.
+                ///
+                /// While it is saturated, the latency estimates stop learning, no hedge starts,
+                /// the ceiling cuts nothing, and timeouts are no evidence against the dependency.
+                max_runtime_lag: Duration,
             }
             not_keys {
                 call: Overrides = Overrides::new(),
@@ -116,6 +122,12 @@ macro_rules! settings_table {
             struct Backoff {
                 /// The first delay after a transient failure.
                 transient_base: Duration = "100ms",
+                /// Makes the first delay after a transient failure this multiple of the median
+                /// latency of the last five minutes; above 0.
+                ///
+                /// The result stays within a factor of 10 of `transient_base`, which itself is
+                /// used until 20 attempts have succeeded.
+                latency_multiple: f64,
                 /// The first delay after a throttle or a refusal.
                 throttled_base: Duration = "1s",
                 /// What each further delay is multiplied by; at least 1.

@@ -28,6 +28,19 @@ fn each_mistake_is_one_problem_at_its_key() {
             new.deadline(secs(1)).attempt_timeout(secs(2)),
             "attempt_timeout",
         ),
+        (
+            new.backoff(backoff.latency_multiple(0.0)),
+            "backoff.latency_multiple",
+        ),
+        (
+            new.backoff(backoff.latency_multiple(f64::NAN)),
+            "backoff.latency_multiple",
+        ),
+        (
+            new.backoff(backoff.custom(|_, _| ms(1)).latency_multiple(2.0)),
+            "backoff.custom",
+        ),
+        (new.max_runtime_lag(ms(4)), "max_runtime_lag"),
         (new.backoff(backoff.factor(0.9)), "backoff.factor"),
         (new.backoff(backoff.factor(f64::INFINITY)), "backoff.factor"),
         (

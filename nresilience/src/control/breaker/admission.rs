@@ -17,6 +17,8 @@ pub(crate) struct Caller {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Evidence {
     Answered(Duration),
+    /// It answered, in a time that may have been this process's doing.
+    AnsweredUntimed,
     Failed(Duration),
     Nothing,
 }
@@ -24,8 +26,9 @@ pub(crate) enum Evidence {
 impl Evidence {
     pub(super) fn sample(self) -> Option<Sample> {
         let (failed, duration) = match self {
-            Self::Answered(duration) => (false, duration),
-            Self::Failed(duration) => (true, duration),
+            Self::Answered(duration) => (false, Some(duration)),
+            Self::AnsweredUntimed => (false, None),
+            Self::Failed(duration) => (true, Some(duration)),
             Self::Nothing => return None,
         };
         Some(Sample { failed, duration })
@@ -36,7 +39,7 @@ impl Evidence {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
     pub(super) failed: bool,
-    pub(super) duration: Duration,
+    pub(super) duration: Option<Duration>,
 }
 
 /// An admission. It names its probe, or else the state that gave it, so that a

@@ -199,8 +199,9 @@ impl Shares {
 
     fn record(&mut self, breaker: &Breaker, sample: Sample, now: Timestamp) -> bool {
         let slow = self.is_slow(breaker, sample, now);
-        if breaker.slow_above.is_some() && !slow && !sample.failed {
-            self.usual_latency.record(sample.duration, BASELINE, now);
+        let is_usual = breaker.slow_above.is_some() && !slow && !sample.failed;
+        if let Some(duration) = sample.duration.filter(|_| is_usual) {
+            self.usual_latency.record(duration, BASELINE, now);
         }
         let span = breaker.or_defaults().window;
         let expired = self.recent.add(Counts::one(sample.failed, slow), span, now);
@@ -216,7 +217,7 @@ impl Shares {
                 multiple,
             ))
         });
-        threshold.is_some_and(|threshold| sample.duration > threshold)
+        threshold.is_some_and(|threshold| sample.duration > Some(threshold))
     }
 
     /// How near the nearest rule is to opening the breaker: 1 is there.

@@ -3,6 +3,7 @@
 mod calls;
 mod failover;
 mod footprints;
+mod lag;
 mod progress;
 mod streams;
 mod waiting;
