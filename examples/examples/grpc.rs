@@ -1,4 +1,6 @@
 //! A gRPC client that waits exactly as long as a rate-limited server tells it to.
+//!
+//! `cargo run -p nresilience-examples --features server --example grpc`
 
 use nresilience::server::{AmbientLayer, LimitLayer};
 use nresilience::tonic::GrpcLayer;

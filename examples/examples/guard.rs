@@ -3,11 +3,16 @@
 //!
 //! `cargo run --example guard`
 
-use std::io;
 use std::time::Duration;
 
+use axum::{Router, routing::put};
+use nresilience::http::ResponseExt;
 use nresilience::{Attempt, Breaker, Policy, Verdict, resilient};
+use reqwest::Client;
+use tokio::net::TcpListener;
 use tokio::time::Instant;
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 // One real failure would open this breaker.
 static LEDGER: Policy = Policy::builder()
@@ -34,17 +39,23 @@ impl Lease {
 }
 
 #[resilient(policy = LEDGER, admit = |attempt| lease.check(attempt))]
-async fn close_books(lease: &Lease) -> io::Result<()> {
-    println!("the books are closed");
-    Ok(())
+async fn close_books(client: &Client, url: &str, lease: &Lease) -> Result<String, BoxError> {
+    let response = client.put(url).send().await?;
+    Ok(response.ensure_success()?.text().await?)
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> io::Result<()> {
-    close_books(&Lease {
+async fn main() -> Result<(), BoxError> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}/closed", listener.local_addr()?);
+    let ledger = Router::new().route("/closed", put("the books are closed"));
+    tokio::spawn(axum::serve(listener, ledger).into_future());
+
+    let client = Client::builder().no_proxy().build()?;
+    let lease = Lease {
         free_at: Instant::now() + Duration::from_millis(500),
-    })
-    .await?;
+    };
+    println!("{}", close_books(&client, &url, &lease).await?);
     let status = LEDGER.status();
     println!(
         "breaker: {:?}, tokens in the budget: {:?}",

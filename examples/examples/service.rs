@@ -14,11 +14,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 use std::{env, fs, io};
 
-use axum::extract::Path;
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use nresilience::http::ResponseExt;
 use nresilience::{Limiter, config, health, resilient};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -26,20 +27,44 @@ use tokio::time::interval;
 
 static CONNECTIONS: Limiter = Limiter::concurrency(8).name("warehouse");
 
-/// Every other request to the warehouse fails.
-#[resilient(policy = "http", name = "warehouse", limit = CONNECTIONS)]
-async fn count_stock() -> io::Result<u32> {
-    static REQUESTS: AtomicU32 = AtomicU32::new(0);
-    match REQUESTS.fetch_add(1, Ordering::Relaxed) % 2 {
-        0 => Err(io::ErrorKind::ConnectionReset.into()),
-        _ => Ok(42),
+#[derive(Clone)]
+struct Warehouse {
+    client: reqwest::Client,
+    url: String,
+}
+
+impl Warehouse {
+    /// Starts a server that fails every other request.
+    async fn start() -> Result<Self, Box<dyn Error>> {
+        static REQUESTS: AtomicU32 = AtomicU32::new(0);
+        let count = async || match REQUESTS.fetch_add(1, Ordering::Relaxed) % 2 {
+            0 => Err(StatusCode::SERVICE_UNAVAILABLE),
+            _ => Ok("42"),
+        };
+        Ok(Self {
+            client: reqwest::Client::builder().no_proxy().build()?,
+            url: serve(Router::new().route("/", get(count))).await?,
+        })
+    }
+
+    #[resilient(policy = "http", name = "warehouse", limit = CONNECTIONS)]
+    async fn count_stock(&self) -> Result<String, Box<dyn Error + Send + Sync>> {
+        let response = self.client.get(&self.url).send().await?;
+        Ok(response.ensure_success()?.text().await?)
     }
 }
 
-async fn stock() -> Result<String, (StatusCode, String)> {
-    let count = count_stock().await;
-    (count.map(|count| count.to_string()))
-        .map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string()))
+/// Serves `routes` on loopback, and gives their URL.
+async fn serve(routes: Router) -> io::Result<String> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(url)
+}
+
+async fn stock(State(warehouse): State<Warehouse>) -> Result<String, (StatusCode, String)> {
+    let count = warehouse.count_stock().await;
+    count.map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string()))
 }
 
 async fn explain(Path(policy): Path<String>) -> Result<String, (StatusCode, String)> {
@@ -47,7 +72,7 @@ async fn explain(Path(policy): Path<String>) -> Result<String, (StatusCode, Stri
         .map_err(|error| (StatusCode::NOT_FOUND, error.to_string()))
 }
 
-fn routes(prometheus: PrometheusHandle) -> Router {
+fn routes(warehouse: Warehouse, prometheus: PrometheusHandle) -> Router {
     let metrics = async move || {
         health::record_gauges();
         prometheus.render()
@@ -57,6 +82,7 @@ fn routes(prometheus: PrometheusHandle) -> Router {
         .route("/metrics", get(metrics))
         .route("/health", get(async || Json(health::report())))
         .route("/explain/{policy}", get(explain))
+        .with_state(warehouse)
 }
 
 /// Applies the file once it has changed and then stayed the same for a tick, so
@@ -103,9 +129,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let (tried, reloads) = watch::channel(());
     tokio::spawn(reload(path.clone(), tried));
 
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let base = format!("http://{}", listener.local_addr()?);
-    tokio::spawn(axum::serve(listener, routes(prometheus)).into_future());
+    let base = serve(routes(Warehouse::start().await?, prometheus)).await?;
     if given.is_none() {
         return tour(&base, &path, reloads).await;
     }

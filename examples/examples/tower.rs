@@ -3,6 +3,7 @@
 //! `cargo run -p nresilience-examples --features tower --example tower`
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use axum::Router;
@@ -12,8 +13,9 @@ use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use nresilience::http::{Resilience, ResponseExt};
 use nresilience::tower::{HttpLayer, PolicyLayer};
-use nresilience::{Attempt, Limiter, Policy};
-use tokio::net::TcpListener;
+use nresilience::{Limiter, Policy};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 static CACHE: Policy = Policy::builder().name("cache").build();
@@ -36,11 +38,21 @@ async fn main() -> Result<(), BoxError> {
     let body = response.ensure_success()?.collect().await?.to_bytes();
     println!("hyper: {body:?} after {attempts} attempts");
 
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let address = listener.local_addr()?;
+    tokio::spawn(serve_cache(listener));
+
     let cache = ServiceBuilder::new()
         .layer(PolicyLayer::new(&CACHE))
-        .service_fn(look_up);
-    println!("cache: {}", cache.oneshot("bolts").await?);
+        .service_fn(move |key| look_up(address, key));
+    println!("cache: 7 holds {}", cache.oneshot(7).await?);
     Ok(())
+}
+
+async fn look_up(cache: SocketAddr, key: u32) -> io::Result<u32> {
+    let mut socket = TcpStream::connect(cache).await?;
+    socket.write_u32(key).await?;
+    socket.read_u32().await
 }
 
 /// Fails once.
@@ -52,10 +64,11 @@ async fn stock() -> Result<&'static str, StatusCode> {
     }
 }
 
-/// Loses its connection once.
-async fn look_up(key: &'static str) -> io::Result<String> {
-    match Attempt::current().map_or(1, |attempt| attempt.number()) {
-        1 => Err(io::ErrorKind::ConnectionReset.into()),
-        number => Ok(format!("{key} found on attempt {number}")),
-    }
+/// Drops its first connection, and answers the second.
+async fn serve_cache(listener: TcpListener) -> io::Result<()> {
+    drop(listener.accept().await?);
+    println!("the cache dropped a connection");
+    let (mut socket, _) = listener.accept().await?;
+    let key = socket.read_u32().await?;
+    socket.write_u32(key * key).await
 }
