@@ -11,6 +11,7 @@ fn feature(page: &str) -> Option<&'static str> {
         "README" | "http" | "quota" | "recipes" | "tower" | "transfers" => "http",
         "batches" | "limiters" => "http",
         "grpc" | "server" | "streams" => "server",
+        "breaker" | "call" | "hedging" | "keys" | "policy" => "http",
         "runtimes" => "runtimes",
         "sql" => "sql",
         "fleet" => "redis",
