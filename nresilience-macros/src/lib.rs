@@ -20,27 +20,21 @@ use syn::parse_macro_input;
 /// its body is never interrupted, and it can have no hedge, ceiling or async hook.
 ///
 /// ```
-/// use nresilience::{Attempt, resilient};
-/// use std::io;
+/// use nresilience::resilient;
+/// use tokio::net::TcpStream;
 ///
-/// #[resilient(attempts = 4, deadline = "5s", backoff(transient_base = "1ms"))]
-/// async fn greet(name: &str) -> io::Result<String> {
-///     match Attempt::current().map(|attempt| attempt.number()) {
-///         Some(1 | 2) => Err(io::ErrorKind::ConnectionReset.into()),
-///         _ => Ok(format!("hello, {name}")),
-///     }
+/// #[resilient(attempts = 4, deadline = "5s", backoff(transient_base = "10ms"))]
+/// async fn connect(address: &str) -> std::io::Result<TcpStream> {
+///     TcpStream::connect(address).await
 /// }
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() {
-/// assert_eq!(greet("world").await.unwrap(), "hello, world");
-/// # }
 /// ```
 ///
-/// The function returns `Result<T, E>` where `E: From<nresilience::Error>`, or
-/// `Result<T, Failure<E>>`. `E` is `Classify`, unless `classify` is given.
+/// A call can fail without an error from the body, for example by timing out. So the
+/// function returns `Result<T, E>` where `E: From<nresilience::Error>`, or else
+/// `Result<T, Failure<E>>`. `E` must be `Classify`, unless you give `classify`.
 ///
-/// What the body borrows is shared between attempts. What it moves, or declares
-/// `mut`, is cloned for each attempt. Changes made through `&mut` persist.
+/// An argument that the body only borrows is shared between attempts. One that it moves, or
+/// that is declared `mut`, is cloned for each attempt. Changes made through `&mut` persist.
 ///
 /// # Keys
 ///
@@ -60,32 +54,32 @@ use syn::parse_macro_input;
 /// | `resume(after = ...)` | as `stream`, and after a failure it is reopened; `after` names an argument, and takes `fn(&T) -> Option<C>`, the checkpoint of an item |
 /// | `crate` | the path of a renamed or re-exported `nresilience` |
 ///
-/// Each setting is the `PolicyBuilder` method of its name, and the keys inside
-/// `backoff(...)` and the others are the methods of `Backoff` and the others. A
-/// bare key turns a thing on, and `= false` turns it off. A duration is `"250ms"`,
-/// `"1m30s"`, `"none"` or a const `Duration`. An invalid value does not compile.
+/// Each setting is documented at the `PolicyBuilder` method of the same name. A key in a
+/// group is a method of that group's type, so `backoff(factor = 3)` is `Backoff::factor`.
+///
+/// A bare key, such as `breaker`, turns that control on, and `breaker = false` turns it off.
+/// A duration is `"250ms"`, `"1m30s"`, `"none"` or a const `Duration`. An invalid value does
+/// not compile.
 ///
 /// A hook is a path or a closure, and a closure sees the function's arguments:
 ///
 /// ```
-/// use nresilience::{Policy, Verdict, resilient};
-/// use std::io;
+/// use nresilience::{Policy, resilient};
+/// use tokio::io::{AsyncReadExt, AsyncWriteExt};
+/// use tokio::net::TcpStream;
 ///
 /// static PRICES: Policy = Policy::http().name("prices").build();
 ///
 /// #[resilient(
 ///     policy = PRICES,
-///     admit = || if symbol.is_empty() { Verdict::PERMANENT } else { Verdict::OK },
+///     on_retry = |error, delay| eprintln!("{symbol}: {error:?}, again in {delay:?}"),
 ///     fallback = |_| Ok(last_known),
 /// )]
-/// async fn price(symbol: &str, last_known: u32) -> io::Result<u32> {
-///     Ok(100)
+/// async fn price(address: &str, symbol: &str, last_known: u32) -> std::io::Result<u32> {
+///     let mut socket = TcpStream::connect(address).await?;
+///     socket.write_all(symbol.as_bytes()).await?;
+///     socket.read_u32().await
 /// }
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() {
-/// assert_eq!(price("ACME", 99).await.unwrap(), 100);
-/// assert_eq!(price("", 99).await.unwrap(), 99);
-/// # }
 /// ```
 ///
 /// # Streams
@@ -95,21 +89,21 @@ use syn::parse_macro_input;
 /// `idle_timeout` bounds the wait for an item. A failure that is not retried is the last item.
 ///
 /// ```
-/// use futures_util::{Stream, TryStreamExt, stream};
+/// use futures_util::{Stream, stream};
 /// use nresilience::resilient;
 /// use std::io;
+/// use tokio::io::{AsyncReadExt, AsyncWriteExt};
+/// use tokio::net::TcpStream;
 ///
-/// #[resilient(resume(after = |event: &u32| Some(*event)))]
-/// async fn events(after: Option<u32>) -> io::Result<impl Stream<Item = io::Result<u32>>> {
-///     Ok(stream::iter(match after {
-///         None => vec![Ok(1), Ok(2), Err(io::ErrorKind::ConnectionReset.into())],
-///         Some(last) => vec![Ok(last + 1)],
+/// // After a lost connection, the body runs again with the last id as `after`.
+/// #[resilient(resume(after = |id: &u64| Some(*id)))]
+/// async fn new_ids(address: &str, after: u64) -> io::Result<impl Stream<Item = io::Result<u64>>> {
+///     let mut socket = TcpStream::connect(address).await?;
+///     socket.write_u64(after).await?;
+///     Ok(stream::try_unfold(socket, |mut socket| async {
+///         Ok(Some((socket.read_u64().await?, socket)))
 ///     }))
 /// }
-///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() -> io::Result<()> {
-/// assert_eq!(events(None).await?.try_collect::<Vec<_>>().await?, [1, 2, 3]);
-/// # Ok(()) }
 /// ```
 ///
 /// Write `#[tracing::instrument]` below this attribute. The manual's
@@ -173,11 +167,11 @@ pub fn resilient(keys: TokenStream, item: TokenStream) -> TokenStream {
 /// 4. permanent.
 ///
 /// A source has a verdict if it is `Classify`, or is named in `register_error!` with a function.
-/// `#[classify(otherwise = permanent)]` on the type covers those that have none, which are
-/// otherwise a compile error. It also takes `transient` and `throttled`.
+/// A source without one is a compile error, unless the type has
+/// `#[classify(otherwise = permanent)]`. That key also takes `transient` and `throttled`.
 ///
-/// The type is also found inside anyhow, eyre, `Box<dyn Error>` and `io::Error`.
-/// A generic one needs `register_error!` for that.
+/// The type keeps its verdict inside anyhow, eyre, `Box<dyn Error>` and `io::Error`.
+/// A generic type needs `register_error!` for that.
 ///
 /// `#[classify(crate = path)]` on the type names a renamed or re-exported `nresilience`.
 #[proc_macro_derive(

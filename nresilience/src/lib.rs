@@ -5,37 +5,29 @@
 //! limits that work together. An invalid policy does not compile.
 //!
 //! ```
-//! use nresilience::{Classify, resilient};
+//! use nresilience::resilient;
+//! use tokio::net::TcpStream;
 //!
-//! #[derive(Debug, thiserror::Error, Classify)]
-//! enum StockError {
-//!     #[error("the replica is restarting")]
-//!     #[transient]
-//!     Restarting,
-//!
-//!     #[error(transparent)]
-//!     Resilience(#[from] nresilience::Error),
+//! #[resilient(attempts = 5, breaker)]
+//! async fn connect(address: &str) -> std::io::Result<TcpStream> {
+//!     TcpStream::connect(address).await
 //! }
-//!
-//! #[resilient(attempts = 4, deadline = "5s")]
-//! async fn stock(tries: &mut u32) -> Result<u32, StockError> {
-//!     *tries += 1;
-//!     if *tries < 3 { Err(StockError::Restarting) } else { Ok(12) }
-//! }
-//!
-//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
-//! assert_eq!(stock(&mut 0).await.unwrap(), 12);
-//! # }
 //! ```
 //!
-//! **The whole body is repeated**, unless `repeatable = false`. By default a call
-//! has 3 attempts and 30 s in all, and an attempt that a retry can follow has 10 s.
-//! An `async fn` runs on tokio, or on any executor with the `any-runtime` feature.
-//! A blocking function needs no runtime.
+//! That tries to connect up to five times, with a growing delay. It gives up at once on a
+//! malformed address, and fails fast while an outage keeps the breaker open.
 //!
-//! A refusal by this process (a limiter, a lock, a load shedder) is
-//! *self-imposed*. It backs off like throttling, but it is no evidence against
-//! the dependency and costs no retry budget: see [`Verdict`].
+//! - **A retry runs the whole body again, side effects included.** For work that must not
+//!   happen twice, write `repeatable = false`.
+//! - By default a call has 3 attempts, and 30 s in all. An attempt has 10 s if a retry
+//!   could follow it.
+//! - An error is retried only if its [`Verdict`] says that a retry can help. Common errors
+//!   have one already. Derive [`Classify`](trait@Classify) for your own.
+//! - When this process turns an attempt away, through a limiter, a lock or a load shedder,
+//!   that is a *refusal*. The call backs off, but the refusal does not count against the
+//!   breaker or the retry budget.
+//! - An `async fn` runs on tokio, or on any executor with the `any-runtime` feature.
+//!   A blocking function needs no runtime.
 //!
 //! | To | See |
 //! |---|---|

@@ -72,9 +72,10 @@ macro_rules! settings_table {
         $read! {
             /// The settings of a preset, a builder or a configuration.
             struct Layer {
-                /// Limits retries and hedges to a share of the successes. On in every preset.
+                /// Limits retries and hedges to a share of the successes. On in every preset
+                /// but `"forever"`.
                 budget: Switch(Budget, no_budget),
-                /// Stops calling a dependency that is down. On in the `"http"` preset.
+                /// Stops calling a dependency that is down. On in the `"http"` and `"batch"` presets.
                 breaker: Switch(Breaker, no_breaker),
                 /// Starts a second attempt beside a slow one. Off in every preset.
                 hedge: Switch(Hedge, no_hedge),
