@@ -103,8 +103,10 @@ impl Resilience {
     /// Reads up to `bytes` of a response's body inside the attempt, so that a body
     /// that is cut or stalls is retried. The rest of a longer one is streamed.
     ///
-    /// Without it a response comes back as soon as its head has, and only the policy's
-    /// [`idle_timeout`](crate::PolicyBuilder::idle_timeout) bounds its body.
+    /// Without it a response comes back as soon as its head has, and a body that fails is not
+    /// retried. The body may be silent for the policy's
+    /// [`idle_timeout`](crate::PolicyBuilder::idle_timeout), if it has one. Otherwise one of known
+    /// length may be silent for as long as an attempt may take, unless the request has a timeout.
     pub fn buffer_body(mut self, bytes: usize) -> Self {
         self.buffer = Some(bytes);
         self
