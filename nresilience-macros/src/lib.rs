@@ -41,8 +41,9 @@ use syn::parse_macro_input;
 /// | Key | Value |
 /// |---|---|
 /// | `policy` | `"default"`, `"http"`, `"database"`, `"batch"` or `"forever"`, whose state is this function's; or a `Policy` to share, such as a `static` or `self.policy` |
-/// | `attempts`, `deadline`, `attempt_timeout`, `idle_timeout`, `backoff(...)`, `repeatable`, `retry_nested`, `on_rejection`, `reset_after`, `max_pushback` | settings, which also override those of a shared policy |
-/// | `name`, `budget(...)`, `breaker(...)`, `hedge(...)`, `ceiling(...)`, `ambient_deadline`, `ambient_criticality`, `max_keys`, `max_runtime_lag`, `on_event` | settings of a preset |
+/// | `attempts`, `deadline`, `attempt_timeout`, `idle_timeout`, `backoff(...)`, `repeatable`, `retry_nested`, `on_rejection`, `reset_after`, `max_pushback`, `spans` | settings, which also override those of a shared policy |
+/// | `name`, `budget(...)`, `breaker(...)`, `hedge(...)`, `ceiling(...)`, `ambient_deadline`, `ambient_criticality`, `max_keys`, `max_runtime_lag` | settings of a preset |
+/// | `on_event` | a `fn(&Event)`, or several: `[audit, count]` |
 /// | `limit` | a `Limiter`, or several: `[REQUESTS, TOKENS.weight(prompt.len())]` |
 /// | `key` | an expression over the arguments; each value has its own breaker and budget |
 /// | `before_attempt` | takes nothing or `&Attempt`, and returns `()` or `Result<(), G>`; may be async |

@@ -1,4 +1,4 @@
-//! What a policy tells its listener.
+//! What a policy tells its listeners.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use crate::{AttemptRecord, Safeguard, StopReason, Verdict};
 /// Something that happened in a call. It borrows, and costs no allocation.
 ///
 /// A listener runs inside the call, so it should be quick. It may read the
-/// policy's state, and if it panics the call goes on.
+/// policy's state, and if it panics the call and the other listeners go on.
 ///
 /// ```
 /// use nresilience::{Event, EventKind, Policy};

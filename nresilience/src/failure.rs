@@ -114,6 +114,15 @@ impl fmt::Display for Safeguard {
     }
 }
 
+/// A call has ended in a failure that a later attempt might have mended.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum GiveUp {
+    /// Nothing has said so yet.
+    Unreported,
+    /// Its rejection has said so, or a call inside it has.
+    Reported,
+}
+
 /// What is known of a finished call, apart from its result.
 #[derive(Clone, Debug)]
 pub(crate) struct Summary {
@@ -125,6 +134,7 @@ pub(crate) struct Summary {
     pub(crate) safeguard: Option<Safeguard>,
     /// Whether the enclosing calls have yet to hear that its retries are spent.
     pub(crate) awaits_fallback: bool,
+    pub(crate) give_up: Option<GiveUp>,
 }
 
 impl Summary {
@@ -138,6 +148,7 @@ impl Summary {
             may_have_run: false,
             safeguard: None,
             awaits_fallback: false,
+            give_up: None,
         }
     }
 

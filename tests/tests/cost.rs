@@ -90,6 +90,12 @@ async fn a_successful_call_allocates_nothing() {
     assert_eq!(allocations(|| finish(RATE.acquire())), 0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn spans_that_no_subscriber_wants_allocate_nothing() {
+    static POLICY: Policy = Policy::http().spans(true).build();
+    assert_eq!(allocations(|| finish(POLICY.run(body::<8>))), 0);
+}
+
 #[test]
 fn the_future_grows_by_a_constant() {
     fn growth<const N: usize>() -> [usize; 3] {

@@ -31,6 +31,8 @@ fn entries(input: ParseStream<'_>) -> Result<Vec<Entry>> {
         if entries.iter().any(|earlier| earlier.key == *key) {
             let advice = if key == "limit" {
                 "list the limiters together, as in `limit = [A, B]`"
+            } else if key == "on_event" {
+                "list the listeners together, as in `on_event = [first, second]`"
             } else {
                 "keep one"
             };

@@ -19,6 +19,8 @@ pub(super) enum Value {
     Repeatable,
     Text,
     Function,
+    /// One function or a list, each of which is given to the method.
+    Functions,
     /// Keys of its own, for the settings type of this name.
     Group(&'static str, &'static [Key]),
 }
@@ -76,7 +78,7 @@ pub(super) const FUNCTION: &[&str] = &[
 pub(super) const PER_CALL: &[Key] = table::OVERRIDES;
 
 /// The methods of the builder that are not in the runtime's table, since only code can call them.
-const IN_CODE: &[Key] = &[key("name", Value::Text), key("on_event", Value::Function)];
+const IN_CODE: &[Key] = &[key("name", Value::Text), key("on_event", Value::Functions)];
 
 pub(super) fn find(keys: &'static [Key], name: &str) -> Option<&'static Key> {
     keys.iter().find(|key| key.name == name)

@@ -87,6 +87,11 @@ impl Reader<'_> {
             Value::OnRejection => self.choice(&keys::ON_REJECTION, entry.value(r#""wait""#)?)?,
             Value::Text => entry.value(r#""payments""#)?.to_token_stream(),
             Value::Function => entry.value("my_function")?.to_token_stream(),
+            Value::Functions => {
+                let functions = one_or_several(entry.value("my_function")?);
+                self.settings.written.push((path.to_owned(), span));
+                return Ok(quote!(#(.#method(#functions))*));
+            }
         };
         self.settings.written.push((path.to_owned(), span));
         Ok(quote!(.#method(#argument)))
@@ -158,6 +163,13 @@ impl Reader<'_> {
             return Ok(());
         };
         Err(Error::new_spanned(value, message))
+    }
+}
+
+fn one_or_several(value: &Expr) -> Vec<&Expr> {
+    match bare(value) {
+        Expr::Array(list) => list.elems.iter().collect(),
+        _ => vec![value],
     }
 }
 

@@ -15,6 +15,7 @@ pub(super) const OVERRIDES: &[Key] = &[
     key("on_rejection", Value::OnRejection),
     key("reset_after", Value::Duration),
     key("max_pushback", Value::Duration),
+    key("spans", Value::Flag),
 ];
 
 pub(super) const LAYER: &[Key] = &[

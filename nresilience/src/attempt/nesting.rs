@@ -139,6 +139,15 @@ pub(crate) fn report(ended: Option<Activity>, mut footprint: Footprint) {
     });
 }
 
+/// Tells the attempt that is being polled that a call inside it has given up, and said so.
+pub(crate) fn note_give_up() {
+    context::with_innermost(|frame| {
+        if let Some(frame) = frame {
+            frame.attempt.inner_gave_up = true;
+        }
+    });
+}
+
 /// Tells the enclosing attempts of a wait.
 pub(crate) fn note(wait: Wait) {
     all(|attempt| {

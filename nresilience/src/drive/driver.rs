@@ -9,16 +9,16 @@ use std::time::Duration;
 use tokio::sync::futures::Notified;
 
 use super::absence::Absence;
-use super::failover::Targets;
 use super::fast_path::{Stage, UntypedCall};
 use super::setup::{Around, Setup};
 use crate::attempt::{Entered, SharedFootprint, nesting};
 use crate::elapsed::Elapsed;
-use crate::failure::Summary;
+use crate::failure::{GiveUp, Summary};
 use crate::machine::{Action, AttemptResult, BodyKind, Call, Input, Retries, RunningAttempt};
+use crate::telemetry::spans::{AttemptName, Spans};
 use crate::time::{self, Timer};
 use crate::timestamp::Timestamp;
-use crate::{Attempt, Error, drain};
+use crate::{Attempt, Error, drain, telemetry};
 
 /// How many whole turns of its task an overdue attempt may use up before it is cut.
 /// It may be reading an answer that came in time, but it may also never run dry.
@@ -56,6 +56,7 @@ pub(super) struct DriverState {
     absent_until: Timestamp,
     /// What a blocking call has in place of a timer, and the time that it is set for.
     thread_sleep: Option<(Elapsed, time::Sleep)>,
+    pub(super) spans: Option<Box<Spans>>,
 }
 
 impl DriverState {
@@ -69,6 +70,7 @@ impl DriverState {
             late_turns: 0,
             absent_until: Timestamp::LONG_AGO,
             thread_sleep: None,
+            spans: None,
         }
     }
 
@@ -84,7 +86,8 @@ impl DriverState {
                 attempt.inner = shared.of(attempt.id);
             }
         }
-        (call, setup.around(shared, slots))
+        let spans = self.spans.as_deref();
+        (call, setup.around(shared, slots).with_spans(spans))
     }
 
     /// Polls or drops an attempt in its context. So the calls and permits in it learn of
@@ -96,7 +99,12 @@ impl DriverState {
         timeout: Option<Elapsed>,
         action: impl FnOnce() -> R,
     ) -> Option<R> {
-        let Self { call, shared, .. } = self;
+        let Self {
+            call,
+            shared,
+            spans,
+            ..
+        } = self;
         let attempt = (*call.slot(slot))?;
         let mut frame = setup.frame(attempt, call.time, call.previous);
         frame.number = call.number(&attempt);
@@ -110,6 +118,15 @@ impl DriverState {
         if let Some(allowance) = timeout {
             (frame.timed_out, frame.time.allowance) = (true, allowance);
         }
+        let _in_span = spans.as_mut().map(|spans| {
+            let name = AttemptName {
+                id: attempt.id,
+                number: frame.number,
+                is_hedge: slot > 0,
+                target: call.target_of(&attempt).map(|(index, _)| index),
+            };
+            spans.enter_attempt(setup.plan.policy, name)
+        });
         let entered = Entered::new(frame);
         shared.iter().for_each(|shared| entered.share(shared));
         let result = {
@@ -137,23 +154,6 @@ struct Driver<'a, 'p> {
 }
 
 impl UntypedCall<'_> {
-    /// Starts a new call now, with `bounds` in place of its plan's. The fast path has no room for them.
-    #[cfg(any(feature = "reqwest", feature = "tower"))]
-    pub(super) fn begin_within(&mut self, bounds: crate::settings::Bounds) {
-        self.setup.watch = time::Stopwatch::start();
-        let call = Call::begin_within(bounds, &self.setup.around(None, None).at(Elapsed::START));
-        self.stage = Stage::driven(call, None);
-    }
-
-    /// Its attempts share their footprints from the start, so that the calls inside a later
-    /// one know if those inside an earlier one have used up their retries.
-    fn begin_failover(&mut self, targets: Targets) {
-        self.setup.watch = time::Stopwatch::start();
-        let call = Call::begin_failover(targets, &self.setup.around(None, None).at(Elapsed::START));
-        let shared = call.first.as_ref().map(SharedFootprint::starting_with);
-        self.stage = Stage::driven(call, shared);
-    }
-
     /// Ready with the summary, and the library's error if that is the result.
     /// `first` is what the first attempt has just given.
     pub(super) fn drive(
@@ -169,6 +169,7 @@ impl UntypedCall<'_> {
         let (setup, Stage::Driven(state)) = (&self.setup, &mut self.stage) else {
             panic!("a call was polled after it had finished");
         };
+        let _in_span = state.spans.as_deref().map(Spans::enter_call);
         let mut driver = Driver {
             setup,
             state,
@@ -203,6 +204,7 @@ impl UntypedCall<'_> {
         }
         let alone = self.call();
         let state = (self.stage.finish()).map_or_else(|| DriverState::new(alone, None), |it| *it);
+        let _in_span = state.spans.as_deref().map(Spans::enter_call);
         let Abandoned(setup, state) = &mut Abandoned(&self.setup, state);
         for slot in state.call.slots() {
             state.inside(setup, slot, None, || futures.as_mut().cancel(slot));
@@ -232,7 +234,10 @@ impl Driver<'_, '_> {
         loop {
             let until = match self.tell(Elapsed::START, Call::next_action) {
                 Action::Finish(mut summary, error, (ended, mut footprint)) => {
-                    if self.setup.has_fallback && (error.is_some() || self.slots.kept_is_err()) {
+                    let falls_back =
+                        self.setup.has_fallback && (error.is_some() || self.slots.kept_is_err());
+                    self.report_give_up(&summary, error.as_ref(), falls_back);
+                    if falls_back {
                         // The fallback passes it on, unless it succeeds.
                         summary.awaits_fallback = footprint.retries == Retries::Spent;
                         footprint.retries = Retries::Left;
@@ -290,7 +295,22 @@ impl Driver<'_, '_> {
     /// Gives the machine the time, which is not before `earliest`.
     fn tell<R>(&mut self, earliest: Elapsed, action: impl FnOnce(&mut Call, &Input<'_>) -> R) -> R {
         let (call, around) = self.state.synchronise(self.setup, Some(self.slots));
-        action(call, &around.at(self.setup.watch.now().max(earliest)))
+        let answer = action(call, &around.at(self.setup.watch.now().max(earliest)));
+        if let Some(spans) = &mut self.state.spans {
+            spans.close_attempts_unless(|id| self.state.call.is_running(id));
+        }
+        answer
+    }
+
+    /// A fallback may yet succeed, and then a failure of the enclosing attempt is its own.
+    fn report_give_up(&self, summary: &Summary, error: Option<&Error>, falls_back: bool) {
+        if summary.give_up == Some(GiveUp::Unreported) {
+            let text = error.map_or_else(|| self.slots.kept_text(), |error| Some(error));
+            telemetry::warn_of_giving_up(&self.setup.plan, summary, falls_back, text);
+        }
+        if summary.give_up.is_some() && !falls_back {
+            nesting::note_give_up();
+        }
     }
 
     fn tell_absence(&mut self) {

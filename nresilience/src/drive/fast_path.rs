@@ -134,6 +134,9 @@ impl<'p> UntypedCall<'p> {
 
     #[inline(never)]
     fn begin(&mut self) {
+        if self.setup.plan.has_spans() && self.begin_with_spans() {
+            return;
+        }
         let call = Call::begin(&self.setup.around(None, None).at(Elapsed::START));
         let deadline = call.time.deadline;
         self.setup.source = call.time.source;

@@ -133,10 +133,14 @@ impl<'p, O, Fut, T, E> Execution<'p, O, Fut, T, E> {
         next
     }
 
-    /// Starts the call now, with `bounds` in place of its plan's.
+    /// Starts the call now, with `bounds` in place of its plan's. `subject` is for its spans.
     #[cfg(any(feature = "reqwest", feature = "tower"))]
-    pub(crate) fn begin_within(self: Pin<&mut Self>, bounds: crate::settings::Bounds) {
-        self.project().call.untyped.begin_within(bounds);
+    pub(crate) fn begin_within(
+        self: Pin<&mut Self>,
+        bounds: crate::settings::Bounds,
+        subject: &dyn Fn() -> crate::telemetry::spans::Subject,
+    ) {
+        self.project().call.untyped.begin_within(bounds, subject);
     }
 
     pub(super) fn plan(&mut self) -> &mut Plan<'p> {

@@ -6,6 +6,7 @@
 //! goes wrong, and `driver` does everything else.
 
 mod absence;
+mod begin;
 mod blocking;
 mod driver;
 mod errors;

@@ -11,6 +11,7 @@ use crate::machine::{
     About, Activity, BodyKind, Footprint, Inherited, Input, RunningAttempt, Surroundings, Wait,
 };
 use crate::policy::Plan;
+use crate::telemetry::spans::Spans;
 use crate::time::Stopwatch;
 use crate::{Criticality, EventKind, Verdict, drain, sandbox, telemetry};
 
@@ -79,6 +80,7 @@ impl Setup<'_> {
             setup: self,
             shared,
             slots,
+            spans: None,
         }
     }
 
@@ -98,9 +100,14 @@ pub(super) struct Around<'a> {
     setup: &'a Setup<'a>,
     shared: Option<&'a SharedFootprint>,
     slots: Option<&'a dyn Slots>,
+    spans: Option<&'a Spans>,
 }
 
-impl Around<'_> {
+impl<'a> Around<'a> {
+    pub(super) fn with_spans(self, spans: Option<&'a Spans>) -> Self {
+        Self { spans, ..self }
+    }
+
     pub(super) fn at(&self, now: Elapsed) -> Input<'_> {
         let Setup {
             plan, watch, body, ..
@@ -164,5 +171,12 @@ impl Surroundings for Around<'_> {
         };
         let plan = &self.setup.plan;
         telemetry::emit(plan.policy, plan.state(), kind, error);
+        if let Some(spans) = self.spans {
+            let library = match about {
+                About::Library(error) => Some(error.kind()),
+                _ => None,
+            };
+            spans.hear(kind, library, error);
+        }
     }
 }

@@ -231,6 +231,7 @@ impl Call {
                 let pause = REJECTION_PAUSE.min(self.time.deadline.since(began));
                 (self.summary.reason, until) = (reason, began.plus(pause));
                 self.summary.retry_after = self.summary.retry_after.max(retry_after);
+                self.round.is_rejected = true;
                 self.emit(EventKind::Rejected { reason, pause }, input);
             }
         }

@@ -45,6 +45,7 @@ impl Call {
             // A call inside has run out of time, and so would a retry.
             self.round.out_of_time |= input.around.inherited().scope <= input.timestamp;
         }
+        self.round.passes_on_failure |= attempt.passes_on_failure(verdict);
         let ending = self.ending(attempt, &result, input);
         let keep = self.conclude(slot, &attempt, result, ending, input);
         if verdict.is_ok() {
@@ -270,6 +271,7 @@ impl Call {
             None if verdict.is_self_imposed() => retries = retries.max(Retries::Refused),
             None => {}
         }
+        self.summary.give_up = self.give_up();
         self.emit(self.summary.event(input.now.since(Elapsed::START)), input);
         let summary = std::mem::replace(&mut self.summary, Summary::after(0));
         let error = self.round.kept.take().and_then(|kept| kept.error);

@@ -30,6 +30,7 @@ mod end;
 mod evidence;
 mod failover;
 mod footprint;
+mod give_up;
 mod input;
 mod lag;
 mod overtake;
@@ -101,6 +102,8 @@ pub(crate) struct RunningAttempt {
     pub(crate) inner: Footprint,
     pub(crate) ticket: Ticket,
     pub(crate) cut: Option<Cut>,
+    /// Whether a call inside it has given up, and said so.
+    pub(crate) inner_gave_up: bool,
 }
 
 /// Why the call wants an attempt dropped.
@@ -126,6 +129,9 @@ struct Round {
     pushback: Option<Duration>,
     out_of_time: bool,
     nested_retries_spent: bool,
+    /// Whether an attempt failed, as far as can be told, because a call inside it gave up.
+    passes_on_failure: bool,
+    is_rejected: bool,
     stopped_before_body: bool,
     reached: Reached,
     lag: Lag,
@@ -236,6 +242,10 @@ impl Call {
     /// How many attempts have started, which is the number of the latest.
     pub(crate) fn attempt_count(&self) -> u32 {
         self.summary.attempt_count
+    }
+
+    pub(crate) fn is_running(&self, id: u32) -> bool {
+        self.running().any(|(_, attempt)| attempt.id == id)
     }
 
     /// The attempts in flight, each with its slot.

@@ -26,6 +26,7 @@ impl RunningAttempt {
             inner: Footprint::of(super::Effect::None, super::Retries::Left),
             ticket,
             cut: None,
+            inner_gave_up: false,
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Listener, Name, Policy, Settings, Shared};
+use super::listeners::{Functions, Listeners};
+use super::{Name, Policy, Settings, Shared};
 use crate::invalid::Problems;
 use crate::repeatable::Repeatable;
 use crate::settings::{Layer, Switch, setters, settings_table};
@@ -29,7 +30,7 @@ pub struct PolicyBuilder {
     preset: &'static Layer,
     written: Layer,
     name: Name,
-    listener: Option<fn(&Event<'_>)>,
+    listeners: Functions,
     /// An owner counts only while its control is unset in `written`, so that the last call wins.
     budget_owner: Option<&'static Policy>,
     breaker_owner: Option<&'static Policy>,
@@ -43,7 +44,7 @@ impl PolicyBuilder {
             preset,
             written: Layer::new(),
             name: Name::Given(name),
-            listener: None,
+            listeners: Functions::NONE,
             budget_owner: None,
             breaker_owner: None,
             #[cfg(feature = "metrics")]
@@ -86,10 +87,10 @@ impl PolicyBuilder {
         self
     }
 
-    /// The listener for this policy's events. For a closure that captures, see
-    /// [`Policy::with_listener`].
+    /// Adds a listener for this policy's events. Call it again to add another, up to 8.
+    /// For a closure that captures, or for more, see [`Policy::with_listener`].
     pub const fn on_event(mut self, listener: fn(&Event<'_>)) -> Self {
-        self.listener = Some(listener);
+        self.listeners.add(listener);
         self
     }
 
@@ -148,6 +149,7 @@ impl PolicyBuilder {
     const fn problems(&self) -> Problems {
         let (this, mut problems) = (self.with_shared_controls(), Problems::new());
         this.written.check(self.preset, &mut problems);
+        this.listeners.check(&mut problems);
         problems.add_if(
             matches!(self.name, Name::Given(name) if name.is_empty()),
             "name",
@@ -172,10 +174,7 @@ impl PolicyBuilder {
             written: Settings::new(&self.written.over_preset(self.preset), None),
             name: self.name,
             owned_name: None,
-            listener: match self.listener {
-                Some(listener) => Some(Listener::Function(listener)),
-                None => None,
-            },
+            listeners: Listeners::new(self.listeners),
             budget_owner: self.budget_owner,
             breaker_owner: self.breaker_owner,
             #[cfg(feature = "metrics")]

@@ -113,6 +113,11 @@ impl Overrides {
             "reset_after",
             r#"a zero `reset_after` retries for ever with no backoff: give the time after which a connection counts as healthy, such as "1m""#,
         );
+        problems.add_if(
+            matches!(self.spans, Some(true)) && !cfg!(feature = "tracing"),
+            "spans",
+            "`spans` needs the `tracing` feature of nresilience: turn that on, or remove `spans`",
+        );
         self.backoff.check(problems);
     }
 }

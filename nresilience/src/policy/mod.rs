@@ -6,6 +6,7 @@ mod controls;
 mod key_id;
 pub(crate) mod keyed;
 mod latency;
+mod listeners;
 mod plan;
 mod presets;
 mod resolved;
@@ -31,6 +32,7 @@ pub use status::PolicyStatus;
 
 pub use crate::settings::Overrides;
 use crate::{Event, time};
+use listeners::Listeners;
 use resolved::Settings;
 
 /// How to call one dependency, with the breaker and budget that its calls share.
@@ -63,7 +65,7 @@ pub struct Policy {
     written: Settings,
     name: Name,
     owned_name: Option<Box<str>>,
-    listener: Option<Listener>,
+    pub(crate) listeners: Listeners,
     budget_owner: Option<&'static Policy>,
     breaker_owner: Option<&'static Policy>,
     #[cfg(feature = "metrics")]
@@ -75,11 +77,6 @@ pub struct Policy {
 enum Name {
     Given(&'static str),
     Path(fn() -> &'static str),
-}
-
-enum Listener {
-    Function(fn(&Event<'_>)),
-    Closure(Box<dyn Fn(&Event<'_>) + Send + Sync>),
 }
 
 impl Policy {
@@ -99,10 +96,11 @@ impl Policy {
         self
     }
 
-    /// Makes a closure its listener, in place of [`on_event`](PolicyBuilder::on_event).
+    /// Adds a closure to its listeners, after those that it has from
+    /// [`on_event`](PolicyBuilder::on_event) and from earlier calls of this method.
     #[must_use]
     pub fn with_listener(mut self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
-        self.listener = Some(Listener::Closure(Box::new(listener)));
+        self.listeners.add(Box::new(listener));
         self
     }
 
@@ -125,14 +123,6 @@ impl Policy {
     pub(crate) const fn is_written_unrepeatable(&self) -> bool {
         use crate::repeatable::Repeatable::{IfUnsent, Never};
         matches!(self.written.layer.call.repeatable, Some(IfUnsent | Never))
-    }
-
-    #[inline]
-    pub(crate) fn listener(&self) -> Option<&dyn Fn(&Event<'_>)> {
-        self.listener.as_ref().map(|listener| match listener {
-            Listener::Function(function) => function as &dyn Fn(&Event<'_>),
-            Listener::Closure(closure) => &**closure,
-        })
     }
 
     /// The policy whose breaker this one uses: itself, unless it shares.

@@ -208,7 +208,7 @@ impl<'p> Plan<'p> {
     pub(crate) fn plain_start(&self) -> Option<(Bounds, Ticket)> {
         let settings = self.settings();
         if self.overrides.is_some()
-            || settings.ambient_deadline
+            || settings.prepares_calls
             || self.policy.breaker_owner.is_some()
         {
             return None;
@@ -259,6 +259,12 @@ impl<'p> Plan<'p> {
     pub(crate) fn waits(&self) -> bool {
         let written = self.layers().topmost(|call| call.on_rejection);
         written.unwrap_or(Overrides::new().or_defaults().on_rejection) == OnRejection::Wait
+    }
+
+    #[inline]
+    pub(crate) fn has_spans(&self) -> bool {
+        let written = self.layers().topmost(|call| call.spans);
+        written.unwrap_or(Overrides::new().or_defaults().spans)
     }
 
     pub(crate) fn reset_after(&self) -> Option<Duration> {

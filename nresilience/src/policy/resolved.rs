@@ -8,6 +8,8 @@ pub(crate) struct Settings {
     /// For a call whose attribute overrides neither bound.
     pub(super) bounds: Bounds,
     pub(crate) ambient_deadline: bool,
+    /// Whether a call has more to do at its start than to read `bounds`.
+    pub(super) prepares_calls: bool,
     pub(crate) measures_latency: bool,
     /// Whether the call may need waking before its attempt's time is up.
     pub(crate) wakes_early: bool,
@@ -32,6 +34,7 @@ impl Settings {
             }
             .bounds(),
             ambient_deadline: layer.or_defaults().ambient_deadline,
+            prepares_calls: layer.or_defaults().ambient_deadline || layer.call.or_defaults().spans,
             measures_latency,
             wakes_early: overtakes || finite(layer.max_runtime_lag).is_some(),
             samples_successes: measures_latency

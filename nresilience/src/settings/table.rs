@@ -61,6 +61,9 @@ macro_rules! settings_table {
                 ///
                 /// Without it a call waits out any pushback that fits its deadline.
                 max_pushback: Duration,
+                /// Whether each call and each attempt has a `tracing` span, with OpenTelemetry's
+                /// field names. It needs the `tracing` feature.
+                spans: bool = false,
             }
             not_keys {
                 // A preset's own deadline and attempt timeout, in place of the defaults.

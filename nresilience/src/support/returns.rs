@@ -246,5 +246,8 @@ impl Fallback {
 impl Drop for Fallback {
     fn drop(&mut self) {
         nesting::report(None, Footprint::of(Effect::None, Retries::spent_if(self.0)));
+        if self.0 {
+            nesting::note_give_up();
+        }
     }
 }

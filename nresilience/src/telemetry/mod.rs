@@ -7,6 +7,7 @@ mod metrics;
 #[cfg(feature = "tracing")]
 mod plain;
 mod redact;
+pub(crate) mod spans;
 #[cfg(feature = "tracing")]
 pub(crate) mod tracing;
 
@@ -14,7 +15,8 @@ use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::control::breaker::Transition;
-use crate::policy::State;
+use crate::failure::Summary;
+use crate::policy::{Plan, State};
 use crate::sandbox::SandboxRef;
 use crate::{Event, EventKind, Policy};
 
@@ -29,7 +31,7 @@ pub(crate) fn may_hear_success(policy: &Policy) -> bool {
     if metrics::is_recorded() {
         return true;
     }
-    policy.listener().is_some() || SandboxRef::current().is_listening()
+    !policy.listeners.is_empty() || SandboxRef::current().is_listening()
 }
 
 /// No lock may be held here: a listener may read the policy's state.
@@ -55,7 +57,7 @@ pub(crate) fn emit_about(
         error,
     };
     shielded(|| SandboxRef::current().tell(&event));
-    if let Some(listener) = policy.listener() {
+    for listener in policy.listeners.iter() {
         shielded(|| listener(&event));
     }
     #[cfg(feature = "tracing")]
@@ -66,7 +68,22 @@ pub(crate) fn emit_about(
     }
 }
 
-/// The panic hook has already reported a listener's panic. The call goes on.
+/// Warns that a call has given up. `fallback` is whether one is about to run.
+#[cfg_attr(
+    not(feature = "tracing"),
+    expect(unused_variables, reason = "only logs say it")
+)]
+pub(crate) fn warn_of_giving_up(
+    plan: &Plan<'_>,
+    summary: &Summary,
+    fallback: bool,
+    error: Option<&dyn Display>,
+) {
+    #[cfg(feature = "tracing")]
+    shielded(|| tracing::gave_up(plan, summary, fallback, error.map(redact::Redacted)));
+}
+
+/// The panic hook has already reported a listener's panic. The call and the other listeners go on.
 fn shielded(listener: impl FnOnce()) {
     drop(catch_unwind(AssertUnwindSafe(listener)));
 }

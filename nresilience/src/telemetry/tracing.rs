@@ -8,6 +8,9 @@ use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
 use super::plain::plain;
+use super::redact::Redacted;
+use crate::failure::Summary;
+use crate::policy::Plan;
 use crate::sync::lock;
 use crate::timestamp::Timestamp;
 use crate::{Event, EventKind, Policy, Safeguard, StopReason, time};
@@ -22,14 +25,21 @@ pub(crate) struct Warnings {
     latest: Mutex<Vec<Warning>>,
 }
 
+/// The message of a warning, and its reason.
+type Cause = (&'static str, &'static str);
+
 struct Warning {
-    cause: &'static str,
+    cause: Cause,
     given: Timestamp,
     left_out: u64,
 }
 
 impl Warnings {
-    pub(crate) const fn new() -> Self {
+    fn of(policy: &Policy) -> &Self {
+        policy.shared().warnings.get_or_init(Self::new)
+    }
+
+    const fn new() -> Self {
         Self {
             nesting: AtomicBool::new(false),
             unclassified: AtomicBool::new(false),
@@ -38,7 +48,7 @@ impl Warnings {
     }
 
     /// If it is time for a warning of `cause`, how many were left out since the last.
-    fn due(&self, cause: &'static str) -> Option<u64> {
+    fn due(&self, cause: Cause) -> Option<u64> {
         let now = time::now();
         let fresh = Warning {
             cause,
@@ -65,6 +75,34 @@ fn is_first(warned: &AtomicBool) -> bool {
 #[inline]
 pub(super) fn is_tracing() -> bool {
     Level::TRACE <= LevelFilter::current()
+}
+
+/// Those that are left out are not lost: each call that fails is logged at debug.
+pub(super) fn gave_up(
+    plan: &Plan<'_>,
+    summary: &Summary,
+    fallback: bool,
+    error: Option<Redacted<'_>>,
+) {
+    const MESSAGE: &str = "call gave up";
+    let (reason, safeguard) = (
+        summary.reason.as_str(),
+        summary.safeguard.map(Safeguard::as_str),
+    );
+    if let Some(left_out) = Warnings::of(plan.policy).due((MESSAGE, safeguard.unwrap_or(reason))) {
+        tracing::warn!(
+            target: "nresilience",
+            policy = plan.policy.name(),
+            host = plan.state().label.as_deref(),
+            reason,
+            safeguard,
+            attempts = summary.attempt_count,
+            fallback = fallback.then_some(true),
+            left_out,
+            error = error.map(|error| plain(&error)),
+            "{MESSAGE}"
+        );
+    }
 }
 
 pub(super) fn record(policy: &Policy, event: &Event<'_>) {
@@ -94,10 +132,10 @@ pub(super) fn record(policy: &Policy, event: &Event<'_>) {
             )
         };
     }
-    let warnings = std::cell::LazyCell::new(|| policy.shared().warnings.get_or_init(Warnings::new));
+    let warnings = std::cell::LazyCell::new(|| Warnings::of(policy));
     macro_rules! warn_seldom {
         ($cause:expr, $message:expr $(, $($fields:tt)+)?) => {
-            match warnings.due($cause) {
+            match warnings.due(($message, $cause)) {
                 Some(left_out) => log!(WARN, $message, $($($fields)+,)? left_out),
                 None => log!(DEBUG, $message $(, $($fields)+)?),
             }

@@ -8,6 +8,7 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 
 use super::body::ReadAhead;
+use super::spans;
 use crate::Verdict;
 use crate::classify::registered;
 use crate::http::client::briefly;
@@ -20,7 +21,11 @@ const WAIT_AFTER_HEADERS: Duration = Duration::from_millis(10);
 const LONGEST_MESSAGE: u64 = (4 << 20) + 5;
 
 /// `response`, with all that it would have given its caller, and its verdict.
-pub(super) async fn read(response: Response<Body>, is_unary: bool) -> (Response<Body>, Verdict) {
+pub(super) async fn read(
+    response: Response<Body>,
+    is_unary: bool,
+    has_spans: bool,
+) -> (Response<Body>, Verdict) {
     if let Some(verdict) = of_head(&response) {
         return (response, verdict);
     }
@@ -31,6 +36,9 @@ pub(super) async fn read(response: Response<Body>, is_unary: bool) -> (Response<
     }
     while !body.has_ended() && wants_more(body, is_unary) {
         poll_fn(|cx| body.poll_more(cx)).await;
+    }
+    if has_spans {
+        spans::note_end(body);
     }
     let verdict = match body.has_ended() {
         true => of_end(body, is_unary),

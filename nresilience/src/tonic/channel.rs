@@ -17,7 +17,7 @@ use super::body::Message;
 use super::layer::Kind;
 use super::methods::{Marks, Method};
 use super::timing::Timing;
-use super::{answer, write};
+use super::{answer, spans, write};
 use crate::attempt::permit::LimiterSet;
 use crate::attempt::{Outcome, step};
 use crate::drive::Execution;
@@ -170,10 +170,11 @@ impl Settings {
             head: &head,
             message,
             is_unary,
+            has_spans: plan.has_spans(),
         };
         let attempt = move || exchange.attempt(transport.clone());
         let mut call = pin!(Execution::new(plan, body, false, attempt));
-        call.as_mut().begin_within(exchange.timing.bounds);
+        (call.as_mut()).begin_within(exchange.timing.bounds, &|| spans::subject(method));
         (call.await).map_err(|failure| failure.flatten_with(|it| exchange.timing.explain(it)))
     }
 }
@@ -185,6 +186,7 @@ struct Exchange<'a> {
     message: Message,
     timing: Timing,
     is_unary: bool,
+    has_spans: bool,
 }
 
 impl Exchange<'_> {
@@ -201,7 +203,11 @@ impl Exchange<'_> {
             }
             body {
                 let sending = self.timing.within_timeout(self.send(transport, ready));
-                step::holding(&mut permits, sending).await
+                let outcome = step::holding(&mut permits, sending).await;
+                if self.has_spans {
+                    spans::note_outcome(&outcome);
+                }
+                outcome
             }
         }
     }
@@ -223,7 +229,8 @@ impl Exchange<'_> {
         self.timing.tell_server(request.headers_mut());
         match transport.send(request).await {
             Ok(response) => {
-                let (response, verdict) = answer::read(response, self.is_unary).await;
+                let (response, verdict) =
+                    answer::read(response, self.is_unary, self.has_spans).await;
                 Outcome::classified(Ok(response), |_| verdict)
             }
             Err(status) => {

@@ -20,7 +20,7 @@ pub struct InvalidMethod(Box<str>);
 pub(super) struct Method<'a> {
     pub(super) service: &'a str,
     /// `package.Service/Method`
-    full: &'a str,
+    pub(super) full: &'a str,
 }
 
 impl<'a> Method<'a> {

@@ -29,6 +29,7 @@ mod interceptor;
 mod layer;
 mod messages;
 mod methods;
+mod spans;
 mod status;
 mod timing;
 mod write;

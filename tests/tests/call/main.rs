@@ -8,6 +8,7 @@ mod blocking;
 mod combined;
 mod events;
 mod hooks;
+mod listeners;
 mod may_have_run;
 mod nesting;
 mod presets;

@@ -41,7 +41,8 @@ async fn the_stored_format_keeps_its_meaning() {
          ceiling.floor = 100ms; ceiling.multiple = 4; ceiling.quantile = 0.99; ceiling.window = 600s; \
          deadline = 1.5s; hedge.max_concurrent = 3; hedge.min_delay = 20ms; hedge.quantile = 0.9; \
          hedge.window = 60s; idle_timeout = 45s; max_keys = 2000; max_pushback = 20s; \
-         on_rejection = fail; repeatable = true; reset_after = 60s; retry_nested = false"
+         on_rejection = fail; repeatable = true; reset_after = 60s; retry_nested = false; \
+         spans = true"
     );
     assert_eq!(
         overrides("café::menu").join("; "),

@@ -45,21 +45,21 @@ fn subscribe() {
     });
 }
 
-fn listen(level: LevelFilter) {
+pub(crate) fn listen(level: LevelFilter) {
     subscribe();
     LEVEL.set(level);
     PRINTED.take();
 }
 
 /// The lines since this was last asked.
-fn printed() -> Vec<String> {
+pub(crate) fn printed() -> Vec<String> {
     let text = String::from_utf8(PRINTED.take()).unwrap();
     let tidy = |line: &str| line.trim_start().replacen(" nresilience:", "", 1);
     text.lines().map(tidy).collect()
 }
 
 /// One call that fails with a derived error, whose text events carry.
-async fn call(policy: &Policy, dependency: &Dependency) {
+pub(crate) async fn call(policy: &Policy, dependency: &Dependency) {
     #[derive(Debug, thiserror::Error, Classify)]
     #[error(transparent)]
     struct Derived(Said);
@@ -117,6 +117,7 @@ async fn a_breaker_warns_when_it_opens_and_informs_when_it_closes() {
         printed(),
         [
             r#"WARN breaker opened policy="default" duration=1s left_out=0 error="request 1 was transient""#,
+            r#"WARN call gave up policy="default" reason="attempts_exhausted" attempts=1 left_out=0 error="request 1 was transient""#,
             r#"INFO breaker closed policy="default""#,
             r#"WARN breaker isolated policy="default" left_out=0"#,
         ]
@@ -179,8 +180,9 @@ async fn a_nested_retry_is_mentioned_once() {
         outer.run(|| dependency.call(&inner)).await.unwrap_err();
     }
     let lines = printed();
-    assert_eq!(lines.len(), 1);
-    assert!(lines[0].contains(r#"`retry_nested` to allow it policy="outer""#));
+    assert_eq!(lines.len(), 2);
+    assert!(lines[0].starts_with(r#"WARN call gave up policy="default""#));
+    assert!(lines[1].contains(r#"`retry_nested` to allow it policy="outer""#));
 }
 
 async fn logged_error(text: String) -> String {
@@ -188,10 +190,12 @@ async fn logged_error(text: String) -> String {
     let fail = || async { Err::<(), _>(io::Error::new(io::ErrorKind::TimedOut, text.clone())) };
     let policy = exact().attempts(1).deadline(ms(5)).build();
     policy.run(fail).await.unwrap_err();
-    let [line] = &printed()[..] else {
+    let error = |line: &String| line.split_once(" error=").unwrap().1.to_owned();
+    let [failed, gave_up] = &printed()[..] else {
         panic!("one event printed several lines");
     };
-    line.split_once(" error=").unwrap().1.to_owned()
+    assert_eq!(error(failed), error(gave_up));
+    error(failed)
 }
 
 #[tokio::test(start_paused = true)]

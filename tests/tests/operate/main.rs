@@ -3,6 +3,7 @@
 
 mod explain;
 mod files;
+mod giving_up;
 mod health;
 #[cfg(feature = "http")]
 mod hosts;

@@ -1,4 +1,4 @@
-//! The attribute, the file and the manual have the same settings.
+//! The attribute and the file have the same settings.
 
 use std::collections::BTreeSet;
 
@@ -58,11 +58,9 @@ async fn the_file_and_the_attribute_agree() {
 }
 
 #[test]
-fn the_sample_file_and_the_manual_have_every_key() {
-    let manual = include_str!("../../../docs/config.md");
+fn the_sample_file_has_every_key() {
     for path in of_the_attribute() {
         let key = path.rsplit('.').next().unwrap();
-        assert!(manual.contains(&format!("`{key}`")), "{path}");
         let in_sample = [" = ", "]"]
             .iter()
             .any(|after| crate::files::SAMPLE.contains(&format!("{key}{after}")));

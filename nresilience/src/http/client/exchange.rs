@@ -23,6 +23,7 @@ use crate::machine::BodyKind;
 use crate::policy::{Overrides, Plan};
 use crate::repeatable::Repeatable;
 use crate::sync::lock;
+use crate::telemetry::spans;
 use crate::{Attempt, Criticality, Error, Failure, Verdict};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -39,6 +40,7 @@ pub(super) struct Exchange<'a, R> {
     is_write: bool,
     replayable: bool,
     pub(super) has_key: bool,
+    pub(super) has_spans: bool,
     attempts: AtomicU32,
     /// How many copies have left.
     pub(super) sent: AtomicU32,
@@ -103,6 +105,7 @@ impl Resilience {
             is_write: repeatable != Repeatable::Always || !only_reads(request.method()),
             replayable: !body.starts_once(),
             has_key,
+            has_spans: plan.has_spans(),
             attempts: AtomicU32::new(0),
             sent: AtomicU32::new(0),
             request: Mutex::new(Some(request)),
@@ -114,8 +117,8 @@ impl Resilience {
                 exchange.attempt(transport.clone())
             };
             let mut call = pin!(Execution::new(plan, body, false, attempt));
-            if exchange.timing.is_changed {
-                call.as_mut().begin_within(exchange.timing.bounds);
+            if exchange.timing.is_changed || exchange.has_spans {
+                (call.as_mut()).begin_within(exchange.timing.bounds, &|| exchange.subject());
             }
             match call.await {
                 Ok(response) => Ok(exchange.finish(response)),
@@ -194,6 +197,7 @@ impl<R: Outgoing> Exchange<'_, R> {
                         None => return sent_already(),
                     };
                     let route = transport.conclude(&result);
+                    self.note_response(&result);
                     self.conclude(result, route, quota_permit, None)
                 }
             }
@@ -247,6 +251,7 @@ impl<R: Outgoing> Exchange<'_, R> {
             None => return sent_already(),
         };
         let route = transport.conclude(&result);
+        self.note_response(&result);
         let mut outcome = match result {
             Ok(response) => self.read_and_conclude(response, route, quota_permit).await,
             Err(_) => self.conclude(result, route, quota_permit, None),
@@ -273,7 +278,10 @@ impl<R: Outgoing> Exchange<'_, R> {
         transport: &mut T,
         made: Option<Box<Made>>,
     ) -> Option<impl Future<Output = Result<T::Response, T::Error>>> {
-        self.sent.fetch_add(1, Ordering::Relaxed);
+        let earlier = self.sent.fetch_add(1, Ordering::Relaxed);
+        if self.has_spans {
+            spans::note_sending(earlier);
+        }
         Some(transport.send(self.request(made)?, self.is_write))
     }
 

@@ -17,6 +17,7 @@ mod options;
 mod quota;
 mod remade;
 mod settings;
+mod spans;
 mod timing;
 mod upload;
 mod weights;
