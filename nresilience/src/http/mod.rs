@@ -7,7 +7,8 @@
 //! | 508, 511 | permanent |
 //! | 501, 505 and anything else | Ok as a response, permanent as a [`StatusError`] |
 //!
-//! A 429, a 529 and a 403 with a pushback prove that the work was not carried out.
+//! A 429, a 529 and a 403 with a pushback prove that the work was not carried out, unless they
+//! say not to retry.
 //!
 //! On a 4xx or 5xx, `x-should-retry` and `Stripe-Should-Retry` overrule the status. A
 //! transient or throttled 5xx that says not to retry is still a failure for the breaker.

@@ -54,7 +54,7 @@ async fn serve<B>(
         async { Ok::<_, Infallible>(handler.await) }
     });
     let request = Request::get("/").header("x-deadline-ms", 10_000).body(());
-    let layer = AmbientLayer::new().send_retry_advice().reserve(ms(20));
+    let layer = AmbientLayer::default().send_retry_advice().reserve(ms(20));
     layer
         .layer(service)
         .oneshot(request.unwrap())

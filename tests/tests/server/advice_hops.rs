@@ -46,6 +46,8 @@ enum Hop {
     GrpcAttribute,
     /// A server stream, whose status comes in trailers after its headers.
     GrpcStream,
+    /// The same stream, through a layer that waits for that status.
+    GrpcLayerStream,
 }
 
 fn policy() -> Policy {
@@ -119,6 +121,19 @@ impl Hop {
                     async move { client.check(HealthCheckRequest::default()).await.is_ok() }
                 })
             }
+            Self::GrpcLayerStream => {
+                let layer = GrpcLayer::new().policy(policy()).repeatable(["*"]);
+                let client = HealthClient::new(layer.unary(["*"]).wrap(channel));
+                call(move || {
+                    let mut client = client.clone();
+                    async move {
+                        match client.watch(HealthCheckRequest::default()).await {
+                            Ok(response) => response.into_inner().message().await.is_ok(),
+                            Err(_) => false,
+                        }
+                    }
+                })
+            }
             Self::GrpcAttribute => call(move || check(channel.clone()).map(|it| it.is_ok())),
             Self::GrpcStream => call(move || watch(channel.clone()).map(|it| it.is_ok())),
         }
@@ -129,7 +144,7 @@ impl Hop {
         let advice = AmbientLayer::new().send_retry_advice();
         if !matches!(
             self,
-            Self::GrpcLayer | Self::GrpcAttribute | Self::GrpcStream
+            Self::GrpcLayer | Self::GrpcAttribute | Self::GrpcStream | Self::GrpcLayerStream
         ) {
             let handler = move || async move {
                 match next().await {
@@ -216,7 +231,12 @@ async fn over_ureq() {
 
 #[tokio::test]
 async fn over_grpc() {
-    for hop in [Hop::GrpcLayer, Hop::GrpcAttribute, Hop::GrpcStream] {
+    for hop in [
+        Hop::GrpcLayer,
+        Hop::GrpcAttribute,
+        Hop::GrpcStream,
+        Hop::GrpcLayerStream,
+    ] {
         sees_3_requests_and_not_27([hop; 3]).await;
     }
 }

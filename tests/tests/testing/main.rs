@@ -7,6 +7,9 @@ mod layers;
 mod rehearse;
 mod sandbox;
 mod script;
+#[cfg(feature = "http")]
+mod script_http;
+mod script_stream;
 mod simulator;
 
 use std::time::Duration;

@@ -28,7 +28,7 @@ use crate::sync::lock;
 ///     .open().items([3]);
 ///
 /// let policy = Policy::http().build();
-/// let ids = policy.stream_from(0, |after| feed.play_from(after), |id: &u64| Some(*id));
+/// let ids = policy.stream_from(0_u64, |after| feed.play_from(after), |id: &u64| Some(*id));
 /// assert_eq!(ids.try_collect::<Vec<_>>().await.unwrap(), [1, 2, 3]);
 /// assert_eq!(feed.checkpoints(), [0, 2, 2]);
 /// # }
