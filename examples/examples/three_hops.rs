@@ -1,8 +1,12 @@
 //! A deadline and a criticality travel from a client, through an axum shop, to a
 //! tonic warehouse. When the warehouse is busy it sheds a backfill, and the
-//! checkouts are all served.
+//! checkouts are all served. When its database is down, retry advice travels back,
+//! and the database sees 3 requests for a call where it would have seen 27.
 
 use std::error::Error;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use axum::extract::{Path, State};
@@ -16,7 +20,8 @@ use nresilience::tonic::AmbientInterceptor;
 use nresilience::{
     Classify, Criticality, Deadline, Limiter, Policy, Verdict, VerdictKind, resilient,
 };
-use tokio::net::TcpListener;
+use tokio::io::AsyncReadExt;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tonic::service::interceptor::InterceptedService;
@@ -28,7 +33,22 @@ use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 
 const RESERVE: Duration = Duration::from_millis(50);
 
-// The last hop. It borrows gRPC's health service, whose stubs come ready made.
+// A database that is down: it closes each connection without an answer.
+
+static QUERIES: AtomicU32 = AtomicU32::new(0);
+
+async fn start_database() -> io::Result<SocketAddr> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let address = listener.local_addr()?;
+    tokio::spawn(async move {
+        while let Ok(_connection) = listener.accept().await {
+            QUERIES.fetch_add(1, Ordering::Relaxed);
+        }
+    });
+    Ok(address)
+}
+
+// The warehouse. It borrows gRPC's health service, whose stubs come ready made.
 
 static PICKERS: Limiter = Limiter::concurrency(8);
 
@@ -46,7 +66,15 @@ async fn pick() -> Result<(), Status> {
     Ok(())
 }
 
-struct Warehouse;
+// Without a budget, which would stop the retries too once there had been enough of them.
+#[resilient(ambient_deadline, budget = false)]
+async fn count_stock(database: SocketAddr) -> io::Result<u32> {
+    TcpStream::connect(database).await?.read_u32().await
+}
+
+struct Warehouse {
+    database: SocketAddr,
+}
 
 #[tonic::async_trait]
 impl Health for Warehouse {
@@ -56,8 +84,13 @@ impl Health for Warehouse {
         &self,
         request: Request<HealthCheckRequest>,
     ) -> tonic::Result<tonic::Response<HealthCheckResponse>> {
-        if request.get_ref().service == "trace" {
-            show("warehouse");
+        match request.get_ref().service.as_str() {
+            "trace" => show("warehouse"),
+            "stocktake" => {
+                let count = count_stock(self.database).await;
+                count.map_err(|_| Status::unavailable("the database is down"))?;
+            }
+            _ => {}
         }
         pick().await?;
         Ok(HealthCheckResponse::default().into())
@@ -71,7 +104,7 @@ impl Health for Warehouse {
     }
 }
 
-// The middle hop.
+// The shop.
 
 type WarehouseClient = HealthClient<InterceptedService<Channel, AmbientInterceptor>>;
 
@@ -112,35 +145,42 @@ fn show(hop: &str) {
 }
 
 /// Starts both servers, and gives the shop's URL.
-async fn start() -> Result<String, Box<dyn Error>> {
+async fn start(send_advice: bool) -> Result<String, Box<dyn Error>> {
     let ambient = AmbientLayer::new().reserve(RESERVE);
 
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let channel =
         Channel::from_shared(format!("http://{}", listener.local_addr()?))?.connect_lazy();
-    let warehouse = Server::builder()
-        .layer(ambient.clone())
-        .add_service(HealthServer::new(Warehouse));
-    tokio::spawn(warehouse.serve_with_incoming(TcpIncoming::from(listener)));
+    let database = start_database().await?;
+    let warehouse = HealthServer::new(Warehouse { database });
+    let incoming = TcpIncoming::from(listener);
+    if send_advice {
+        let server = Server::builder().layer(ambient.clone().send_retry_advice());
+        tokio::spawn(server.serve_with_incoming(warehouse, incoming));
+    } else {
+        let server = Server::builder().layer(ambient.clone());
+        tokio::spawn(server.serve_with_incoming(warehouse, incoming));
+    }
 
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
     let client = HealthClient::with_interceptor(channel, AmbientInterceptor::new());
-    let app = Router::new()
-        .route("/{job}", get(shop))
-        .with_state(client)
-        .layer(ambient);
+    let app = Router::new().route("/{job}", get(shop)).with_state(client);
+    let app = match send_advice {
+        true => app.layer(ambient.send_retry_advice()),
+        false => app.layer(ambient),
+    };
     tokio::spawn(axum::serve(listener, app).into_future());
     Ok(url)
 }
 
-// The first hop.
+// The client.
 
 static SHOP: Policy = Policy::http().ambient_deadline(true).build();
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let url = start().await?;
+    let url = start(true).await?;
     let resilience = Resilience::new()
         .policy(&SHOP)
         .send_criticality()
@@ -182,6 +222,17 @@ async fn main() -> Result<(), Box<dyn Error>> {
             count(StatusCode::SERVICE_UNAVAILABLE),
         );
         println!("  {job:<10} {served} served, {shed} shed");
+    }
+
+    println!("One stocktake while the database is down, with three attempts at each hop:");
+    for (label, url) in [("no advice", &start(false).await?), ("advice", &url)] {
+        let status = client
+            .get(format!("{url}/stocktake"))
+            .send()
+            .await?
+            .status();
+        let queries = QUERIES.swap(0, Ordering::Relaxed);
+        println!("  {label:<10} {status}, and the database saw {queries} requests");
     }
     Ok(())
 }
