@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-/// The feature of this package that a page needs.
+/// The features of this package that a page needs, with spaces between them.
 fn feature(page: &str) -> Option<&'static str> {
     Some(match page {
         "README" | "http" | "quota" | "recipes" | "tower" | "transfers" => "http",
@@ -16,7 +16,8 @@ fn feature(page: &str) -> Option<&'static str> {
         "sql" => "sql",
         "fleet" => "redis",
         "config" | "health" | "telemetry" => "operate",
-        "simulator" | "testing" => "testing",
+        "simulator" => "testing",
+        "testing" => "http testing",
         _ => return None,
     })
 }
@@ -56,7 +57,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .file_stem()
             .and_then(|stem| stem.to_str())
             .ok_or("a page has no name")?;
-        if let Some(feature) = feature(page) {
+        for feature in feature(page).unwrap_or_default().split_whitespace() {
             writeln!(modules, "#[cfg(feature = {feature:?})]")?;
         }
         let module = page.to_lowercase().replace('-', "_");
