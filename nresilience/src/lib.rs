@@ -45,7 +45,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `macros` (default) | `#[resilient]` and `#[derive(Classify)]` |
-//! | `tracing` (default), `metrics` | logs and metrics for every policy |
+//! | `tracing` (default), `metrics` | logs, spans and metrics |
 //! | `any-runtime` | async calls on any executor, and on `wasm32-unknown-unknown` |
 //! | `anyhow`, `eyre`, `serde_json`, `tokio-postgres`, `ureq` | verdicts for the errors of that crate |
 //! | `http`, `reqwest` | verdicts for responses, and a client that follows published quotas |
