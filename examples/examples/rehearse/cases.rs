@@ -5,7 +5,7 @@ use std::time::Duration;
 use nresilience::testing::simulator::{Client, Dependency, Incident, Load, Scenario, Simulation};
 use nresilience::{Criticality, Limiter, Policy, PolicyBuilder, Verdict};
 
-const fn secs(secs: u64) -> Duration {
+pub(crate) const fn secs(secs: u64) -> Duration {
     Duration::from_secs(secs)
 }
 
@@ -88,6 +88,11 @@ fn shed_backfills() -> Verdict {
     }
 }
 
+/// `client` with an adaptive limit, and the shedding above.
+pub(crate) fn shedding(client: Client<'_>) -> Client<'_> {
+    client.limit(&IN_FLIGHT).admit(shed_backfills)
+}
+
 /// They differ in nothing but what their names say.
 pub(crate) struct Policies([Policy; 4]);
 
@@ -113,13 +118,12 @@ impl Policies {
 
     /// The two baselines, the preset, and the preset with a limiter and shedding.
     pub(crate) fn clients(&self) -> [Client<'_>; 4] {
-        let [once, plain, http, shedding] = self.0.each_ref().map(Client::new);
-        let shedding = shedding.limit(&IN_FLIGHT).admit(shed_backfills);
+        let [once, plain, http, ambient] = self.0.each_ref().map(Client::new);
         [
             once,
             plain,
             http,
-            shedding.label("preset, limiter, criticality"),
+            shedding(ambient).label("preset, limiter, criticality"),
         ]
     }
 }

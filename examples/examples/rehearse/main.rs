@@ -1,12 +1,15 @@
-//! Puts the `"http"` preset and two baselines through the same incidents.
+//! Puts the presets and two baselines through the same incidents.
 //!
 //! ```sh
 //! cargo run --release --example rehearse -- [--seeds N] [--pictures DIR] [CASE]...
+//! cargo run --release --example rehearse -- --speed
 //! ```
 //!
-//! It fails if the preset misses a target, other than the one that it is known to miss.
+//! It fails if a preset misses a target, other than the one that it is known to miss.
 
 mod cases;
+mod graphs;
+mod speed;
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -17,6 +20,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use cases::{Case, Policies, cases, misses};
+use graphs::{GraphCase, GraphPolicies, graph_cases, graph_misses};
 use nresilience::Criticality;
 use nresilience::testing::simulator::{Comparison, Simulation};
 
@@ -40,10 +44,14 @@ fn main() -> ExitCode {
 
 fn rehearse() -> Outcome<()> {
     let (mut seeds, mut pictures) = (5, env::temp_dir().join("nresilience-rehearse"));
-    let (all, mut chosen) = (cases(), Vec::new());
-    let mut arguments = env::args().skip(1);
+    let (cases, graph_cases) = (cases(), graph_cases());
+    let names: Vec<_> = (cases.iter().map(|case| case.name))
+        .chain(graph_cases.iter().map(|case| case.name))
+        .collect();
+    let (mut arguments, mut chosen) = (env::args().skip(1), Vec::new());
     while let Some(argument) = arguments.next() {
         match argument.as_str() {
+            "--speed" => return speed::measure(),
             "--seeds" => {
                 let count = arguments.next().and_then(|count| count.parse().ok());
                 seeds = NonZeroU64::get(count.ok_or("--seeds needs a whole number above 0")?);
@@ -51,31 +59,28 @@ fn rehearse() -> Outcome<()> {
             "--pictures" => {
                 pictures = PathBuf::from(arguments.next().ok_or("--pictures needs a directory")?);
             }
-            name => chosen.push(all.iter().find(|case| case.name == name).ok_or_else(|| {
-                let names = all.each_ref().map(|case| case.name).join(", ");
-                format!("there is no case {name:?}; the cases are {names}")
-            })?),
+            name if names.contains(&name) => chosen.push(argument),
+            name => Err(format!(
+                "there is no case {name:?}; the cases are {}",
+                names.join(", ")
+            ))?,
         }
     }
-    if chosen.is_empty() {
-        chosen.extend(&all);
-    }
+    let is_chosen = |name| chosen.is_empty() || chosen.iter().any(|it| it == name);
     let unwritable = |error| format!("cannot write to {}: {error}", pictures.display());
     fs::create_dir_all(&pictures).map_err(unwritable)?;
 
+    let scenarios = (cases.iter().filter(|case| is_chosen(case.name)))
+        .map(|case| (case.name, rehearse_scenario(case, seeds)));
+    let graphs = (graph_cases.iter().filter(|case| is_chosen(case.name)))
+        .map(|case| (case.name, rehearse_graph(case, seeds)));
     let mut as_expected = true;
-    for case in chosen {
-        let policies = Policies::new(case);
-        let with_seed = |seed| case.scenario.clone().seed(seed);
-        let runs = (1..=seeds).map(|seed| with_seed(seed).compare(policies.clients()));
-        as_expected &= report(case, &runs.collect::<Result<Vec<_>, _>>()?);
-
-        // Three columns fit a page. The fourth matters where there is work to shed.
-        let columns = if case.name == "backfill" { 4 } else { 3 };
-        let drawn = with_seed(1).compare(policies.clients().into_iter().take(columns))?;
-        let path = pictures.join(case.name).with_extension("svg");
-        fs::write(&path, drawn.svg()).map_err(unwritable)?;
-        println!("Seed 1 is drawn in {}\n", path.display());
+    for (name, rehearsal) in scenarios.chain(graphs) {
+        let Rehearsal { misses, svg } = rehearsal?;
+        as_expected &= report_misses(name, misses, seeds);
+        let path = pictures.join(name).with_extension("svg");
+        fs::write(&path, svg).map_err(unwritable)?;
+        println!("The picture is in {}\n", path.display());
     }
     match as_expected {
         true => Ok(()),
@@ -83,9 +88,47 @@ fn rehearse() -> Outcome<()> {
     }
 }
 
+struct Rehearsal {
+    /// Each once for every seed with which it was missed.
+    misses: Vec<String>,
+    svg: String,
+}
+
+fn rehearse_scenario(case: &Case, seeds: u64) -> Outcome<Rehearsal> {
+    let policies = Policies::new(case);
+    let with_seed = |seed| case.scenario.clone().seed(seed);
+    let runs = (1..=seeds).map(|seed| with_seed(seed).compare(policies.clients()));
+    let runs = runs.collect::<Result<Vec<_>, _>>()?;
+    print_table(case, &runs);
+
+    // Three columns fit a page. The fourth matters where there is work to shed.
+    let columns = if case.name == "backfill" { 4 } else { 3 };
+    let drawn = with_seed(1).compare(policies.clients().into_iter().take(columns))?;
+    let misses = runs
+        .iter()
+        .flat_map(|seed| misses(case, seed.simulations()));
+    Ok(Rehearsal {
+        misses: misses.collect(),
+        svg: drawn.svg(),
+    })
+}
+
+fn rehearse_graph(case: &GraphCase, seeds: u64) -> Outcome<Rehearsal> {
+    let policies = GraphPolicies::new(case);
+    let comparison = case.graph.compare(policies.variants(), 1..=seeds)?;
+    println!("{}: {comparison}", case.name);
+    let misses = (0..seeds as usize).flat_map(|seed| {
+        let runs = comparison.variants().iter().map(|runs| &runs.runs()[seed]);
+        graph_misses(&runs.collect::<Vec<_>>())
+    });
+    Ok(Rehearsal {
+        misses: misses.collect(),
+        svg: comparison.svg(),
+    })
+}
+
 /// A `Comparison` prints one seed by itself. This table sums up several.
-/// Says whether the targets were met, but for the known miss.
-fn report(case: &Case, seeds: &[Comparison]) -> bool {
+fn print_table(case: &Case, seeds: &[Comparison]) {
     println!("{}: {}\n", case.name, case.scenario.title());
     println!(
         "| {:28} | succeed | worst seed | critical |  load |      p99 | recovery |",
@@ -111,22 +154,22 @@ fn report(case: &Case, seeds: &[Comparison]) -> bool {
             slowest.map_or("never".into(), |time| format!("{} s", time.as_secs())),
         );
     }
+    println!();
+}
 
+/// Says whether the targets were met, but for the known miss.
+fn report_misses(case: &str, misses: Vec<String>, seeds: u64) -> bool {
     let mut missed = BTreeMap::<_, usize>::new();
-    for miss in seeds
-        .iter()
-        .flat_map(|seed| misses(case, seed.simulations()))
-    {
+    for miss in misses {
         *missed.entry(miss).or_default() += 1;
     }
-    println!();
     if missed.is_empty() {
-        println!("Every target is met, with each of {} seeds.", seeds.len());
+        println!("Every target is met, with each of {seeds} seeds.");
     }
     for (miss, count) in &missed {
-        println!("Missed with {count} of {} seeds: {miss}", seeds.len());
+        println!("Missed with {count} of {seeds} seeds: {miss}");
     }
     missed
         .keys()
-        .all(|miss| (case.name, miss.as_str()) == KNOWN_MISS)
+        .all(|miss| (case, miss.as_str()) == KNOWN_MISS)
 }

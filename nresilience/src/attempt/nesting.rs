@@ -13,6 +13,7 @@ use crate::control::timeout::Step;
 use crate::elapsed::Elapsed;
 use crate::machine::{Activity, Footprint, Retries, Wait};
 use crate::policy::keyed;
+use crate::sandbox;
 use crate::timestamp::Timestamp;
 
 /// An attempt that the code runs in.
@@ -227,11 +228,12 @@ pub(crate) fn caller(breaker: usize, waiter: usize) -> Caller {
         _ => Continue(()),
     };
     let waiter = (waiter != 0).then_some(waiter).or_else(|| each(enclosing));
-    let task = match (waiter, tokio::task::try_id()) {
-        (Some(waiter), _) => keyed::hash(&waiter),
-        (None, Some(task)) => keyed::hash(&task),
+    let task = match (waiter, sandbox::simulated_task(), tokio::task::try_id()) {
+        (Some(waiter), ..) => keyed::hash(&waiter),
+        (None, Some(task), _) => task,
+        (None, None, Some(task)) => keyed::hash(&task),
         // Other executors name no task. A waker would split a buffered stream, which is one.
-        (None, None) => keyed::hash(&std::thread::current().id()),
+        (None, None, None) => keyed::hash(&std::thread::current().id()),
     };
     Caller {
         task,

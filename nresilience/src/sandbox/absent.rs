@@ -41,6 +41,10 @@ impl SandboxRef {
     }
 }
 
+pub(crate) fn simulated_task() -> Option<u64> {
+    None
+}
+
 pub(crate) struct PerSandbox<T>(PhantomData<fn() -> T>);
 
 impl<T> PerSandbox<T> {

@@ -10,16 +10,19 @@ mod faults;
 #[cfg(feature = "testing")]
 mod per_sandbox;
 #[cfg(feature = "testing")]
+mod process;
+#[cfg(feature = "testing")]
 mod state;
 
 #[cfg(not(feature = "testing"))]
-pub(crate) use absent::{FaultRule, Injection, PerSandbox, SandboxRef};
+pub(crate) use absent::{FaultRule, Injection, PerSandbox, SandboxRef, simulated_task};
 #[cfg(feature = "testing")]
 pub use faults::Faults;
 #[cfg(feature = "testing")]
 pub(crate) use {
     faults::{FaultRule, Injection, Rule},
     per_sandbox::PerSandbox,
+    process::{SimulatedTask, simulated_task},
     state::{SandboxRef, SandboxState},
 };
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::runtime::{self, Handle};
 
-use super::{FaultRule, Rule};
+use super::{FaultRule, Rule, process};
 use crate::sync::{lock, unpoisoned};
 use crate::{Event, Verdict};
 
@@ -23,7 +23,7 @@ type Listener = Arc<dyn Fn(&Event<'_>) + Send + Sync>;
 pub(crate) struct SandboxRef(pub(super) Option<Arc<SandboxState>>);
 
 impl SandboxRef {
-    /// The sandbox of the runtime that the caller is in.
+    /// The sandbox of the simulated process, or else of the runtime, that the caller is in.
     #[inline]
     pub(crate) fn current() -> Self {
         Self(
@@ -76,17 +76,21 @@ pub(crate) struct SandboxState {
 }
 
 impl SandboxState {
-    /// Gives `runtime` a new sandbox, until it shuts down or is given another.
-    pub(crate) fn install(runtime: &Handle) -> Arc<Self> {
+    pub(crate) fn new() -> Arc<Self> {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
-        let sandbox = Arc::new(Self {
+        Arc::new(Self {
             number: NUMBERS.fetch_add(1, Ordering::Relaxed),
             no_delays: AtomicBool::new(false),
             one_attempt: AtomicBool::new(false),
             jitter: Mutex::new(fastrand::Rng::new()),
             listeners: Mutex::default(),
             rules: Mutex::default(),
-        });
+        })
+    }
+
+    /// Gives `runtime` a new sandbox, until it shuts down or is given another.
+    pub(crate) fn install(runtime: &Handle) -> Arc<Self> {
+        let sandbox = Self::new();
         if replace(runtime.id(), Some(sandbox.clone())).is_none() {
             // A runtime drops its tasks as it shuts down, before its id can be reused.
             let uninstall = Uninstall(runtime.id());
@@ -100,6 +104,10 @@ impl SandboxState {
 
     #[cold]
     fn find() -> Option<Arc<Self>> {
+        process::current().or_else(Self::of_runtime)
+    }
+
+    fn of_runtime() -> Option<Arc<Self>> {
         let runtime = Handle::try_current().ok()?.id();
         let sandboxes = unpoisoned(SANDBOXES.read());
         let (_, sandbox) = sandboxes.iter().find(|(id, _)| *id == runtime)?;

@@ -2,6 +2,8 @@
 #![cfg(feature = "testing")]
 
 mod faults;
+mod graph;
+mod graph_output;
 #[cfg(feature = "http")]
 mod layers;
 mod rehearse;

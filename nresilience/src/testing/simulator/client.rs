@@ -7,7 +7,7 @@ use crate::{Limiter, Policy, Verdict};
 
 /// A policy, with the `admit` and `limit` of the function that uses it.
 ///
-/// Each run has a [`Sandbox`](crate::testing::Sandbox) of its own. It starts with
+/// Each simulated process has a [`Sandbox`](crate::testing::Sandbox) of its own. It starts with
 /// fresh state and the settings in the code, and leaves the real state alone.
 ///
 /// ```
@@ -33,6 +33,7 @@ pub struct Client<'a> {
     pub(super) policy: &'a Policy,
     pub(super) admit: Arc<dyn Fn() -> Verdict + Send + Sync + 'a>,
     pub(super) limiter: Option<&'a Limiter>,
+    pub(super) shares_state: bool,
 }
 
 impl<'a> Client<'a> {
@@ -43,6 +44,7 @@ impl<'a> Client<'a> {
             policy,
             admit: Arc::new(|| Verdict::OK),
             limiter: None,
+            shares_state: false,
         }
     }
 
@@ -62,6 +64,15 @@ impl<'a> Client<'a> {
     /// Makes each attempt hold a permit of `limiter`.
     pub fn limit(mut self, limiter: &'a Limiter) -> Self {
         self.limiter = Some(limiter);
+        self
+    }
+
+    /// In a [`Graph`](super::Graph), lets a process use one breaker and one budget for all
+    /// the services that it calls under this policy, as calls without a key do.
+    ///
+    /// By default it has one of each for every service, as the HTTP client has for every host.
+    pub fn share_state(mut self) -> Self {
+        self.shares_state = true;
         self
     }
 }

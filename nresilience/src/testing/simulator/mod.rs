@@ -23,18 +23,37 @@
 //! assert!(simulation.time_to_recover().is_some_and(|time| time <= secs(3)));
 //! # Ok::<_, nresilience::testing::simulator::InvalidScenario>(())
 //! ```
+//!
+//! A [`Graph`] does the same for a whole system: [`Service`]s that call one another, loaded
+//! through [`Entry`] points of many processes, with a [`Variant`] giving each edge its policy.
 
+mod check;
 mod client;
 mod dependency;
 mod engine;
+mod graph;
+mod graph_table;
+mod load;
+mod node;
 mod picture;
+mod runs;
 mod scenario;
-mod server;
+mod service_report;
 mod simulation;
 mod table;
+mod timeline;
+mod topology;
+mod variant;
 
+pub use check::InvalidScenario;
 pub use client::Client;
 pub use dependency::{Dependency, Incident, Latency};
-pub use scenario::{InvalidScenario, Load, Scenario};
+pub use graph::Graph;
+pub use load::Load;
+pub use node::{Edge, Entry, Service};
+pub use runs::{GraphComparison, GraphRun, Runs, Spread};
+pub use scenario::Scenario;
+pub use service_report::ServiceReport;
 pub use simulation::Simulation;
 pub use table::Comparison;
+pub use variant::Variant;

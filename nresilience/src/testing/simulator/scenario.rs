@@ -1,51 +1,17 @@
-//! What is simulated: the dependency, the load, and what goes wrong when.
+//! One client and one dependency: the load, and what goes wrong when.
 
-use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Client, Comparison, Dependency, Incident, Simulation, engine};
-use crate::Criticality;
-
-const LONGEST: Duration = Duration::from_secs(7 * 86_400);
-/// A run keeps four bytes for each call.
-const MOST_CALLS: f64 = 1e8;
-const HIGHEST_RATE: f64 = 1e6;
-
-/// Calls that arrive at random and independently, as those of many users do,
-/// however the earlier ones fared.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Load {
-    pub(super) rate: f64,
-    pub(super) criticality: Criticality,
-    pub(super) during: Option<Range<Duration>>,
-}
-
-impl Load {
-    /// This many calls a second on average, `Critical`, throughout.
-    pub const fn per_second(rate: f64) -> Self {
-        Self {
-            rate,
-            criticality: Criticality::Critical,
-            during: None,
-        }
-    }
-
-    /// The level that the calls run at.
-    pub const fn criticality(mut self, level: Criticality) -> Self {
-        self.criticality = level;
-        self
-    }
-
-    /// Makes it a surge that lasts only for `span`, which counts as an incident.
-    pub const fn during(mut self, span: Range<Duration>) -> Self {
-        self.during = Some(span);
-        self
-    }
-}
+use super::topology::Topology;
+use super::{
+    Client, Comparison, Dependency, Entry, Graph, Incident, InvalidScenario, Load, Service,
+    Simulation, Variant, engine,
+};
 
 /// A dependency, the load on it, and its incidents. See the [module](super) for an example.
+///
+/// It is the smallest [`Graph`]: one process that calls one service.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Scenario {
@@ -109,8 +75,8 @@ impl Scenario {
     ///
     /// Lists everything that is wrong with the scenario.
     pub fn run<'a>(&self, client: impl Into<Client<'a>>) -> Result<Simulation, InvalidScenario> {
-        self.check()?;
-        Ok(engine::run(self, &client.into()))
+        let graph = self.graph();
+        simulate(&Topology::of(&graph)?, client.into())
     }
 
     /// Runs it for each client in turn. All get the same calls at the same times,
@@ -123,76 +89,32 @@ impl Scenario {
         &self,
         clients: impl IntoIterator<Item: Into<Client<'a>>>,
     ) -> Result<Comparison, InvalidScenario> {
-        self.check()?;
-        let run = |client| engine::run(self, &client);
+        let graph = self.graph();
+        let topology = Topology::of(&graph)?;
+        let runs = (clients.into_iter()).map(|client| simulate(&topology, client.into()));
         Ok(Comparison {
             scenario: self.clone(),
-            simulations: clients.into_iter().map(Into::into).map(run).collect(),
+            simulations: runs.collect::<Result<_, _>>()?,
         })
     }
 
-    /// The spans of its incidents and surges.
-    pub(super) fn disturbances(&self) -> impl Iterator<Item = &Range<Duration>> {
-        let surges = self.loads.iter().filter_map(|load| load.during.as_ref());
-        self.incidents.iter().map(|(span, _)| span).chain(surges)
-    }
-
-    fn check(&self) -> Result<(), InvalidScenario> {
-        let rates = || self.loads.iter().map(|load| load.rate);
-        let rates_are_valid = rates().all(|rate| rate > 0.0 && rate <= HIGHEST_RATE);
-        let calls = |load: &Load| {
-            let span = load.during.clone().unwrap_or(Duration::ZERO..Duration::MAX);
-            let length = span.end.min(self.duration).saturating_sub(span.start);
-            load.rate * length.as_secs_f64()
-        };
-        let rules = [
-            (
-                !(Duration::from_secs(1)..=LONGEST).contains(&self.duration),
-                "a scenario must last from one second to seven days",
-            ),
-            (self.loads.is_empty(), "there are no calls: add a `load`"),
-            (
-                !rates_are_valid,
-                "a load's rate must be above 0 and at most 1,000,000 a second",
-            ),
-            (
-                rates_are_valid && self.loads.iter().map(calls).sum::<f64>() > MOST_CALLS,
-                "that is over 100 million calls: shorten the scenario, or lower its load",
-            ),
-            (
-                self.disturbances().any(Range::is_empty),
-                "an incident or surge must end after it starts: write `start..end`, both counted from the start of the scenario",
-            ),
-            (
-                self.disturbances().any(|span| span.start >= self.duration),
-                "an incident or surge starts when the scenario is over: move it, or lengthen the scenario",
-            ),
-        ];
-        let broken = rules.into_iter().filter(|(broken, _)| *broken);
-        let mut problems: Vec<_> = broken.map(|(_, problem)| problem).collect();
-        problems.extend(self.dependency.problems());
-        problems.extend(
-            self.incidents
-                .iter()
-                .filter_map(|(_, incident)| incident.problem()),
-        );
-        problems.dedup();
-        match problems.is_empty() {
-            true => Ok(()),
-            false => Err(InvalidScenario(problems)),
-        }
+    pub(super) fn graph(&self) -> Graph {
+        const DEPENDENCY: &str = "dependency";
+        let caller = Entry::new("client").call(DEPENDENCY);
+        let graph = Graph::new(&self.title, self.duration)
+            .seed(self.seed)
+            .entry(self.loads.iter().cloned().fold(caller, Entry::load))
+            .service(Service::new(DEPENDENCY, self.dependency.clone()));
+        (self.incidents.iter()).fold(graph, |graph, (span, incident)| {
+            graph.incident(DEPENDENCY, span.clone(), *incident)
+        })
     }
 }
 
-/// Every problem that kept a [`Scenario`] from running.
-#[derive(Clone, Debug, Eq, PartialEq)]
-pub struct InvalidScenario(Vec<&'static str>);
-
-impl fmt::Display for InvalidScenario {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("invalid scenario:")?;
-        (self.0.iter()).try_for_each(|problem| write!(f, "\n- {problem}"))
-    }
+/// What `client` experiences on the only edge.
+fn simulate(topology: &Topology<'_>, client: Client<'_>) -> Result<Simulation, InvalidScenario> {
+    let (label, variant) = (client.label.clone(), Variant::new(client));
+    let mut run = engine::run(&variant.wire(topology)?, topology.graph.seed);
+    let (_, simulation) = run.edges.swap_remove(0);
+    Ok(simulation.labelled(label))
 }
-
-impl std::error::Error for InvalidScenario {}

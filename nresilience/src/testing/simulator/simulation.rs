@@ -1,15 +1,12 @@
 //! What came of one run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::Scenario;
+use super::timeline::{Latencies, Timeline};
 use crate::{Criticality, StopReason};
-
-/// A timeline has steps of whole seconds, and at most this many.
-const MOST_STEPS: u64 = 3600;
 
 // What counts as recovered.
 const LASTING: Duration = Duration::from_secs(30);
@@ -18,23 +15,23 @@ const JUDGED_CALLS: u64 = 100;
 const TOLERATED_SHARE: f64 = 0.05;
 const TOLERATED_DEVIATIONS: f64 = 4.0;
 
-/// What one client experienced in one [`Scenario`]. It prints as a table.
+/// How calls fared in one run: those of a [`Scenario`](super::Scenario), or of one entry or
+/// edge of a [`Graph`](super::Graph). It prints as a table.
 ///
 /// A call belongs to the second in which it began, and is followed to its end.
 /// One that has not ended five minutes after the scenario counts as failed.
 #[derive(Clone, PartialEq)]
 pub struct Simulation {
     label: String,
-    pub(super) duration: Duration,
+    pub(super) timeline: Timeline,
     /// From the start of the first incident or surge to the end of the last.
     pub(super) disturbed: Option<Range<Duration>>,
     usual_error_rate: f64,
-    pub(super) step: Duration,
     pub(super) steps: Vec<Step>,
     attempts: u64,
     reasons: Vec<(StopReason, u64)>,
     openings: u64,
-    /// When the breaker was not closed.
+    /// When the breaker of any process was not closed.
     pub(super) breaks: Vec<Range<Duration>>,
 }
 
@@ -43,9 +40,8 @@ pub struct Simulation {
 pub(super) struct Step {
     levels: BTreeMap<Criticality, Tally>,
     pub(super) attempts: u64,
-    /// The milliseconds that each call took, sorted once the run is over.
-    succeeded: Vec<u32>,
-    failed: Vec<u32>,
+    succeeded: Latencies,
+    failed: Latencies,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -55,7 +51,7 @@ struct Tally {
 }
 
 impl Simulation {
-    /// The label of its [`Client`](super::Client).
+    /// The label of its [`Client`](super::Client). In a graph, the name of its entry or edge.
     pub fn label(&self) -> &str {
         &self.label
     }
@@ -88,7 +84,7 @@ impl Simulation {
     pub fn availability_during(&self, span: Range<Duration>) -> Option<f64> {
         availability(
             self.steps
-                .get(self.floor(span.start)..self.ceil(span.end))?,
+                .get(self.timeline.floor(span.start)..self.timeline.ceil(span.end))?,
             None,
         )
     }
@@ -101,8 +97,9 @@ impl Simulation {
 
     /// The attempts a second that reached the dependency, in its busiest step.
     pub fn peak_rate(&self) -> f64 {
-        let rate =
-            |index: usize| self.steps[index].attempts as f64 / self.seconds_in(index..index + 1);
+        let rate = |index: usize| {
+            self.steps[index].attempts as f64 / self.timeline.seconds_in(index..index + 1)
+        };
         (0..self.steps.len()).map(rate).fold(0.0, f64::max)
     }
 
@@ -112,7 +109,7 @@ impl Simulation {
         latency(&self.steps, quantile)
     }
 
-    /// How many times the breaker opened, or opened again after a probe.
+    /// How many times the breaker opened, or opened again after a probe, in all processes.
     pub fn breaker_openings(&self) -> u64 {
         self.openings
     }
@@ -128,7 +125,7 @@ impl Simulation {
         let Some(disturbed) = &self.disturbed else {
             return Some(Duration::ZERO);
         };
-        let before = &self.steps[..self.floor(disturbed.start)];
+        let before = &self.steps[..self.timeline.floor(disturbed.start)];
         let slow = latency(before, 0.99).map_or(Duration::MAX, |p99| p99 * SLOW_MULTIPLE);
         let count = |step: &Step| (step.calls(), step.calls() - step.succeeded_within(slow));
         let add = |sum: (u64, u64), (calls, bad)| (sum.0 + calls, sum.1 + bad);
@@ -141,7 +138,7 @@ impl Simulation {
             bad as f64 <= calls as f64 * (usual + TOLERATED_SHARE) + chance
         };
 
-        let first = self.ceil(disturbed.end);
+        let first = self.timeline.ceil(disturbed.end);
         let counts: Vec<_> = self.steps[first..].iter().map(count).collect();
         let window = |start: usize| {
             let mut sum = (0, 0);
@@ -152,27 +149,27 @@ impl Simulation {
             (is_full || (start == 0 && sum.0 > 0)).then_some(sum)
         };
         let verdicts: Vec<_> = (0..counts.len()).map_while(window).map(is_well).collect();
-        let lasting = LASTING.div_duration_f64(self.step).ceil() as usize;
+        let lasting = LASTING.div_duration_f64(self.timeline.step).ceil() as usize;
         let stays_well = |&start: &usize| verdicts[start..].iter().take(lasting).all(|&well| well);
         Some(match (0..verdicts.len()).find(stays_well)? {
             0 => Duration::ZERO,
-            start => self.step * (first + start) as u32 - disturbed.end,
+            start => self.timeline.step * (first + start) as u32 - disturbed.end,
         })
     }
 
-    pub(super) fn new(scenario: &Scenario, label: &str) -> Self {
-        let seconds = scenario.duration.as_secs_f64().ceil() as u64;
-        let step = seconds.div_ceil(MOST_STEPS);
-        let hull = |all: Range<Duration>, one: Range<Duration>| {
-            all.start.min(one.start)..all.end.max(one.end)
-        };
+    /// `usual_error_rate` stands in for the calls before the incident, if there are none.
+    pub(super) fn new(
+        label: String,
+        timeline: Timeline,
+        disturbed: Option<Range<Duration>>,
+        usual_error_rate: f64,
+    ) -> Self {
         Self {
-            label: label.to_owned(),
-            duration: scenario.duration,
-            disturbed: scenario.disturbances().cloned().reduce(hull),
-            usual_error_rate: scenario.dependency.error_rate,
-            step: Duration::from_secs(step),
-            steps: vec![Step::default(); seconds.div_ceil(step) as usize],
+            label,
+            timeline,
+            disturbed,
+            usual_error_rate,
+            steps: vec![Step::default(); timeline.len()],
             attempts: 0,
             reasons: Vec::new(),
             openings: 0,
@@ -180,11 +177,25 @@ impl Simulation {
         }
     }
 
+    /// Whether there are calls by which to judge its recovery. A batch may have ended before.
+    pub(super) fn is_judged(&self) -> bool {
+        let end = self
+            .disturbed
+            .as_ref()
+            .map_or(Duration::ZERO, |span| span.end);
+        let after = &self.steps[self.timeline.ceil(end)..];
+        after.is_empty() || after.iter().any(|step| step.calls() > 0)
+    }
+
+    pub(super) fn labelled(self, label: String) -> Self {
+        Self { label, ..self }
+    }
+
     /// `counted` says whether its call began in time.
     pub(super) fn count_attempt(&mut self, now: Duration, counted: bool) {
         self.attempts += u64::from(counted);
-        if now < self.duration {
-            let index = self.floor(now);
+        if now < self.timeline.duration {
+            let index = self.timeline.floor(now);
             self.steps[index].attempts += 1;
         }
     }
@@ -197,7 +208,7 @@ impl Simulation {
         reason: Option<StopReason>,
         latency: Duration,
     ) {
-        let index = self.floor(began);
+        let index = self.timeline.floor(began);
         let step = &mut self.steps[index];
         let (tally, millis) = (step.levels.entry(level).or_default(), millis(latency));
         tally.calls += 1;
@@ -217,39 +228,36 @@ impl Simulation {
         }
     }
 
-    /// `switches` says when the breaker opened (`true`) and closed.
-    pub(super) fn conclude(&mut self, switches: &[(Duration, bool)]) {
+    /// `switches` are in order of time.
+    pub(super) fn conclude<'a>(&mut self, switches: impl Iterator<Item = &'a Switch>) {
         for step in &mut self.steps {
-            step.succeeded.sort_unstable();
-            step.failed.sort_unstable();
+            step.succeeded.conclude();
+            step.failed.conclude();
         }
-        for &(at, opened) in switches.iter().filter(|(at, _)| *at < self.duration) {
-            self.openings += u64::from(opened);
-            match self
-                .breaks
-                .last_mut()
-                .filter(|span| span.end == self.duration)
+        let (end, mut open) = (self.timeline.duration, BTreeSet::new());
+        for switch in switches.filter(|switch| switch.at < end) {
+            self.openings += u64::from(switch.opened);
+            let breaker = (switch.process, switch.edge);
+            if switch.opened {
+                self.breaks
+                    .extend(open.is_empty().then_some(switch.at..end));
+                open.insert(breaker);
+            } else if open.remove(&breaker)
+                && let Some(last) = self.breaks.last_mut().filter(|_| open.is_empty())
             {
-                Some(running) if !opened => running.end = at,
-                None if opened => self.breaks.push(at..self.duration),
-                _ => {}
+                last.end = switch.at;
             }
         }
     }
+}
 
-    /// The length of these steps. The last may be short.
-    pub(super) fn seconds_in(&self, steps: Range<usize>) -> f64 {
-        let at = |index: usize| (self.step * index as u32).min(self.duration);
-        (at(steps.end) - at(steps.start)).as_secs_f64()
-    }
-
-    fn floor(&self, time: Duration) -> usize {
-        (time.div_duration_f64(self.step) as usize).min(self.steps.len())
-    }
-
-    fn ceil(&self, time: Duration) -> usize {
-        (time.div_duration_f64(self.step).ceil() as usize).min(self.steps.len())
-    }
+/// A breaker has opened or closed.
+pub(super) struct Switch {
+    pub(super) at: Duration,
+    pub(super) process: usize,
+    /// The first of the edges that use the breaker.
+    pub(super) edge: usize,
+    pub(super) opened: bool,
 }
 
 impl fmt::Debug for Simulation {
@@ -267,20 +275,16 @@ impl fmt::Debug for Simulation {
 
 impl Step {
     pub(super) fn calls(&self) -> u64 {
-        (self.succeeded.len() + self.failed.len()) as u64
+        self.succeeded.count() + self.failed.count()
     }
 
     fn succeeded_within(&self, time: Duration) -> u64 {
-        within(&self.succeeded, millis(time))
+        self.succeeded.within(millis(time))
     }
 }
 
 fn millis(time: Duration) -> u32 {
     u32::try_from(time.as_millis()).unwrap_or(u32::MAX)
-}
-
-fn within(sorted: &[u32], millis: u32) -> u64 {
-    sorted.partition_point(|&took| took <= millis) as u64
 }
 
 /// Of the calls at `level`, or of all.
@@ -303,7 +307,7 @@ pub(super) fn latency(steps: &[Step], quantile: f64) -> Option<Duration> {
     let (mut low, mut high) = (0, u32::MAX);
     while low < high {
         let middle = low.midpoint(high);
-        let ended = |step: &Step| within(&step.succeeded, middle) + within(&step.failed, middle);
+        let ended = |step: &Step| step.succeeded.within(middle) + step.failed.within(middle);
         match steps.iter().map(ended).sum::<u64>() >= rank {
             true => high = middle,
             false => low = middle + 1,

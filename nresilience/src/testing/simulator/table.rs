@@ -45,7 +45,7 @@ impl Comparison {
     /// An SVG document with a column for each client: its availability, load
     /// and latency over time. It reads on a light or a dark page.
     pub fn svg(&self) -> String {
-        picture::draw(&self.scenario, &self.simulations)
+        picture::of_scenario(&self.scenario, &self.simulations)
     }
 }
 
@@ -78,21 +78,14 @@ pub(super) fn mixed_levels(simulations: &[Simulation]) -> Vec<Criticality> {
 }
 
 fn write_table(f: &mut fmt::Formatter<'_>, simulations: &[Simulation]) -> fmt::Result {
-    let mut columns = Vec::new();
+    let mut rows = vec![Vec::new(); simulations.len() + 1];
     let mut column = |head: &str, cell: &dyn Fn(&Simulation) -> Option<String>| {
-        let cells = simulations
-            .iter()
-            .map(|run| cell(run).unwrap_or_else(|| "-".into()));
-        columns.push(
-            [head.to_owned()]
-                .into_iter()
-                .chain(cells)
-                .collect::<Vec<_>>(),
-        );
+        rows[0].push(head.to_owned());
+        for (row, run) in rows[1..].iter_mut().zip(simulations) {
+            row.push(cell(run).unwrap_or_else(|| "-".into()));
+        }
     };
-    column("client", &|run| {
-        Some(one_line(run.label()).replace('|', "\\|"))
-    });
+    column("client", &|run| Some(cell(run.label())));
     column("succeed", &|run| Some(percent(run.availability())));
     for level in mixed_levels(simulations) {
         column(level.as_str(), &|run| {
@@ -108,27 +101,40 @@ fn write_table(f: &mut fmt::Formatter<'_>, simulations: &[Simulation]) -> fmt::R
         run.disturbed.as_ref()?;
         Some(run.time_to_recover().map_or("not yet".into(), time))
     });
+    write_rows(f, &rows, 1)
+}
 
-    let width = |column: &Vec<String>| column.iter().map(|cell| cell.chars().count()).max();
-    let widths: Vec<_> = columns.iter().filter_map(width).collect();
-    for row in 0..=simulations.len() {
-        for (index, (column, &width)) in columns.iter().zip(&widths).enumerate() {
-            let (cell, gap) = (
-                &column[row],
-                " ".repeat(width - column[row].chars().count()),
-            );
-            match index {
-                0 => write!(f, "| {cell}{gap} |")?,
-                _ => write!(f, " {gap}{cell} |")?,
+/// Markdown that lines up. The first row is the head, and the first `labels` columns are text.
+pub(super) fn write_rows(
+    f: &mut fmt::Formatter<'_>,
+    rows: &[Vec<String>],
+    labels: usize,
+) -> fmt::Result {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
+    for (index, row) in rows.iter().enumerate() {
+        for (column, (cell, width)) in row.iter().zip(&widths).enumerate() {
+            let gap = " ".repeat(width - cell.chars().count());
+            match column < labels {
+                true => write!(f, "| {cell}{gap} ")?,
+                false => write!(f, "| {gap}{cell} ")?,
             }
         }
-        if row == 0 {
-            write!(f, "\n|{}|", "-".repeat(widths[0] + 2))?;
-            (widths[1..].iter()).try_for_each(|width| write!(f, "{}:|", "-".repeat(width + 1)))?;
+        writeln!(f, "|")?;
+        if index == 0 {
+            for (column, width) in widths.iter().enumerate() {
+                let end = if column < labels { '-' } else { ':' };
+                write!(f, "|{}{end}", "-".repeat(width + 1))?;
+            }
+            writeln!(f, "|")?;
         }
-        writeln!(f)?;
     }
     Ok(())
+}
+
+/// A name as the content of one cell.
+pub(super) fn cell(name: &str) -> String {
+    one_line(name).replace('|', "\\|")
 }
 
 /// Rounded down, so that 100% means all.
