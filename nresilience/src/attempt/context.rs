@@ -232,6 +232,12 @@ impl Entered {
         Self { has_outer }
     }
 
+    /// Says how far the attempt has already come.
+    #[inline(always)]
+    pub(crate) fn resume(&self, attempt: &RunningAttempt) {
+        with_innermost(|frame| frame.iter_mut().for_each(|frame| frame.attempt = *attempt));
+    }
+
     pub(crate) fn share(&self, shared: &Arc<SharedFootprint>) {
         with_nested(|nested| nested.shared = Some(shared.clone()));
     }

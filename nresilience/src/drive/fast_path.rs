@@ -129,7 +129,11 @@ impl<'p> UntypedCall<'p> {
             return None;
         };
         let time = self.setup.time(first.deadline);
-        Some(Entered::new(self.setup.frame(first.attempt, time, None)))
+        // In two steps, since a copy by way of the stack would stall the processor.
+        let fresh = RunningAttempt::first(time, first.attempt.ticket);
+        let entered = Entered::new(self.setup.frame(fresh, time, None));
+        entered.resume(&first.attempt);
+        Some(entered)
     }
 
     #[inline(never)]

@@ -39,19 +39,24 @@ impl<'a, const N: usize> Acquire<'a, [Weighted<'a>; N]> {
         }
     }
 
+    /// `hold` makes the result, so that in the usual case the grant never passes through memory.
     #[inline(always)]
-    pub(super) fn poll_grants(&mut self, cx: &mut Context<'_>) -> Poll<Result<[Grant; N], Error>> {
+    pub(super) fn poll_grants<R>(
+        &mut self,
+        cx: &mut Context<'_>,
+        hold: impl FnOnce([Grant; N]) -> R,
+    ) -> Poll<Result<R, Error>> {
         if let ([claim], None) = (&self.claims[..], &self.waiting)
             && let Some(grant) = limit::take_one(claim)
         {
             let mut grants = [Grant::NONE; N];
             grants[0] = grant;
-            return Poll::Ready(Ok(grants));
+            return Poll::Ready(Ok(hold(grants)));
         }
-        self.poll_any(cx)
+        self.poll_any(cx).map_ok(hold)
     }
 
-    #[inline]
+    #[inline(never)]
     fn poll_any(&mut self, cx: &mut Context<'_>) -> Poll<Result<[Grant; N], Error>> {
         let mut grants = [Grant::NONE; N];
         if self.waiting.is_none() {
@@ -78,7 +83,7 @@ impl<'a, const N: usize> Future for Acquire<'a, [Weighted<'a>; N]> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let claims = self.claims;
-        (self.poll_grants(cx)).map_ok(|grants| Permits { claims, grants })
+        self.poll_grants(cx, |grants| Permits { claims, grants })
     }
 }
 

@@ -161,10 +161,10 @@ struct AcquireOne<'a>(Acquire<'a, [Weighted<'a>; 1]>);
 impl<'a> Future for AcquireOne<'a> {
     type Output = Result<Permit<'a>, Error>;
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let [Weighted { limiter, .. }] = self.0.claims();
-        self.0.poll_grants(cx).map_ok(|[grant]| Permit {
+        self.0.poll_grants(cx, |[grant]| Permit {
             limiter,
             grant: Mutex::new(grant),
         })

@@ -38,7 +38,7 @@ impl OwnedPermit {
         let sandbox = SandboxRef::current();
         let [grant] = {
             let mut acquire = Acquire::new([limiter.weight(weight)]);
-            poll_fn(|cx| acquire.poll_grants(cx)).await?
+            poll_fn(|cx| acquire.poll_grants(cx, |grants| grants)).await?
         };
         Ok(Self {
             limiter,
