@@ -31,8 +31,8 @@ async fn the_stored_format_keeps_its_meaning() {
     assert_eq!(
         overrides("payments").join("; "),
         "ambient_criticality = true; ambient_deadline = true; attempt_timeout = 500ms; attempts = 2; \
-         backoff.factor = 1.5; backoff.jitter = equal; backoff.max_delay = 90s; \
-         backoff.throttled_base = 2s; backoff.transient_base = 50ms; \
+         backoff.factor = 1.5; backoff.jitter = equal; backoff.latency_multiple = 2; \
+         backoff.max_delay = 90s; backoff.throttled_base = 2s; backoff.transient_base = 50ms; \
          breaker.break_for = 2s; breaker.consecutive_failures = 10; breaker.failure_ratio = 0.5; \
          breaker.failures_above = 5; breaker.jitter = none; breaker.max_break = 120s; \
          breaker.min_calls = 40; breaker.probe_successes = 3; breaker.probes = 2; \
@@ -41,8 +41,8 @@ async fn the_stored_format_keeps_its_meaning() {
          ceiling.floor = 100ms; ceiling.multiple = 4; ceiling.quantile = 0.99; ceiling.window = 600s; \
          deadline = 1.5s; hedge.max_concurrent = 3; hedge.min_delay = 20ms; hedge.quantile = 0.9; \
          hedge.window = 60s; idle_timeout = 45s; max_keys = 2000; max_pushback = 20s; \
-         on_rejection = fail; repeatable = true; reset_after = 60s; retry_nested = false; \
-         spans = true"
+         max_runtime_lag = 50ms; on_rejection = fail; repeatable = true; reset_after = 60s; \
+         retry_nested = false; spans = true"
     );
     assert_eq!(
         overrides("café::menu").join("; "),
