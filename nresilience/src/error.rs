@@ -40,13 +40,13 @@ pub enum ErrorKind {
     NotAdmitted,
     /// The weight of a permit is more than its limiter can ever grant.
     Overweight,
+    /// A test injected the failure, with the `testing` feature.
+    Injected,
     /// The work must not happen twice, and another attempt of an enclosing call reached
     /// it first: a racing copy, or a task spawned with [`inherit`](crate::inherit).
     AlreadyStarted,
     /// [`failover`](crate::Policy::failover) was given no targets.
     NoTargets,
-    /// A test injected the failure, with the `testing` feature.
-    Injected,
 }
 
 /// The content of an [`Error`], and also its `source()`.

@@ -1,6 +1,7 @@
 //! A request, as its quota and the settings of a client see it.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use http::{Extensions, HeaderMap, Method};
 
@@ -20,6 +21,10 @@ pub struct RequestHead<'a> {
     headers: &'a HeaderMap,
     extensions: &'a Extensions,
 }
+
+// A head is a view that changes nothing, whatever types its extensions hold.
+impl UnwindSafe for RequestHead<'_> {}
+impl RefUnwindSafe for RequestHead<'_> {}
 
 impl<'a> RequestHead<'a> {
     pub(super) fn of(request: &'a impl Outgoing, extensions: &'a Extensions) -> Self {
