@@ -50,8 +50,14 @@ fn host(url: &str) -> &str {
     let (authority, rest) = split(url);
     match port_or_password(authority).is_some() && rest.contains('@') {
         true => "",
-        false => authority.rsplit('@').next().unwrap_or_default(),
+        false => hosts_alone(authority.rsplit('@').next().unwrap_or_default()),
     }
+}
+
+/// Not only `/`, `?` and `#` can end them: a JDBC URL goes on with `;password=`.
+fn hosts_alone(text: &str) -> &str {
+    let is_foreign = |c: char| !c.is_alphanumeric() && !".-_~%:[],".contains(c);
+    text.split(is_foreign).next().unwrap_or_default()
 }
 
 /// The authority of `url`, and what follows it.

@@ -145,6 +145,15 @@ async fn a_url_in_an_error_shows_no_part_of_a_password() {
         ("mysql://me:a/b c@host/db", "mysql://"),
         ("http://host:81: ask a@b", "http://host:81: ask a@b"),
         ("http://host:port is wrong", "http://host:port is wrong"),
+        (
+            "jdbc:sqlserver://db:1433;password=pw",
+            "jdbc:sqlserver://db:1433",
+        ),
+        (r"http://host\private&token=1", "http://host"),
+        (
+            "mongodb://me:p;w@a-1.example:1,b_2:2/db",
+            "mongodb://a-1.example:1,b_2:2",
+        ),
         ("é://é:é é@é/é é://", "é://é é://"),
     ] {
         let shown = Arc::new(Mutex::new(None));
