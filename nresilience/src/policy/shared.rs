@@ -44,6 +44,15 @@ impl Policy {
         self.shared_in(&SandboxRef::current())
     }
 
+    /// The policy whose budget or breaker it shares, if that has the same name.
+    #[cfg(feature = "tracing")]
+    pub(crate) fn sharing_namesake(&self) -> Option<&Self> {
+        let mut owners = [self.budget_owner, self.breaker_owner]
+            .into_iter()
+            .flatten();
+        owners.find(|owner| owner.name() == self.name())
+    }
+
     /// Its state in `sandbox`, wherever the caller is.
     #[inline]
     pub(super) fn shared_in(&self, sandbox: &SandboxRef) -> &Shared {

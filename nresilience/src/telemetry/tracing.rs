@@ -35,7 +35,9 @@ struct Warning {
 }
 
 impl Warnings {
+    /// A policy may be built for one call, and then remembers only through its namesake.
     fn of(policy: &Policy) -> &Self {
+        let policy = policy.sharing_namesake().unwrap_or(policy);
         policy.shared().warnings.get_or_init(Self::new)
     }
 

@@ -229,3 +229,23 @@ async fn a_fallback_hides_no_outage_and_covers_no_enclosing_call_unless_it_fails
         [r#"WARN call gave up policy="outer" reason="attempts_exhausted" attempts=1 left_out=0"#]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn policies_built_for_one_call_warn_as_the_namesake_whose_budget_they_share() {
+    static SHARED: Policy = Policy::builder().name("api").build();
+    listen(LevelFilter::INFO);
+    for name in ["api", "api", "api", "other"] {
+        let policy = exact().name(name).attempts(1).budget_of(&SHARED);
+        call(&policy.build(), &down()).await;
+    }
+    sleep(secs(30)).await;
+    call(&SHARED, &down()).await;
+    assert_eq!(
+        warnings(),
+        [
+            r#"WARN call gave up policy="api" reason="attempts_exhausted" attempts=1 left_out=0"#,
+            r#"WARN call gave up policy="other" reason="attempts_exhausted" attempts=1 left_out=0"#,
+            r#"WARN call gave up policy="api" reason="attempts_exhausted" attempts=3 left_out=2"#,
+        ]
+    );
+}
