@@ -54,6 +54,7 @@ impl<'a> Event<'a> {
     }
 
     /// The text of the error that the event is about, where there is one.
+    /// For a failed response of the HTTP client or the gRPC layer, it is the status.
     /// A URL in it is cut down to its scheme, host and port.
     pub fn error_text(&self) -> Option<&'a dyn fmt::Display> {
         self.error

@@ -5,6 +5,7 @@ use std::fmt;
 use crate::classify::registered;
 use crate::error::Cause;
 use crate::failure::Fault;
+use crate::telemetry::Status;
 use crate::{Classify, Error, Failure, Verdict};
 
 /// Writes an error for an event.
@@ -15,6 +16,8 @@ pub struct Outcome<T, E> {
     pub(crate) verdict: Verdict,
     pub(crate) result: Result<T, Fault<E>>,
     pub(crate) text: Option<Text<E>>,
+    /// Of a value that is a client's response.
+    pub(crate) status: Option<Status>,
 }
 
 /// The verdict that the type of `error` gives it, unless it holds the library's `refusal`.
@@ -52,6 +55,7 @@ impl<T, E> Outcome<T, E> {
             verdict,
             result,
             text,
+            status: None,
         }
     }
 
@@ -85,6 +89,7 @@ impl<T, E> Outcome<T, E> {
             verdict: error.verdict(),
             result: Err(Fault::Library(error)),
             text: None,
+            status: None,
         }
     }
 
@@ -102,6 +107,7 @@ impl<T, E> Outcome<T, E> {
             verdict: Verdict::PERMANENT,
             result: Err(Fault::Own(error)),
             text,
+            status: None,
         }
     }
 

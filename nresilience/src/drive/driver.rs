@@ -15,7 +15,7 @@ use crate::attempt::{Entered, SharedFootprint, nesting};
 use crate::elapsed::Elapsed;
 use crate::failure::{GiveUp, Summary};
 use crate::machine::{Action, AttemptResult, BodyKind, Call, Input, Retries, RunningAttempt};
-use crate::telemetry::spans::{AttemptName, Spans};
+use crate::telemetry::spans::{self, AttemptName, Spans};
 use crate::time::{self, Timer};
 use crate::timestamp::Timestamp;
 use crate::{Attempt, Error, drain, telemetry};
@@ -118,7 +118,7 @@ impl DriverState {
         if let Some(allowance) = timeout {
             (frame.timed_out, frame.time.allowance) = (true, allowance);
         }
-        let _in_span = spans.as_mut().map(|spans| {
+        let in_span = spans.as_mut().map(|spans| {
             let name = AttemptName {
                 id: attempt.id,
                 number: frame.number,
@@ -127,6 +127,7 @@ impl DriverState {
             };
             spans.enter_attempt(setup.plan.policy, name)
         });
+        let _unheard = (in_span.is_none() && setup.plan.has_spans()).then(spans::unheard);
         let entered = Entered::new(frame);
         shared.iter().for_each(|shared| entered.share(shared));
         let result = {

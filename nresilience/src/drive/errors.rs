@@ -11,6 +11,7 @@ use crate::Failure;
 use crate::attempt::{Outcome, Text};
 use crate::failure::{Fault, Summary};
 use crate::machine::AttemptResult;
+use crate::telemetry::Status;
 use crate::time::Timer;
 
 /// The futures of a call, as far as they need no value.
@@ -31,6 +32,9 @@ pub(super) trait Values<E> {
 pub(super) struct Errors<E> {
     latest: Option<Own<E>>,
     kept: Option<Own<E>>,
+    /// What stands for the text of an error if the result is a response that has failed.
+    latest_status: Option<Status>,
+    kept_status: Option<Status>,
 }
 
 /// An error of the caller's own.
@@ -43,6 +47,8 @@ impl<E> Errors<E> {
     pub(super) const NONE: Self = Self {
         latest: None,
         kept: None,
+        latest_status: None,
+        kept_status: None,
     };
 
     /// Ready with the failure of the call, or with none if its result is the value that is
@@ -81,6 +87,7 @@ impl<E> Errors<E> {
             Err(Fault::Library(error)) => (None, Some(error)),
         };
         self.latest = own;
+        self.latest_status = outcome.status.filter(|_| !verdict.is_ok());
         AttemptResult { verdict, error }
     }
 }
@@ -104,8 +111,9 @@ impl<E> Slots for Both<'_, E> {
     fn keep_latest(&mut self, keep: bool) {
         self.values.keep_latest(keep);
         let latest = self.errors.latest.take();
+        let status = self.errors.latest_status.take();
         if keep {
-            self.errors.kept = latest;
+            (self.errors.kept, self.errors.kept_status) = (latest, status);
         }
     }
 
@@ -114,11 +122,14 @@ impl<E> Slots for Both<'_, E> {
     }
 
     fn latest_text(&self) -> Option<&dyn fmt::Display> {
-        self.errors.latest.as_ref()?.text()
+        text(
+            self.errors.latest.as_ref(),
+            self.errors.latest_status.as_ref(),
+        )
     }
 
     fn kept_text(&self) -> Option<&dyn fmt::Display> {
-        self.errors.kept.as_ref()?.text()
+        text(self.errors.kept.as_ref(), self.errors.kept_status.as_ref())
     }
 
     fn retrying(&mut self, delay: Duration) {
@@ -127,9 +138,13 @@ impl<E> Slots for Both<'_, E> {
     }
 }
 
-impl<E> Own<E> {
-    fn text(&self) -> Option<&dyn fmt::Display> {
-        self.text.is_some().then_some(self)
+fn text<'a, E>(
+    own: Option<&'a Own<E>>,
+    status: Option<&'a Status>,
+) -> Option<&'a dyn fmt::Display> {
+    match own {
+        Some(own) => own.text.is_some().then_some(own),
+        None => Some(status?),
     }
 }
 

@@ -131,6 +131,7 @@ impl<T, E> Typed<'_, '_, T, E> {
             verdict: outcome.verdict,
             result,
             text: outcome.text,
+            status: outcome.status,
         }
     }
 }

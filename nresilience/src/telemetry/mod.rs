@@ -8,6 +8,7 @@ mod metrics;
 mod plain;
 mod redact;
 pub(crate) mod spans;
+mod status;
 #[cfg(feature = "tracing")]
 pub(crate) mod tracing;
 
@@ -19,6 +20,8 @@ use crate::failure::Summary;
 use crate::policy::{Plan, State};
 use crate::sandbox::SandboxRef;
 use crate::{Event, EventKind, Policy};
+
+pub(crate) use status::Status;
 
 /// Whether anyone may want to hear of a call that succeeded at once.
 #[inline]

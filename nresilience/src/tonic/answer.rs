@@ -10,6 +10,7 @@ use tonic::{Code, Status};
 use super::body::ReadAhead;
 use super::spans;
 use crate::Verdict;
+use crate::attempt::Outcome;
 use crate::classify::registered;
 use crate::http::client::briefly;
 
@@ -24,10 +25,13 @@ const LONGEST_MESSAGE: u64 = (4 << 20) + 5;
 pub(super) async fn read(
     response: Response<Body>,
     is_unary: bool,
-    has_spans: bool,
-) -> (Response<Body>, Verdict) {
+) -> Outcome<Response<Body>, Status> {
+    let outcome = |status, response, verdict| Outcome {
+        status,
+        ..Outcome::classified(Ok(response), |_| verdict)
+    };
     if let Some(verdict) = of_head(&response) {
-        return (response, verdict);
+        return outcome(Some(spans::status_of_head(&response)), response, verdict);
     }
     let mut response = response.map(ReadAhead::new);
     let body = response.body_mut();
@@ -37,14 +41,11 @@ pub(super) async fn read(
     while !body.has_ended() && wants_more(body, is_unary) {
         poll_fn(|cx| body.poll_more(cx)).await;
     }
-    if has_spans {
-        spans::note_end(body);
-    }
     let verdict = match body.has_ended() {
         true => of_end(body, is_unary),
         false => Verdict::OK,
     };
-    (response.map(Body::new), verdict)
+    outcome(spans::status_of_end(body), response.map(Body::new), verdict)
 }
 
 /// Part of a message is of no use to the caller, but a whole one may be a stream's.

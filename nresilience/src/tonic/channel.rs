@@ -228,11 +228,7 @@ impl Exchange<'_> {
         let mut request = Request::from_parts(self.head.clone(), self.message.body());
         self.timing.tell_server(request.headers_mut());
         match transport.send(request).await {
-            Ok(response) => {
-                let (response, verdict) =
-                    answer::read(response, self.is_unary, self.has_spans).await;
-                Outcome::classified(Ok(response), |_| verdict)
-            }
+            Ok(response) => answer::read(response, self.is_unary).await,
             Err(status) => {
                 let mut outcome = Outcome::classified(Err(status), |_| Verdict::OK);
                 // As for any HTTP service: a layer inside, such as a timeout, gave up on the answer.

@@ -1,4 +1,4 @@
-//! What a request to a channel tells its spans.
+//! What a request to a channel tells its spans and events.
 
 use http::{HeaderMap, Response};
 use tonic::body::Body;
@@ -8,6 +8,7 @@ use super::body::ReadAhead;
 use super::methods::Method;
 use crate::attempt::Outcome;
 use crate::failure::Fault;
+use crate::telemetry;
 use crate::telemetry::spans::{self, Subject};
 
 pub(super) fn subject(method: Method<'_>) -> Subject {
@@ -15,48 +16,36 @@ pub(super) fn subject(method: Method<'_>) -> Subject {
     Subject::Grpc { method }
 }
 
-/// Notes the status of an answer that is all in its head, or the one that the client made.
+/// Notes the gRPC status of an answer, or the one that the client made.
 pub(super) fn note_outcome(outcome: &Outcome<Response<Body>, Status>) {
-    match &outcome.result {
-        Ok(response) => note_fields(response.headers()),
-        Err(Fault::Own(status)) => note(status.code()),
-        Err(Fault::Library(_)) => {}
+    let status = match &outcome.result {
+        Err(Fault::Own(status)) => Some(of_code(status.code())),
+        _ => outcome.status,
+    };
+    if let Some(status @ telemetry::Status::Grpc(_)) = status {
+        spans::note_status(status);
     }
 }
 
-/// Notes the status that follows the messages, if the attempt has read that far.
-pub(super) fn note_end(body: &ReadAhead) {
-    match body.last() {
-        Some(Ok(frame)) => frame.trailers_ref().map_or((), note_fields),
-        Some(Err(status)) => note(status.code()),
-        None => {}
+/// The status of an answer that is all in its head, or is not gRPC.
+pub(super) fn status_of_head(response: &Response<Body>) -> telemetry::Status {
+    of_fields(response.headers()).unwrap_or(telemetry::Status::Http(response.status().as_u16()))
+}
+
+/// The status that follows the messages, if the attempt has read that far.
+pub(super) fn status_of_end(body: &ReadAhead) -> Option<telemetry::Status> {
+    match body.last()? {
+        Ok(frame) => of_fields(frame.trailers_ref()?),
+        Err(status) => Some(of_code(status.code())),
     }
 }
 
-fn note_fields(fields: &HeaderMap) {
-    if let Some(code) = fields.get("grpc-status") {
-        note(Code::from_bytes(code.as_bytes()));
-    }
+fn of_fields(fields: &HeaderMap) -> Option<telemetry::Status> {
+    Some(of_code(Code::from_bytes(
+        fields.get("grpc-status")?.as_bytes(),
+    )))
 }
 
-fn note(code: Code) {
-    spans::note_status(spans::Status::Grpc(match code {
-        Code::Ok => "OK",
-        Code::Cancelled => "CANCELLED",
-        Code::Unknown => "UNKNOWN",
-        Code::InvalidArgument => "INVALID_ARGUMENT",
-        Code::DeadlineExceeded => "DEADLINE_EXCEEDED",
-        Code::NotFound => "NOT_FOUND",
-        Code::AlreadyExists => "ALREADY_EXISTS",
-        Code::PermissionDenied => "PERMISSION_DENIED",
-        Code::ResourceExhausted => "RESOURCE_EXHAUSTED",
-        Code::FailedPrecondition => "FAILED_PRECONDITION",
-        Code::Aborted => "ABORTED",
-        Code::OutOfRange => "OUT_OF_RANGE",
-        Code::Unimplemented => "UNIMPLEMENTED",
-        Code::Internal => "INTERNAL",
-        Code::Unavailable => "UNAVAILABLE",
-        Code::DataLoss => "DATA_LOSS",
-        Code::Unauthenticated => "UNAUTHENTICATED",
-    }));
+fn of_code(code: Code) -> telemetry::Status {
+    telemetry::Status::Grpc(code as u8)
 }

@@ -6,7 +6,9 @@ use nresilience::http::Resilience;
 use nresilience::{BreakerState, Policy, config, health};
 use nresilience_tests::{exact, opens_after, secs};
 use tokio::net::TcpListener;
+use tracing::level_filters::LevelFilter;
 
+use crate::logs::{listen, printed};
 use crate::metrics::Scraper;
 use crate::turn;
 
@@ -65,4 +67,21 @@ async fn a_host_is_a_label_only_when_asked_for() {
     );
     assert_eq!(scraper.samples(&host).len(), 6);
     assert_eq!(scraper.samples("private"), [""; 0]);
+}
+
+#[tokio::test]
+async fn the_warning_of_a_failed_response_has_its_status() {
+    let host = unavailable().await;
+    listen(LevelFilter::WARN);
+    get(
+        &Resilience::new().policy(exact().no_backoff().build()),
+        &host,
+    )
+    .await;
+    assert_eq!(
+        printed(),
+        [format!(
+            r#"WARN call gave up policy="default" host="{host}" reason="attempts_exhausted" attempts=3 left_out=0 error="HTTP status 502""#
+        )]
+    );
 }

@@ -198,3 +198,28 @@ async fn a_call_belongs_to_the_span_of_its_first_poll() {
         ]
     );
 }
+
+#[tokio::test]
+async fn a_body_records_on_a_span_of_its_own_or_on_one_that_it_is_given() {
+    use tracing::Span;
+
+    #[resilient(name = "load", spans)]
+    async fn load(caller: &Span) -> io::Result<()> {
+        Span::current().record("lost", 1);
+        caller.record("total", 2);
+        query().await
+    }
+    #[tracing::instrument(fields(rows))]
+    async fn query() -> io::Result<()> {
+        Span::current().record("rows", 3);
+        Ok(())
+    }
+    #[tracing::instrument(fields(lost, total))]
+    async fn handle() {
+        load(&Span::current()).await.unwrap();
+    }
+    assert_eq!(
+        traced(handle()).await.tree(&["lost", "total", "rows"]),
+        ["handle 2", "  load", "    load attempt", "      query 3"]
+    );
+}

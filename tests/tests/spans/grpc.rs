@@ -68,7 +68,7 @@ async fn each_request_on_the_wire_is_a_client_span() {
         call(&[Code::Unavailable, Code::Ok]).await.tree(ALL),
         [
             r#"shop nresilience.policy="shop" rpc.method="shop.Stock/Count" nresilience.outcome="succeeded" nresilience.attempts=2"#.into(),
-            attempt(1) + r#" nresilience.outcome="transient" rpc.response.status_code="UNAVAILABLE" error.type="UNAVAILABLE" ERROR()"#,
+            attempt(1) + r#" nresilience.outcome="transient" rpc.response.status_code="UNAVAILABLE" error.type="UNAVAILABLE" ERROR(gRPC status UNAVAILABLE)"#,
             attempt(2) + r#" nresilience.outcome="ok" rpc.response.status_code="OK""#,
         ]
     );

@@ -12,6 +12,9 @@ use nresilience::{Limiter, PolicyBuilder};
 use reqwest_middleware::ClientWithMiddleware;
 use tokio::net::TcpListener;
 use tower::{ServiceBuilder, ServiceExt};
+use tracing::instrument::WithSubscriber;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::layer::SubscriberExt;
 
 use crate::spanned;
 use crate::trace::{ALL, traced};
@@ -152,6 +155,20 @@ async fn a_client_without_spans_writes_nothing_to_those_around_it() {
     let (address, outer) = (serve(&[502, 200]).await, spanned("outer").build());
     let client = client(resilience(nresilience::Policy::http()));
     let get = || client.get(format!("http://{address}")).send();
+    assert_eq!(
+        traced(outer.run(get)).await.tree(WIRE),
+        ["outer", "  outer attempt"]
+    );
+}
+
+#[tokio::test]
+async fn nor_does_a_client_whose_spans_no_subscriber_wants() {
+    let (address, outer) = (serve(&[502, 200]).await, spanned("outer").build());
+    let client = client(resilience(spanned("shop")));
+    let get = || {
+        let sending = client.get(format!("http://{address}")).send();
+        sending.with_subscriber(tracing_subscriber::registry().with(LevelFilter::WARN))
+    };
     assert_eq!(
         traced(outer.run(get)).await.tree(WIRE),
         ["outer", "  outer attempt"]

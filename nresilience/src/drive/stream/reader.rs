@@ -42,6 +42,7 @@ impl End {
                     verdict: failed.verdict,
                     result: failed.result.map(|_| Self::Complete),
                     text: failed.text,
+                    status: None,
                 }
             }
         }

@@ -90,8 +90,9 @@ impl<R: Outgoing> Exchange<'_, R> {
             }
             _ => Verdict::OK,
         };
+        let status = super::spans::status_of(&result);
         let mut outcome = Outcome::classified(result, |_| verdict);
-        outcome.verdict = route.amend(outcome.verdict);
+        (outcome.verdict, outcome.status) = (route.amend(outcome.verdict), status);
         outcome
     }
 

@@ -3,7 +3,8 @@
 use super::exchange::Exchange;
 use super::{Incoming, Outgoing};
 use crate::sync::lock;
-use crate::telemetry::spans::{self, Status, Subject};
+use crate::telemetry::Status;
+use crate::telemetry::spans::{self, Subject};
 
 /// The methods that OpenTelemetry's conventions know.
 const METHODS: [&str; 10] = [
@@ -31,9 +32,14 @@ impl<R: Outgoing> Exchange<'_, R> {
     #[inline]
     pub(super) fn note_response<I: Incoming>(&self, result: &Result<I, I::Error>) {
         if self.has_spans
-            && let Ok(response) = result
+            && let Some(status) = status_of(result)
         {
-            spans::note_status(Status::Http(response.status().as_u16()));
+            spans::note_status(status);
         }
     }
+}
+
+#[inline]
+pub(super) fn status_of<I: Incoming>(result: &Result<I, I::Error>) -> Option<Status> {
+    Some(Status::Http(result.as_ref().ok()?.status().as_u16()))
 }

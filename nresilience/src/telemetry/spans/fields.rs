@@ -9,10 +9,11 @@ use std::fmt::Display;
 use tracing::field::Empty;
 use tracing::{Span, info_span};
 
-use super::wire::{Notes, Status};
+use super::wire::Notes;
 use super::{AttemptName, Subject};
 use crate::telemetry::plain::plain;
 use crate::telemetry::redact::Redacted;
+use crate::telemetry::status::{Status, grpc_name};
 use crate::{ErrorKind, Policy, Safeguard, StopReason, Verdict};
 
 impl Subject {
@@ -117,7 +118,7 @@ pub(super) fn attempt_outcome(span: &Span, notes: Notes, outcome: &str) {
     }
     match notes.status {
         Some(Status::Http(code)) => span.record("http.response.status_code", i64::from(code)),
-        Some(Status::Grpc(code)) => span.record("rpc.response.status_code", code),
+        Some(Status::Grpc(code)) => span.record("rpc.response.status_code", grpc_name(code)),
         None => span,
     };
 }
@@ -137,8 +138,9 @@ pub(super) fn attempt_ended(
     match (library, notes.status) {
         (Some(kind), _) => failed(span, name_of(kind), error),
         // To the conventions a 404 is an error, though to a call it is an answer.
-        (None, Some(Status::Http(code @ 400..))) => failed(span, &code.to_string(), error),
-        (None, Some(Status::Grpc(code))) if code != "OK" => failed(span, code, error),
+        // They ask for no description where the status says it all.
+        (None, Some(Status::Http(code @ 400..))) => failed(span, &code.to_string(), None),
+        (None, Some(Status::Grpc(code @ 1..))) => failed(span, grpc_name(code), error),
         (None, _) if verdict.is_ok() => {}
         (None, _) => failed(span, outcome, error),
     }

@@ -14,8 +14,9 @@ mod wire;
 pub(crate) use absent::Spans;
 #[cfg(feature = "tracing")]
 pub(crate) use present::Spans;
+pub(crate) use wire::unheard;
 #[cfg(any(feature = "reqwest", feature = "tower"))]
-pub(crate) use wire::{Status, note_sending, note_status};
+pub(crate) use wire::{note_sending, note_status};
 
 /// What each attempt of a call is.
 #[allow(

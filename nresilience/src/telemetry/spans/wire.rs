@@ -6,18 +6,13 @@
 
 use std::cell::Cell;
 
+use crate::telemetry::Status;
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Notes {
     /// How many copies of the request had left before this one.
     pub(super) resends: u32,
     pub(super) status: Option<Status>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Status {
-    Http(u16),
-    /// The name of the code, such as `UNAVAILABLE`.
-    Grpc(&'static str),
 }
 
 thread_local! {
@@ -38,6 +33,19 @@ pub(crate) fn note_status(status: Status) {
         status: Some(status),
         ..NOTES.get()
     });
+}
+
+/// While the result lives, notes go nowhere. It is for an attempt whose span no subscriber
+/// wanted, so that its notes do not reach the span of an attempt around it.
+pub(crate) fn unheard() -> impl Sized {
+    struct Restore(Notes);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            NOTES.set(self.0);
+        }
+    }
+    Restore(NOTES.get())
 }
 
 /// While it lives, notes go to one attempt.
