@@ -9,7 +9,7 @@ use nresilience::http::{Resilience, ResponseExt};
 use nresilience::reqwest::{MiddlewareError, RequestBuilderExt};
 use nresilience::testing::HttpScript;
 use nresilience::tower::HttpLayer;
-use nresilience::{Classify, Policy};
+use nresilience::{Classify, Policy, Verdict};
 use nresilience_tests::{EXACT, timed};
 use tower::{Layer, ServiceExt};
 
@@ -162,6 +162,31 @@ async fn a_request_whose_body_fails_is_kept_as_far_as_it_came() {
     assert_eq!(server.requests()[0].body(), "three");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_body_has_the_length_that_it_would_on_a_socket() {
+    let read = async |method: &str, script: HttpScript| {
+        let request = script
+            .client_with(one_attempt())
+            .request(method.parse().unwrap(), URL);
+        let response = request.send().await.unwrap();
+        let length = response.headers().get("content-length").cloned();
+        let length = length.map(|it| it.to_str().unwrap().parse::<u8>().unwrap());
+        (length, response.text().await.map_err(|it| it.verdict()))
+    };
+    let one = |status| HttpScript::new().respond(status).body("one");
+    let of = |length| one(200).header("content-length", length);
+    let text = |text: &str| Ok(text.to_owned());
+    assert_eq!(read("HEAD", one(200)).await, (Some(3), text("")));
+    assert_eq!(read("GET", one(204)).await, (None, text("")));
+    assert_eq!(read("GET", one(304)).await, (None, text("")));
+    assert_eq!(read("GET", of("2")).await, (Some(2), text("on")));
+    assert_eq!(read("GET", of("3").stall()).await, (Some(3), text("one")));
+    assert_eq!(
+        read("GET", of("9")).await,
+        (Some(9), Err(Verdict::TRANSIENT))
+    );
+}
+
 #[test]
 fn a_mistake_in_a_script_is_named() {
     let message = |build: fn(HttpScript) -> HttpScript| {
@@ -173,5 +198,6 @@ fn a_mistake_in_a_script_is_named() {
     assert!(message(|it| it.hang().cut()).starts_with("`cut` is for a response"));
     assert!(message(|it| it.respond(200).header("a b", "")).starts_with("\"a b\" is not"));
     assert!(message(|it| it.respond(200).header("a", "\r\n")).contains("control character"));
+    assert!(message(|it| it.respond(200).header("Content-Length", "x")).contains("a number"));
     assert!(message(|it| it.respond(200).stall().body("")).contains("never be played"));
 }

@@ -6,8 +6,8 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use futures_core::Stream;
-use http::Response;
 use http::header::CONTENT_LENGTH;
+use http::{HeaderValue, Method, Response, StatusCode};
 use http_body::{Body, Frame, SizeHint};
 
 use crate::testing::script::pieces::{Piece, ScriptedStream};
@@ -21,21 +21,34 @@ pub struct ScriptedBody {
 }
 
 impl ScriptedBody {
-    pub(super) fn of(mut response: Response<Vec<Piece<Bytes, io::Error>>>) -> Response<Self> {
+    pub(super) fn of(
+        mut response: Response<Vec<Piece<Bytes, io::Error>>>,
+        method: &Method,
+    ) -> Response<Self> {
+        let status = response.status();
+        let is_bodiless = status.is_informational()
+            || matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
         let sizes = response.body().iter().map(|piece| match piece {
             Piece::Item(chunk) => Some(chunk().len()),
             _ => None,
         });
-        if let Some(whole) = sizes.sum::<Option<usize>>() {
+        if let Some(whole) = sizes.sum::<Option<usize>>().filter(|_| !is_bodiless) {
             (response.headers_mut().entry(CONTENT_LENGTH)).or_insert(whole.into());
         }
-        let length = response.headers().get(CONTENT_LENGTH);
-        let left = length.and_then(|length| length.to_str().ok()?.parse().ok());
+        let left = match is_bodiless || method == Method::HEAD {
+            true => Some(0),
+            false => response.headers().get(CONTENT_LENGTH).and_then(length),
+        };
         response.map(|pieces| Self {
             chunks: ScriptedStream::new(pieces),
             left,
         })
     }
+}
+
+/// The value of a `Content-Length`.
+pub(super) fn length(value: &HeaderValue) -> Option<u64> {
+    value.to_str().ok()?.parse().ok()
 }
 
 impl Body for ScriptedBody {
@@ -46,11 +59,27 @@ impl Body for ScriptedBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let chunk = ready!(Pin::new(&mut self.chunks).poll_next(cx));
-        if let (Some(Ok(chunk)), Some(left)) = (&chunk, &mut self.left) {
-            *left = left.saturating_sub(chunk.len() as u64);
+        if self.is_end_stream() {
+            return Poll::Ready(None);
         }
+        let chunk = ready!(Pin::new(&mut self.chunks).poll_next(cx));
+        let chunk = match (chunk, self.left.take()) {
+            (Some(Ok(mut chunk)), Some(left)) => {
+                chunk.truncate(left.try_into().unwrap_or(usize::MAX));
+                self.left = Some(left - chunk.len() as u64);
+                Some(Ok(chunk))
+            }
+            (None, Some(left)) => {
+                let text = format!("a scripted body ends {left} bytes short of its Content-Length");
+                Some(Err(io::Error::new(io::ErrorKind::UnexpectedEof, text)))
+            }
+            (chunk, _) => chunk,
+        };
         Poll::Ready(chunk.map(|chunk| chunk.map(Frame::data)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.left == Some(0)
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -11,6 +11,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use bytes::{BufMut, Bytes};
+use http::header::CONTENT_LENGTH;
 use http::{HeaderName, HeaderValue, Request, Response, StatusCode};
 use http_body::Body;
 use http_body_util::BodyExt;
@@ -137,6 +138,7 @@ impl HttpScript {
     /// # Panics
     ///
     /// If the last step is not [`respond`](Self::respond), or the name or the value is not valid.
+    /// That of `Content-Length` must be a number.
     #[track_caller]
     pub fn header(mut self, name: impl AsRef<str>, value: impl AsRef<[u8]>) -> Self {
         let name = name.as_ref();
@@ -146,6 +148,10 @@ impl HttpScript {
         let Ok(value) = HeaderValue::from_bytes(value.as_ref()) else {
             panic!("the value of the header {name:?} has a control character");
         };
+        assert!(
+            key != CONTENT_LENGTH || body::length(&value).is_some(),
+            "the value of the header {name:?} must be a number of bytes, and is {value:?}"
+        );
         self.response("header").headers_mut().append(key, value);
         self
     }
@@ -153,6 +159,8 @@ impl HttpScript {
     /// Adds a chunk to the body of the response.
     ///
     /// A body that is neither paused, cut nor stalled gets a `Content-Length`, unless it has one.
+    /// As on a socket, a body ends at that length, and fails if it is shorter. A 204, a 304 and
+    /// the response to a HEAD have none.
     ///
     /// # Panics
     ///
@@ -215,11 +223,12 @@ impl HttpScript {
         B: Body<Error: Into<BoxError>>,
     {
         let step = (self.steps).next("`respond`, `fail_to_connect`, `disconnect` or `hang`");
+        let method = request.method().clone();
         if !matches!(step.outcome, Some(Reply::NoConnection)) {
             self.receive(request).await.map_err(Failed::Midway)?;
         }
         match step.play().await {
-            Reply::Response(response) => Ok(ScriptedBody::of(response.clone())),
+            Reply::Response(response) => Ok(ScriptedBody::of(response.clone(), &method)),
             Reply::NoConnection => Err(Failed::ToConnect),
             Reply::Disconnect => Err(Failed::Midway(lost_connection().into())),
         }
