@@ -66,6 +66,7 @@ pub enum Safeguard {
     /// A call inside the attempt may have done work that must not happen twice.
     NestedWork,
     /// A call inside the attempt had used up its own retries, or was still retrying.
+    /// It may be a call in the handler of a server that says so.
     NestedRetries,
     /// The attempt's error is the refusal or rejection of a call inside it.
     NestedRefusal,

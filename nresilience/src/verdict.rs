@@ -41,8 +41,8 @@ pub enum VerdictKind {
 #[must_use]
 pub struct Verdict(NonZeroU64);
 
-// From the lowest bit: the kind (1 to 7), a flag, a note of the library's, then the
-// pushback in nanoseconds plus one, where zero is no pushback.
+// From the lowest bit: the kind (1 to 7), a flag, a note of the library's, another flag,
+// then the pushback in nanoseconds plus one, where zero is no pushback.
 const KIND: u64 = 0b111;
 const PERMANENT: u64 = 4;
 const REFUSED: u64 = 5;
@@ -55,7 +55,10 @@ const NOTE: u64 = 0b11 << 4;
 const SPECIAL: u64 = 1 << 4;
 const LOCAL: u64 = 2 << 4;
 const HELD: u64 = 3 << 4;
-const PUSHBACK_SHIFT: u32 = 6;
+/// The same note, on a transient verdict.
+const NO_TIMEOUT: u64 = HELD;
+const RETRIES_SPENT: u64 = 1 << 6;
+const PUSHBACK_SHIFT: u32 = 7;
 const PUSHBACK_SATURATED: u64 = u64::MAX >> PUSHBACK_SHIFT;
 
 impl Verdict {
@@ -86,7 +89,7 @@ impl Verdict {
 
     /// Adds a pushback: the wait that replaces the backoff curve.
     ///
-    /// A pushback of more than nine years saturates to [`Duration::MAX`].
+    /// A pushback of more than four years saturates to [`Duration::MAX`].
     pub const fn after(self, pushback: Duration) -> Self {
         let nanos = pushback.as_nanos() + 1;
         let stored = if nanos < PUSHBACK_SATURATED as u128 {
@@ -178,6 +181,33 @@ impl Verdict {
         Self::from_bits(kind | if self.is_out_of_time() { SPECIAL } else { 0 })
     }
 
+    /// The same, from a server that says only that a call of its own has used up its retries.
+    /// The machine takes that as it would from a nested call.
+    #[cfg(any(feature = "http", feature = "testing", test))]
+    pub(crate) const fn with_retries_spent(self) -> Self {
+        Self::from_bits(self.0.get() | RETRIES_SPENT)
+    }
+
+    pub(crate) const fn has_retries_spent(self) -> bool {
+        self.0.get() & RETRIES_SPENT != 0
+    }
+
+    /// Says of a transient failure that no timeout caused it, so neither did a slow caller.
+    pub(crate) const fn no_timeout(self) -> Self {
+        match self.kind() {
+            VerdictKind::Transient => Self::from_bits(self.0.get() & !NOTE | NO_TIMEOUT),
+            _ => self,
+        }
+    }
+
+    /// Whether it is a failure that is known not to come of a timeout.
+    pub(crate) const fn is_no_timeout(self) -> bool {
+        match self.kind() {
+            VerdictKind::Transient => self.0.get() & NOTE == NO_TIMEOUT,
+            _ => self.is_final_failure() && !self.is_out_of_time(),
+        }
+    }
+
     /// Says that a call has ended with it by its own doing, so that it is no news of a dependency.
     pub(crate) const fn local(self) -> Self {
         Self::from_bits(self.0.get() & !NOTE | LOCAL)
@@ -198,7 +228,7 @@ impl Verdict {
     }
 
     pub(crate) const fn is_held(self) -> bool {
-        self.0.get() & NOTE == HELD
+        self.0.get() & NOTE == HELD && matches!(self.kind(), VerdictKind::Throttled)
     }
 
     pub(crate) const fn without_pushback(self) -> Self {
@@ -228,7 +258,7 @@ impl Verdict {
 
     /// The bits that a user can see. Equality ignores the rest.
     const fn visible(self) -> u64 {
-        let bits = self.0.get() & !(NOT_CARRIED_OUT | NOTE);
+        let bits = self.0.get() & !(NOT_CARRIED_OUT | NOTE | RETRIES_SPENT);
         match self.is_declined() {
             true => bits & !KIND | PERMANENT,
             false => bits,

@@ -17,6 +17,7 @@ use crate::control::timeout::CallTime;
 use crate::machine::{Effect, Footprint, Retries, RunningAttempt};
 use crate::sandbox::FaultRule;
 use crate::time::Stopwatch;
+use crate::{Safeguard, Verdict};
 
 const ATTEMPT: RunningAttempt = RunningAttempt::first(CallTime::UNBOUNDED, Ticket::SPENT);
 
@@ -99,9 +100,9 @@ impl Handler {
         result
     }
 
-    /// Whether the caller must not retry, if the handler fails now.
-    pub(crate) fn forbids_retry(&self) -> bool {
-        self.footprint.of_all().excludes_any(false)
+    /// Why the caller must not retry, if the handler fails now: `NestedWork` or `NestedRetries`.
+    pub(crate) fn safeguard(&self) -> Option<Safeguard> {
+        (self.footprint.of_all()).safeguard(Verdict::TRANSIENT, false)
     }
 }
 

@@ -11,7 +11,7 @@ use super::shared_footprint::{Point, SharedFootprint};
 use crate::control::breaker::Caller;
 use crate::control::timeout::Step;
 use crate::elapsed::Elapsed;
-use crate::machine::{Activity, Footprint, Retries, Wait};
+use crate::machine::{Activity, Effect, Footprint, Retries, Wait};
 use crate::policy::keyed;
 use crate::sandbox;
 use crate::timestamp::Timestamp;
@@ -146,6 +146,17 @@ pub(crate) fn note_give_up() {
         if let Some(frame) = frame {
             frame.attempt.inner_gave_up = true;
         }
+    });
+}
+
+/// A server has said not to retry, which may be because it has written. A handler around this
+/// code tells its own caller as much, whatever it makes of the failure.
+pub(crate) fn note_declined() {
+    all(|attempt| {
+        if attempt.frame().is_handler() {
+            attempt.change(|held| held.effect = held.effect.max(Effect::Once));
+        }
+        true
     });
 }
 

@@ -380,6 +380,9 @@ impl Driver<'_, '_> {
     fn receive(&mut self, slot: usize, result: AttemptResult) {
         // A success comes back at once, as it does from the fast path.
         self.state.yielded |= result.verdict.is_ok();
+        if result.verdict.is_declined() {
+            nesting::note_declined();
+        }
         let keep = self.tell(Elapsed::START, |call, input| {
             call.handle_result(slot, result, input)
         });

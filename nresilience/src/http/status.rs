@@ -12,6 +12,10 @@ use crate::{Classify, Verdict, VerdictKind};
 /// The header in which a server says whether to retry: `true` or `false`.
 pub(crate) const SHOULD_RETRY: &str = "x-should-retry";
 
+/// The header in which a server that says not to retry gives its only reason, with `true`:
+/// a call of its own has used up its retries.
+pub(crate) const RETRIES_SPENT: &str = "x-retries-spent";
+
 /// The verdict of a response.
 #[inline]
 pub(crate) fn of_response(status: StatusCode, headers: &HeaderMap) -> Verdict {
@@ -38,13 +42,17 @@ pub(super) fn of_answer(status: StatusCode, headers: &HeaderMap, answer: &Answer
         501 | 505 => Verdict::OK,
         508 | 511 => Verdict::PERMANENT,
         504 => Verdict::OUT_OF_TIME,
-        408 | 421 | 425 | 500..600 => Verdict::TRANSIENT,
+        408 => Verdict::TRANSIENT,
+        421 | 425 | 500..600 => Verdict::TRANSIENT.no_timeout(),
         _ => Verdict::OK,
     };
     let is_final = matches!(by_status.kind(), VerdictKind::Ok | VerdictKind::Permanent);
     let verdict = match advice(headers) {
         Some(true) if is_final => Verdict::TRANSIENT.after_any(pushback),
         _ if is_final => by_status,
+        Some(false) if says_retries_spent(headers) => {
+            by_status.after_any(pushback).with_retries_spent()
+        }
         Some(false) => return by_status.declined(status.is_server_error()),
         _ => by_status.after_any(pushback),
     };
@@ -59,6 +67,10 @@ pub(super) fn of_answer(status: StatusCode, headers: &HeaderMap, answer: &Answer
 /// Whether the server says to retry, where it says.
 pub(crate) fn advice(headers: &HeaderMap) -> Option<bool> {
     flag(headers, SHOULD_RETRY).or_else(|| flag(headers, "stripe-should-retry"))
+}
+
+pub(crate) fn says_retries_spent(headers: &HeaderMap) -> bool {
+    flag(headers, RETRIES_SPENT) == Some(true)
 }
 
 fn flag(headers: &HeaderMap, name: &str) -> Option<bool> {

@@ -37,7 +37,7 @@ impl Call {
     ) -> bool {
         self.check_lag(input);
         self.drop_rivals_of_a_writer();
-        let Some(attempt) = self.slot(slot).take_if(|attempt| attempt.cut.is_none()) else {
+        let Some(mut attempt) = self.slot(slot).take_if(|attempt| attempt.cut.is_none()) else {
             return false;
         };
         let verdict = result.verdict;
@@ -46,6 +46,10 @@ impl Call {
             self.round.out_of_time |= input.around.inherited().scope <= input.timestamp;
         }
         self.round.passes_on_failure |= attempt.passes_on_failure(verdict);
+        if verdict.has_retries_spent() {
+            // A call in the server's handler is nested in this attempt, though in another process.
+            attempt.inner.retries = Retries::Spent;
+        }
         let ending = self.ending(attempt, &result, input);
         let keep = self.conclude(slot, &attempt, result, ending, input);
         if verdict.is_ok() {

@@ -10,9 +10,9 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 use super::wire;
-use crate::VerdictKind;
 use crate::attempt::handler::{Handler, Handling};
 use crate::http::status;
+use crate::{Safeguard, VerdictKind};
 
 /// Marks the type of an [`AmbientLayer`](super::AmbientLayer) that
 /// [sends retry advice](super::AmbientLayer::send_retry_advice).
@@ -134,21 +134,41 @@ pub(super) fn is_grpc(headers: &HeaderMap) -> bool {
 fn advise_http(status: StatusCode, headers: &mut HeaderMap, handler: &Handler) {
     let kind = status::of_response(status, headers).kind();
     let invites_retry = matches!(kind, VerdictKind::Transient | VerdictKind::Throttled);
-    if (invites_retry || status.is_server_error())
-        && status::advice(headers).is_none()
-        && handler.forbids_retry()
-    {
+    if !invites_retry && !status.is_server_error() {
+        return;
+    }
+    let (is_marked, safeguard) = (status::advice(headers).is_some(), handler.safeguard());
+    if !is_marked && safeguard.is_some() {
         headers.insert(status::SHOULD_RETRY, HeaderValue::from_static("false"));
     }
+    give_reason(headers, is_marked, safeguard);
 }
 
 /// A pushback is replaced. It is no choice of the handler's, whose `?` passes on that of a
 /// library error or of another server.
 fn advise_grpc(headers: &mut HeaderMap, handler: &Handler) {
     let code = (headers.get(wire::GRPC_STATUS)).and_then(|code| wire::number(code.as_bytes()));
-    if code.is_some_and(wire::is_grpc_failure)
-        && status::advice(headers).map_or_else(|| handler.forbids_retry(), |retry| !retry)
-    {
+    if !code.is_some_and(wire::is_grpc_failure) {
+        return;
+    }
+    let (own, safeguard) = (status::advice(headers), handler.safeguard());
+    let is_negative = headers.get(wire::GRPC_PUSHBACK).map(wire::millis) == Some(None);
+    if own.map_or(safeguard.is_some(), |retry| !retry) {
         headers.insert(wire::GRPC_PUSHBACK, HeaderValue::from_static("-1"));
+    } else if own.is_some() && is_negative {
+        headers.remove(wire::GRPC_PUSHBACK);
+    }
+    give_reason(headers, own.is_some() || is_negative, safeguard);
+}
+
+/// Says so if spent retries are the only reason for the mark. One that the response had already
+/// may have any other, and a reason that is passed on from another server must not hide a write.
+fn give_reason(headers: &mut HeaderMap, was_marked: bool, safeguard: Option<Safeguard>) {
+    match safeguard {
+        Some(Safeguard::NestedRetries) if !was_marked => {
+            headers.insert(status::RETRIES_SPENT, HeaderValue::from_static("true"));
+        }
+        Some(Safeguard::NestedWork) => _ = headers.remove(status::RETRIES_SPENT),
+        _ => {}
     }
 }

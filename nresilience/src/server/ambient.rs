@@ -64,9 +64,10 @@ impl AmbientLayer {
     /// as they do within one.
     ///
     /// A 5xx, or any other status that is worth a retry, gets `x-should-retry: false`. A gRPC
-    /// failure gets `grpc-retry-pushback-ms: -1`, in place of any other pushback. A handler that
-    /// sets `x-should-retry` itself has the last word. The body of each response becomes an
-    /// [`AdviceBody`](super::AdviceBody).
+    /// failure gets `grpc-retry-pushback-ms: -1`, in place of any other pushback. If spent retries
+    /// are the only reason, either also gets `x-retries-spent: true`, which lets a caller of this
+    /// library fail over or wait out the outage. A handler that sets `x-should-retry` itself has
+    /// the last word. The body of each response becomes an [`AdviceBody`](super::AdviceBody).
     ///
     /// ```
     /// use axum::{Router, body::Body, http::Request, routing::get};

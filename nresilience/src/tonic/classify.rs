@@ -7,6 +7,7 @@ use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
 use super::messages;
 use crate::classify::erased::{self, Erased};
+use crate::http::status::says_retries_spent;
 use crate::http::transport;
 use crate::server::wire;
 use crate::{Classify, Verdict, VerdictKind, register_error};
@@ -21,17 +22,22 @@ use crate::{Classify, Verdict, VerdictKind, register_error};
 ///
 /// `grpc-retry-pushback-ms` is the pushback. If it is negative or unreadable the status is
 /// permanent, and one that would have been transient is still a failure for the breaker.
+/// With `x-retries-spent: true` beside it, the code keeps its verdict, and the call stops as it
+/// does when a nested call has used up its retries.
 impl Classify for Status {
     fn verdict(&self) -> Verdict {
         if let Some(refusal) = self.__refusal() {
             return refusal;
         }
         let verdict = by_code(self);
-        let pushback = self.metadata().as_ref().get(wire::GRPC_PUSHBACK);
-        match pushback.map(wire::millis) {
+        let headers = self.metadata().as_ref();
+        match headers.get(wire::GRPC_PUSHBACK).map(wire::millis) {
             Some(Some(wait)) if verdict.kind() != VerdictKind::Permanent => verdict.after(wait),
             Some(None) if wire::is_grpc_failure(self.code() as u64) => {
-                verdict.declined(verdict.kind() == VerdictKind::Transient)
+                match says_retries_spent(headers) {
+                    true => verdict.with_retries_spent(),
+                    false => verdict.declined(verdict.kind() == VerdictKind::Transient),
+                }
             }
             _ => verdict,
         }
@@ -61,10 +67,9 @@ fn by_code(status: &Status) -> Verdict {
         {
             Verdict::TRANSIENT.not_carried_out()
         }
-        (Code::Unavailable, source) => source
-            .and_then(|source| {
-                erased::chain(source).find_map(<Erased>::downcast_ref::<ConnectError>)
-            })
+        (Code::Unavailable, None) => Verdict::TRANSIENT.no_timeout(),
+        (Code::Unavailable, Some(source)) => erased::chain(source)
+            .find_map(<Erased>::downcast_ref::<ConnectError>)
             .map_or(Verdict::TRANSIENT, Classify::verdict),
         (Code::Cancelled, None) if messages::is_server_timeout(message) => Verdict::OUT_OF_TIME,
         (Code::Unknown | Code::Internal, None) if messages::is_cut_short(message) => {

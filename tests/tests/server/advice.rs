@@ -327,6 +327,39 @@ async fn a_grpc_failure_in_the_headers_gets_a_negative_pushback() {
     let (yes, no) = (("x-should-retry", "true"), ("x-should-retry", "false"));
     assert_eq!(pushback(true, &[down, later, yes]).await.unwrap(), "250");
     assert_eq!(pushback(false, &[down, no]).await.unwrap(), "-1");
+    assert_eq!(pushback(true, &[down, (PUSHBACK, "-1"), yes]).await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn spent_retries_are_named_only_if_they_are_the_only_reason() {
+    const SPENT: (&str, &str) = ("x-retries-spent", "true");
+    async fn names(work: impl Future, status: u16, headers: &[(&str, &str)]) -> bool {
+        (sent(work, response(status, headers)).await).contains_key(SPENT.0)
+    }
+    let told = |headers: &'static [(&str, &str)]| async move {
+        let answer = || ready(io::Result::Ok(response(503, headers)));
+        _ = exact().build().run(answer).classify_ok().await;
+    };
+    const NO: (&str, &str) = ("x-should-retry", "false");
+    let grpc = ("grpc-status", "14");
+    for (status, kind, mark) in [(503, ("a", "b"), NO), (200, grpc, (PUSHBACK, "-1"))] {
+        assert!(names(spend_retries(), status, &[kind]).await);
+        assert!(
+            !names(
+                async { tokio::join!(spend_retries(), write()) },
+                status,
+                &[kind]
+            )
+            .await
+        );
+        // What another server has told a call of the handler's.
+        assert!(names(told(&[NO, SPENT]), status, &[kind]).await);
+        assert!(!names(told(&[NO]), status, &[kind]).await);
+        // A mark that the handler's response has already.
+        assert!(!names(spend_retries(), status, &[kind, mark]).await);
+        assert!(names(spend_retries(), status, &[kind, mark, SPENT]).await);
+        assert!(!names(write(), status, &[kind, mark, SPENT]).await);
+    }
 }
 
 /// Whether a gRPC stream of `messages` that then fails gets a negative pushback.

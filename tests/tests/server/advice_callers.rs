@@ -1,4 +1,4 @@
-//! What the advice does to a caller that hedges, writes or has a breaker, on the paused clock.
+//! What the advice does to a caller that hedges, writes, waits, fails over or has a breaker, on the paused clock.
 
 use std::convert::Infallible;
 use std::io;
@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use http::{Request, Response};
 use nresilience::http::ResponseExt;
 use nresilience::server::AmbientLayer;
-use nresilience::{BreakerState, Hedge, Policy, Verdict};
+use nresilience::{BreakerState, Hedge, Policy, Safeguard, Verdict};
 use nresilience_tests::{Dependency, after, exact, opens_after, secs};
 use tokio::time::sleep;
 use tower::{Layer, ServiceExt, service_fn};
@@ -70,4 +70,35 @@ async fn the_callers_breaker_still_opens() {
         assert_eq!(caller.status().breaker(), Some(state));
     }
     assert_eq!(count.load(Ordering::Relaxed), 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn spent_retries_stop_a_caller_as_those_of_a_nested_call_do() {
+    let attempts = async |caller: Policy, handler: fn() -> Policy| {
+        let count = Arc::default();
+        let call = caller.run(|| request(handler(), 502, &count));
+        let failure = call.await.unwrap_err();
+        (failure.attempt_count(), failure.safeguard())
+    };
+    let (reads, writes) = (|| exact().build(), || exact().repeatable(false).build());
+    let stopped = (1, Some(Safeguard::NestedRetries));
+    assert_eq!(attempts(exact().build(), reads).await, stopped);
+    let insists = || exact().retry_nested(true).build();
+    for caller in [insists, || Policy::batch().attempts(3).build()] {
+        assert_eq!(attempts(caller(), reads).await, (3, None));
+        assert_eq!(attempts(caller(), writes).await, (1, None));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failover_tries_each_target_once_unless_one_has_written() {
+    for (repeatable, expected) in [(true, [3, 3]), (false, [1, 0])] {
+        let (caller, counts) = (exact().build(), [Arc::default(), Arc::default()]);
+        let handler = || exact().repeatable(repeatable).build();
+        let call = caller.failover([0, 1], |target: usize| {
+            request(handler(), 502, &counts[target])
+        });
+        call.await.unwrap_err();
+        assert_eq!(counts.map(|it| it.load(Ordering::Relaxed)), expected);
+    }
 }

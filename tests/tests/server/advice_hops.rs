@@ -246,3 +246,36 @@ async fn from_one_protocol_to_the_other() {
     sees_3_requests_and_not_27([Hop::Middleware, Hop::GrpcLayer, Hop::Tower]).await;
     sees_3_requests_and_not_27([Hop::GrpcLayer, Hop::Attribute, Hop::GrpcStream]).await;
 }
+
+#[tokio::test]
+async fn a_failover_leaves_a_replica_whose_own_dependency_is_down() {
+    let hops = [
+        Hop::Middleware,
+        Hop::Attribute,
+        Hop::Tower,
+        Hop::GrpcLayer,
+        Hop::GrpcStream,
+    ];
+    for hop in hops {
+        let (mut servers, mut replicas) = (Vec::new(), Vec::new());
+        for is_up in [false, true] {
+            let database = hop
+                .server(call(move || std::future::ready(is_up)), true)
+                .await;
+            let replica = hop.server(hop.client(&database), true).await;
+            replicas.push((replica.url(), endpoint(replica.address).connect_lazy()));
+            servers.extend([database, replica]);
+        }
+        let (policy, client) = (policy(), http_client());
+        let ask = async |replica: usize| match (hop, &replicas[replica]) {
+            (Hop::GrpcLayer, (_, channel)) => Ok(check(channel.clone()).await?),
+            (Hop::GrpcStream, (_, channel)) => Ok(watch(channel.clone()).await?),
+            (_, (url, _)) => fetch(&client, url).await,
+        };
+        let report = policy
+            .failover([0, 1], |replica| ask(replica))
+            .report()
+            .await;
+        assert_eq!(report.unwrap().attempts().len(), 2, "{hop:?}");
+    }
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::testing::ScriptError;
-use crate::{Classify, Error, ErrorKind, Verdict, VerdictKind};
+use crate::{Classify, Error, ErrorKind, Safeguard, Verdict, VerdictKind};
 
 /// The verdict of the response that `HandlerError` gives: a 500, 503 or 504. Only a
 /// permanent error is passed on as it is, as a handler passes on a 404.
@@ -40,11 +40,12 @@ fn to_library_error(error: &Error) -> Verdict {
     }
 }
 
-/// The same response with `x-should-retry: false`.
-pub(super) fn with_advice(verdict: Verdict) -> Verdict {
-    match verdict.kind() {
-        VerdictKind::Transient | VerdictKind::Throttled => verdict.declined(true),
-        VerdictKind::Ok | VerdictKind::Permanent => verdict,
+/// The same response with `x-should-retry: false`, and `x-retries-spent` if that is the reason.
+pub(super) fn with_advice(verdict: Verdict, reason: Safeguard) -> Verdict {
+    match (verdict.kind(), reason) {
+        (VerdictKind::Ok | VerdictKind::Permanent, _) => verdict,
+        (_, Safeguard::NestedRetries) => verdict.with_retries_spent(),
+        _ => verdict.declined(true),
     }
 }
 
@@ -73,6 +74,7 @@ mod tests {
                 verdict,
                 verdict.is_out_of_time(),
                 verdict.is_final_failure(),
+                verdict.has_retries_spent(),
             )
         };
         for (cause, wait) in waits
@@ -86,7 +88,10 @@ mod tests {
             let simulated = to_library_error(&error);
             assert_eq!(all(simulated), all(real.verdict()), "{error}");
             (real.headers_mut()).insert("x-should-retry", "false".parse().unwrap());
-            assert_eq!(all(with_advice(simulated)), all(real.verdict()), "{error}");
+            let advised = |reason| all(with_advice(simulated, reason));
+            assert_eq!(advised(Safeguard::NestedWork), all(real.verdict()));
+            (real.headers_mut()).insert("x-retries-spent", "true".parse().unwrap());
+            assert_eq!(advised(Safeguard::NestedRetries), all(real.verdict()));
         }
     }
 }

@@ -102,9 +102,9 @@ impl Engine<'_> {
             return Verdict::OK;
         };
         let verdict = response::to(&failure.flatten());
-        match handler.is_some_and(|handler| handler.forbids_retry()) {
-            true => response::with_advice(verdict),
-            false => verdict,
+        match handler.and_then(|handler| handler.safeguard()) {
+            Some(reason) => response::with_advice(verdict, reason),
+            None => verdict,
         }
     }
 
