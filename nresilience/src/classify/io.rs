@@ -46,9 +46,10 @@ pub(super) fn verdict(error: &Error) -> Option<Verdict> {
     use ErrorKind::*;
     let is_passing = |code| PASSING_CODES.contains(&code);
     match error.kind() {
-        ConnectionRefused | TimedOut | Interrupted | WouldBlock | ConnectionReset
-        | ConnectionAborted | NotConnected | BrokenPipe | UnexpectedEof | HostUnreachable
-        | NetworkUnreachable | NetworkDown | AddrNotAvailable => Some(Verdict::TRANSIENT),
+        ConnectionRefused => Some(Verdict::TRANSIENT.no_timeout()),
+        TimedOut | Interrupted | WouldBlock | ConnectionReset | ConnectionAborted
+        | NotConnected | BrokenPipe | UnexpectedEof | HostUnreachable | NetworkUnreachable
+        | NetworkDown | AddrNotAvailable => Some(Verdict::TRANSIENT),
         _ if error.raw_os_error().is_some_and(is_passing) || is_failed_lookup(error) => {
             Some(Verdict::TRANSIENT)
         }
@@ -73,6 +74,7 @@ pub(crate) fn of_connection(error: &Error) -> Verdict {
         Some(ours) => ours.verdict(),
         // How rustls reports a bad certificate.
         None if error.kind() == ErrorKind::InvalidData => Verdict::PERMANENT,
+        None if error.kind() == ErrorKind::ConnectionRefused => Verdict::TRANSIENT.no_timeout(),
         None => Verdict::TRANSIENT,
     }
 }
@@ -83,7 +85,9 @@ pub(crate) fn of_connection(error: &Error) -> Verdict {
 pub(crate) fn of_driver(error: &Error) -> Verdict {
     use ErrorKind::{AddrNotAvailable, ConnectionRefused, NotFound};
     match error.kind() {
-        ConnectionRefused | AddrNotAvailable | NotFound => Verdict::TRANSIENT.not_carried_out(),
+        ConnectionRefused | AddrNotAvailable | NotFound => {
+            Verdict::TRANSIENT.no_timeout().not_carried_out()
+        }
         _ if is_failed_lookup(error) => Verdict::TRANSIENT.not_carried_out(),
         _ => of_connection(error),
     }

@@ -36,8 +36,14 @@ pub(crate) fn of_connect(cause: &Erased) -> Verdict {
         || says(cause, is_hopeless);
     match hopeless && !is_failed_lookup(cause) {
         true => Verdict::PERMANENT,
+        false if chain(cause).any(is_refused) => Verdict::TRANSIENT.no_timeout().not_carried_out(),
         false => Verdict::TRANSIENT.not_carried_out(),
     }
+}
+
+fn is_refused(link: &Erased) -> bool {
+    (link.downcast_ref())
+        .is_some_and(|io: &io::Error| io.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 fn is_hopeless(message: &str) -> bool {
@@ -133,9 +139,8 @@ impl Classify for TransportError {
             }
             // hyper-util's client goes by its message: to name its error would cost
             // every user of the feature its dependencies.
-            let refused = |io: &io::Error| io.kind() == io::ErrorKind::ConnectionRefused;
             let text = link.to_string();
-            if text == "client error (Connect)" || link.downcast_ref().is_some_and(refused) {
+            if text == "client error (Connect)" || is_refused(link) {
                 return of_connect(link);
             } else if text.starts_with("client error (User") {
                 return Verdict::PERMANENT;

@@ -71,11 +71,14 @@ impl Call {
             }
             Ending::Dropped(_) => Evidence::Nothing,
         };
-        self.allow_for_lag(attempt, evidence, input)
+        match ending {
+            Ending::Result(verdict) if verdict.is_no_timeout() => evidence,
+            _ => self.allow_for_lag(attempt, evidence, input),
+        }
     }
 
     /// In a saturated process an answer's time says nothing, and neither does a slow failure,
-    /// which may be a timeout of the body's own.
+    /// if that may be a timeout of the body's own.
     pub(super) fn allow_for_lag(
         &self,
         attempt: &RunningAttempt,

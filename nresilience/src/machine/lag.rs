@@ -39,6 +39,8 @@ impl Call {
         };
         let began = self.running().map(|(_, copy)| copy.time.began).min();
         let age = input.now.since(began.unwrap_or(input.now));
+        // Lateness in an earlier step, such as a queue, took none of this one's time.
+        self.round.lag.total = self.round.lag.total.min(age);
         let next = input.now.plus(most.max(age / PART_OF_AGE));
         let due = self.round.lag.due.unwrap_or(next).min(alarm);
         // What is overdue already has been counted.

@@ -42,7 +42,12 @@ impl Call {
         if let Some((slot, attempt)) = overdue {
             *self.slot(slot) = Some(self.time_out(attempt, input));
         } else if hedge <= now {
-            self.try_hedge(input);
+            // Saturation stops only these. The copy of an overdue request stands for a retry.
+            let is_saturated = (self.running()).any(|(_, copy)| self.is_saturated(&copy, input));
+            match is_saturated {
+                true => self.suppress_hedge(HedgeGate::Saturated, input),
+                false => self.try_hedge(input),
+            }
         } else if ceiling <= now {
             self.reach_ceiling(input);
         }
@@ -96,9 +101,13 @@ impl Call {
 
     fn try_hedge(&mut self, input: &Input<'_>) {
         if let Err(gate) = self.hedge(input) {
-            self.round.hedging_over = true;
-            input.emit(EventKind::HedgeSuppressed { gate });
+            self.suppress_hedge(gate, input);
         }
+    }
+
+    fn suppress_hedge(&mut self, gate: HedgeGate, input: &Input<'_>) {
+        self.round.hedging_over = true;
+        input.emit(EventKind::HedgeSuppressed { gate });
     }
 
     fn hedge(&mut self, input: &Input<'_>) -> Result<(), HedgeGate> {
@@ -108,8 +117,6 @@ impl Call {
         pass(input.body != BodyKind::Exclusive, ExclusiveArgument)?;
         pass(self.may_overtake(input), NotRepeatable)?;
         pass(!input.is_draining(), Draining)?;
-        let is_saturated = (self.running()).any(|(_, copy)| self.is_saturated(&copy, input));
-        pass(!is_saturated, Saturated)?;
         let is_well = (self.targets.as_ref()).map_or_else(
             || plan.breaker_allows_hedges(now),
             |it| it.allow_hedges(input),

@@ -98,8 +98,10 @@ impl PolicyStatus {
             ceiling: (layer.ceiling.get()).and_then(|ceiling| {
                 state.latency(|latency| ceiling.height(&mut latency.for_ceiling, now))
             }),
-            transient_base: (plan.backoff().follows_latency())
-                .then(|| plan.measured_backoff(now).or_defaults().transient_base),
+            transient_base: (plan.backoff().follows_latency()).then(|| {
+                let backoff = plan.measured_backoff(now);
+                backoff.or_defaults().transient_base.min(backoff.cap())
+            }),
             saturated: plan.max_runtime_lag().map(|_| plan.is_saturated(now)),
         }
     }

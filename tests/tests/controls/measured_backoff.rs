@@ -138,3 +138,14 @@ fn explain_allows_for_the_longest_base() {
     let text = policy.explain().to_string();
     assert!(text.contains("attempt 2: waits up to 1s, then"), "{text}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_status_gives_the_delay_that_max_delay_leaves() {
+    let policy = exact().backoff(TWICE.max_delay(ms(200))).build();
+    learn(&policy, 500, 20).await;
+    assert_eq!(policy.status().transient_base(), Some(ms(200)));
+    assert_eq!(
+        arrivals_when(Verdict::TRANSIENT, &policy).await,
+        [0, 200, 400]
+    );
+}

@@ -1,11 +1,14 @@
 //! `max_runtime_lag`. On the paused clock, to advance it is to block the runtime for that long.
 
+use std::future::pending;
 use std::io;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use nresilience::{Breaker, BreakerState, Ceiling, Policy, PolicyBuilder, Verdict, resilient};
+use nresilience::{
+    Breaker, BreakerState, Ceiling, Classify, Limiter, Policy, PolicyBuilder, Verdict, resilient,
+};
 use nresilience_tests::{
     Dependency, EXACT, Said, Timeline, after, exact, hang, ms, opens_after, secs,
 };
@@ -153,6 +156,67 @@ async fn a_prompt_failure_still_counts_and_a_late_answer_still_closes_the_breake
         .await
         .unwrap();
     assert_eq!(policy.status().breaker(), Some(BreakerState::Closed));
+}
+
+/// Whether a failure that a blocked runtime has made slow opens the breaker.
+async fn counts<E: Classify>(error: impl Fn() -> E) -> bool {
+    let [_, aware] = both(guarded().breaker(opens_after(1)));
+    let policy = aware.build();
+    let body = || async {
+        _ = exchange().await;
+        Err::<(), _>(error())
+    };
+    _ = blocked(ms(400), policy.run(body).into_future()).await;
+    assert_eq!(policy.status().saturated(), Some(true));
+    policy.status().breaker() == Some(BreakerState::Open)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_failure_counts_if_it_is_known_to_be_no_timeout() {
+    assert!(counts(|| io::Error::from(io::ErrorKind::ConnectionRefused)).await);
+    assert!(!counts(|| io::Error::from(io::ErrorKind::TimedOut)).await);
+    assert!(!counts(|| io::Error::from(io::ErrorKind::ConnectionReset)).await);
+    #[cfg(feature = "server")]
+    {
+        for (status, expected) in [(500, true), (503, true), (504, false), (408, false)] {
+            for advice in ["", "false"] {
+                let response = http::Response::builder().header("x-should-retry", advice);
+                let verdict = response.status(status).body(()).unwrap().verdict();
+                assert_eq!(counts(|| Said(0, verdict)).await, expected, "{status}");
+            }
+        }
+        assert!(counts(|| tonic::Status::unavailable("")).await);
+        assert!(!counts(|| tonic::Status::deadline_exceeded("")).await);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn lateness_in_a_queue_does_not_excuse_the_body() {
+    let [_, aware] = both(guarded().attempt_timeout(secs(4)).breaker(opens_after(1)));
+    let (policy, limiter) = (aware.build(), Limiter::per_window(1, secs(3)).queue(1));
+    let call = || {
+        let run = policy.run(pending::<Result<(), Said>>);
+        run.limit(&limiter).into_future()
+    };
+    _ = timeout(ms(1), call()).await;
+    let (result, ()) = tokio::join!(call(), advance(secs(2)));
+    assert_eq!(result.unwrap_err().attempts()[0].duration(), secs(4));
+    assert_eq!(policy.status().breaker(), Some(BreakerState::Open));
+}
+
+#[cfg(all(feature = "http", feature = "testing"))]
+#[tokio::test(start_paused = true)]
+async fn a_stuck_request_still_gets_its_copy() {
+    let policy = Policy::http().max_runtime_lag(ms(50)).build();
+    let server = nresilience::testing::HttpScript::new().hang().respond(200);
+    let client = server.client_with(nresilience::http::Resilience::new().policy(policy));
+    let hiccup = async {
+        sleep(ms(9990)).await;
+        advance(ms(80)).await;
+    };
+    let (response, ()) = tokio::join!(client.get("https://shop.test/").send(), hiccup);
+    assert_eq!(response.unwrap().status(), 200);
+    assert_eq!(server.starts(), [ms(0), ms(10_070)]);
 }
 
 #[tokio::test(start_paused = true)]

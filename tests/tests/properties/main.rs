@@ -12,6 +12,7 @@ use std::panic::{catch_unwind, resume_unwind};
 use fastrand::Rng;
 use nresilience::testing::Sandbox;
 use tokio::runtime::Builder;
+use tokio::time::{advance, sleep};
 
 use world::World;
 
@@ -63,6 +64,37 @@ fn every_call_keeps_the_rules() {
     if std::env::var("SEEDS").is_err() {
         assert!(missed.is_empty(), "no seed reaches {missed:?}");
     }
+}
+
+/// To advance the paused clock is to block the runtime, so the rules of time do not hold here.
+#[test]
+fn a_late_runtime_breaks_no_other_rule() {
+    let mut was_saturated = false;
+    for_each_seed(async |mut rng| {
+        let (world, mut luck) = (World::new(&mut rng), rng.fork());
+        let hog = async {
+            loop {
+                sleep(settings::time(&mut luck, 300)).await;
+                advance(settings::time(&mut luck, 100)).await;
+                let mut statuses = world.sites.iter().map(|site| site.policy.status());
+                was_saturated |= statuses.any(|status| status.saturated() == Some(true));
+            }
+        };
+        tokio::select! {
+            biased;
+            () = world.crowd(&mut rng) => {}
+            never = hog => never,
+        }
+        for call in world.calls().iter() {
+            rules::ends_with_one_terminal_event(call);
+            rules::makes_no_more_attempts_than_allowed(call, &world.sites[call.site]);
+            rules::gives_back_its_own_result(call);
+        }
+        rules::retries_stay_within_the_budget(&world);
+        aftermath::every_permit_has_returned(&world);
+        aftermath::every_probe_slot_has_returned(&world).await;
+    });
+    assert!(was_saturated || std::env::var("SEEDS").is_ok());
 }
 
 /// The events and ends that the seeds must reach, or the rules above prove little.

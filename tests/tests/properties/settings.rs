@@ -135,12 +135,18 @@ pub(crate) fn policy(rng: &mut Rng) -> (PolicyBuilder, Settings) {
                 .floor(time(rng, 20)),
         );
     }
+    if one_in(rng, 3) {
+        policy = policy.max_runtime_lag(ms(5) + time(rng, 45));
+    }
     (policy, settings)
 }
 
 fn backoff(rng: &mut Rng) -> Backoff {
-    Backoff::new()
-        .transient_base(time(rng, 50))
+    let base = match one_in(rng, 3) {
+        true => Backoff::new().latency_multiple(pick(rng, &[0.1, 2.0, 100.0])),
+        false => Backoff::new(),
+    };
+    base.transient_base(time(rng, 50))
         .throttled_base(time(rng, 100))
         .factor(pick(rng, &[1.0, 2.0, 10.0]))
         .max_delay(ms(100) + time(rng, 300))
