@@ -272,10 +272,7 @@ async fn a_failover_leaves_a_replica_whose_own_dependency_is_down() {
             (Hop::GrpcStream, (_, channel)) => Ok(watch(channel.clone()).await?),
             (_, (url, _)) => fetch(&client, url).await,
         };
-        let report = policy
-            .failover([0, 1], |replica| ask(replica))
-            .report()
-            .await;
+        let report = policy.failover([0, 1], ask).report().await;
         assert_eq!(report.unwrap().attempts().len(), 2, "{hop:?}");
     }
 }
