@@ -48,7 +48,7 @@ impl SandboxRef {
 
     #[inline]
     pub(crate) fn is_listening(&self) -> bool {
-        (self.0.as_ref()).is_some_and(|state| !lock(&state.listeners).is_empty())
+        (self.0.as_ref()).is_some_and(|state| state.hears_successes.load(Ordering::Relaxed))
     }
 
     /// No lock is held meanwhile: a listener runs the `Display` of the caller's error.
@@ -72,6 +72,7 @@ pub(crate) struct SandboxState {
     pub(crate) one_attempt: AtomicBool,
     pub(crate) jitter: Mutex<fastrand::Rng>,
     listeners: Mutex<Arc<[Listener]>>,
+    hears_successes: AtomicBool,
     rules: Mutex<Vec<Rule>>,
 }
 
@@ -84,6 +85,7 @@ impl SandboxState {
             one_attempt: AtomicBool::new(false),
             jitter: Mutex::new(fastrand::Rng::new()),
             listeners: Mutex::default(),
+            hears_successes: AtomicBool::new(false),
             rules: Mutex::default(),
         })
     }
@@ -142,6 +144,12 @@ impl SandboxState {
     }
 
     pub(crate) fn listen(&self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) {
+        self.hears_successes.store(true, Ordering::Relaxed);
+        self.listen_for_trouble(listener);
+    }
+
+    /// As `listen`, but it may miss calls that succeed at once, which then keep their fast path.
+    pub(crate) fn listen_for_trouble(&self, listener: impl Fn(&Event<'_>) + Send + Sync + 'static) {
         let mut listeners = lock(&self.listeners);
         let added: Listener = Arc::new(listener);
         *listeners = listeners.iter().cloned().chain([added]).collect();

@@ -106,6 +106,18 @@ fn a_failed_call_ends_its_request_unless_it_is_optional() {
 }
 
 #[test]
+fn a_retried_request_makes_the_same_calls() {
+    let graph = Graph::new("", secs(10))
+        .entry(app(100.0).call("web"))
+        .service(service("web", 1).call(Edge::to("db").share(0.5)))
+        .service(service("db", 1))
+        .incident("db", ALWAYS, Incident::outage());
+    let share = |policy| graph.run(policy).unwrap().availability();
+    assert_near(share(&ONCE), 0.5, 0.06);
+    assert_eq!(share(&PLAIN), share(&ONCE));
+}
+
+#[test]
 fn retry_advice_turns_27_requests_into_3() {
     let down = chain(app(10.0)).incident("db", ALWAYS, Incident::outage());
     let run = |variant| loads(&down.run(variant).unwrap());

@@ -27,6 +27,7 @@ impl Edge {
     }
 
     /// Only this share of requests, from 0 to 1, makes the call: those that miss a cache, say.
+    /// A request that is retried makes the same calls each time.
     pub fn share(mut self, share: f64) -> Self {
         self.share = share;
         self

@@ -1,14 +1,17 @@
 //! Running a graph: real calls, on a paused clock, between modelled servers.
 //!
-//! Each call at an entry, and each request that has a worker, is a task. The tasks borrow
+//! Each call at an entry, and each request that makes calls, is a task. The tasks borrow
 //! the policies, so they are polled here and not spawned. Each is polled in the sandbox of
-//! its process, and reaches another only through a request and its answer.
+//! its process, and reaches another only through a request and its answer. A service's own
+//! work needs no task: it is an item on the agenda.
 
+mod agenda;
 mod arrivals;
 mod ledger;
 mod response;
 mod server;
 mod tasks;
+mod workers;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -26,6 +29,7 @@ use tokio::runtime::Builder;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until};
 
+use self::agenda::Agenda;
 use self::arrivals::{Arrival, Arrivals};
 use self::ledger::{BreakerLog, Ledger};
 use self::server::{Replica, Request};
@@ -60,12 +64,16 @@ pub(super) fn run(wiring: &Wiring<'_>, seed: u64) -> GraphRun {
 struct Engine<'a> {
     wiring: &'a Wiring<'a>,
     began: Instant,
+    /// The clock as last read. It stands still while anything is ready to run.
+    now: Cell<Duration>,
     duration: Duration,
     /// By node and process.
     sandboxes: Vec<Vec<Arc<SandboxState>>>,
     /// By node and process. An entry has none.
     replicas: Vec<Vec<RefCell<Replica<'a>>>>,
     arrivals: RefCell<Arrivals>,
+    /// When requests will be through with their service's own work.
+    agenda: RefCell<Agenda<Request>>,
     /// What is to become a task.
     starting: RefCell<VecDeque<Job>>,
     tasks_started: Cell<u64>,
@@ -75,7 +83,7 @@ struct Engine<'a> {
 
 enum Job {
     Call(Arrival),
-    /// A request, and the exact second at which it got its worker.
+    /// A request that is to make its calls, and the exact second at which its own work ended.
     Request(Request, f64),
 }
 
@@ -98,7 +106,7 @@ impl<'a> Engine<'a> {
         let mut sandbox = |process: u32| {
             let (sandbox, breakers) = (SandboxState::new(), breakers.clone());
             lock(&sandbox.jitter).seed(jitter.u64(..));
-            sandbox.listen(move |event| breakers.hear(process as usize, event.kind()));
+            sandbox.listen_for_trouble(move |event| breakers.hear(process as usize, event.kind()));
             sandbox
         };
         let sandboxes = |node: &Node<'_>| (0..node.processes).map(&mut sandbox).collect();
@@ -112,10 +120,12 @@ impl<'a> Engine<'a> {
         Self {
             wiring,
             began,
+            now: Cell::default(),
             duration: topology.graph.duration,
             sandboxes,
             replicas: topology.nodes.iter().map(replicas).collect(),
             arrivals: Arrivals::new(&topology.graph.entries, &mut random).into(),
+            agenda: Agenda::new().into(),
             starting: RefCell::default(),
             tasks_started: Cell::new(0),
             ledger: Ledger::new(topology).into(),
@@ -124,7 +134,7 @@ impl<'a> Engine<'a> {
     }
 
     fn now(&self) -> Duration {
-        self.began.elapsed()
+        self.now.get()
     }
 
     fn start_later(&self, job: Job) {
@@ -143,25 +153,37 @@ impl<'a> Engine<'a> {
             }
         };
         let mut timer = pin!(sleep_until(self.began));
-        let cut = self.duration + OVERTIME;
+        let (cut, mut next_arrival) = (self.duration + OVERTIME, Duration::ZERO);
         future::poll_fn(|cx| {
+            let now = self.began.elapsed();
+            self.now.set(now);
             loop {
                 // Answers first, so that permits are back before new calls ask for them.
+                self.finish_due_work();
                 run_ready_tasks(cx);
-                let now = self.now();
+                let next_answer = self.agenda.borrow().next();
+                if next_answer <= now {
+                    continue;
+                }
                 if now >= cut || (now >= self.duration && self.ledger.borrow().unfinished == 0) {
                     return Poll::Ready(());
                 }
-                if timer.as_mut().poll(cx).is_pending() {
-                    return Poll::Pending;
+                if next_arrival <= now {
+                    let start = |call| self.start_later(Job::Call(call));
+                    next_arrival = self.arrivals.borrow_mut().take_due(now, start);
+                    continue;
                 }
-                let mut arrivals = self.arrivals.borrow_mut();
-                let next = arrivals.take_due(now, |call| self.start_later(Job::Call(call)));
                 let end = match now < self.duration {
                     true => self.duration,
                     false => cut,
                 };
-                timer.as_mut().reset(self.began + next.min(end));
+                timer
+                    .as_mut()
+                    .reset(self.began + end.min(next_arrival).min(next_answer));
+                if timer.as_mut().poll(cx).is_ready() {
+                    cx.waker().wake_by_ref();
+                }
+                return Poll::Pending;
             }
         })
         .await;
@@ -179,7 +201,7 @@ impl<'a> Engine<'a> {
         let mut work = pin!(async {
             match job {
                 Job::Call(arrival) => self.enter(arrival).await,
-                Job::Request(request, start) => self.serve(request, start).await,
+                Job::Request(request, worked) => self.serve(request, worked).await,
             }
         });
         future::poll_fn(|cx| task.run(|| work.as_mut().poll(cx))).await;

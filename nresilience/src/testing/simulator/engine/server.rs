@@ -27,10 +27,18 @@ pub(super) struct Request {
     pub(super) work: Work,
     pub(super) level: Criticality,
     pub(super) deadline: Deadline,
-    /// Whether the call at the entry, which it comes of, began in time.
-    pub(super) counted: bool,
+    pub(super) origin: Origin,
     pub(super) luck: Rng,
     pub(super) reply: oneshot::Sender<Verdict>,
+}
+
+/// What a request has from the call at the entry that it comes of.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    /// Whether that call began in time.
+    pub(super) counted: bool,
+    /// The seed that decides which calls it makes. All attempts of a call have the same.
+    pub(super) route: u64,
 }
 
 /// What the service itself does for a request.

@@ -135,12 +135,7 @@ impl<'a> Canvas<'a> {
                 0 => "0".into(),
                 _ => format!("{value} {name}"),
             };
-            let anchor = match value * unit > end * 0.98 {
-                true => HPos::Right,
-                false => HPos::Center,
-            };
-            let nudge = if matches!(anchor, HPos::Right) { 10 } else { 0 };
-            self.write(&label, (x + nudge, y + 14), font(11.0, INK, false), anchor)
+            self.write(&label, (x, y + 14), font(11.0, INK, false), HPos::Center)
         })
     }
 

@@ -1,21 +1,16 @@
 //! The variants of a graph side by side: a row for each entry, edge and service.
 
 use std::ops::Range;
-use std::time::Duration;
 
-use plotters::prelude::{Color, Polygon, RGBColor};
+use plotters::prelude::{Color, Polygon};
 use plotters::style::text_anchor::HPos;
 
-use super::canvas::{
-    self, BLUE, Canvas, Drawn, GREEN, INK, Panel, Plot, Points, RED, Swatch, fit, font,
-};
+use super::canvas::{self, BLUE, Canvas, Drawn, INK, Panel, Plot, Points, RED, Swatch, fit, font};
 use super::diagram::Diagram;
-use crate::testing::simulator::graph_table::{multiple, range, recovery, seconds, succeed};
-use crate::testing::simulator::simulation::availability;
-use crate::testing::simulator::table::percent;
+use super::rows::{Row, Subject, rows};
 use crate::testing::simulator::timeline::Timeline;
-use crate::testing::simulator::topology::{Role, Topology};
-use crate::testing::simulator::{Graph, GraphRun, Runs, ServiceReport, Simulation, Spread};
+use crate::testing::simulator::topology::Topology;
+use crate::testing::simulator::{Graph, GraphRun, Runs, Spread};
 
 // The layout, in pixels.
 const MARGIN: i32 = 12;
@@ -59,131 +54,6 @@ struct Picture<'a> {
     graph: &'a Graph,
     variants: &'a [Runs],
     stride: i32,
-}
-
-struct Row {
-    subject: Subject,
-    /// Its name, and a line under that.
-    label: [String; 2],
-    incidents: Vec<Range<Duration>>,
-    /// Only a service that calls no other has one that is known.
-    capacity: Option<f64>,
-}
-
-#[derive(Clone, Copy)]
-enum Subject {
-    Entry(usize),
-    Edge(usize),
-    Service(usize),
-}
-
-/// The entries, and then each service under the edges that lead to it.
-fn rows(topology: &Topology<'_>) -> Vec<Row> {
-    let Topology {
-        graph,
-        nodes,
-        edges,
-    } = topology;
-    let mut rows = Vec::new();
-    for (index, node) in nodes.iter().enumerate() {
-        let label = |line: &str| [node.name.to_owned(), line.to_owned()];
-        let Role::Service(service) = node.role else {
-            rows.push(Row {
-                subject: Subject::Entry(index),
-                label: label("calls that succeed"),
-                incidents: graph.disturbances().cloned().collect(),
-                capacity: None,
-            });
-            continue;
-        };
-        let here = graph.incidents.iter().filter(|it| it.service == node.name);
-        let incidents: Vec<_> = here.map(|it| it.span.clone()).collect();
-        for (edge, &(from, _)) in edges.iter().enumerate().filter(|(_, edge)| edge.1 == index) {
-            rows.push(Row {
-                subject: Subject::Edge(edge),
-                label: [nodes[from].name.to_owned(), format!("→ {}", node.name)],
-                incidents: Vec::new(),
-                capacity: None,
-            });
-        }
-        let capacity = service.model.capacity().filter(|_| node.stages.is_empty());
-        rows.push(Row {
-            subject: Subject::Service(index - graph.entries.len()),
-            label: label("requests a second"),
-            incidents,
-            capacity: capacity.map(|each| each * f64::from(node.processes)),
-        });
-    }
-    rows
-}
-
-impl Row {
-    fn height(&self) -> i32 {
-        match self.subject {
-            Subject::Entry(_) => 56,
-            Subject::Edge(_) => 26,
-            Subject::Service(_) => 48,
-        }
-    }
-
-    fn colour(&self) -> RGBColor {
-        match self.subject {
-            Subject::Entry(_) | Subject::Edge(_) => GREEN,
-            Subject::Service(_) => BLUE,
-        }
-    }
-
-    fn calls<'r>(&self, run: &'r GraphRun) -> Option<&'r Simulation> {
-        match self.subject {
-            Subject::Entry(index) => Some(&run.entries[index]),
-            Subject::Edge(index) => Some(&run.edges[index].1),
-            Subject::Service(_) => None,
-        }
-    }
-
-    fn value(&self, run: &GraphRun, steps: Range<usize>) -> Option<f64> {
-        match self.subject {
-            Subject::Service(index) => Some(run.services[index].rate(steps)),
-            _ => availability(&self.calls(run)?.steps[steps], None),
-        }
-    }
-
-    /// Its figures in a line, and whether they are alarming.
-    fn summary(&self, runs: &Runs) -> (String, bool) {
-        let of_calls = |figure: fn(&Simulation) -> Option<f64>| {
-            Spread::of(
-                runs.runs()
-                    .iter()
-                    .filter_map(|run| figure(self.calls(run)?)),
-            )
-        };
-        let succeed = || format!("{} succeed", range(of_calls(succeed), percent));
-        match self.subject {
-            Subject::Entry(_) => match of_calls(recovery) {
-                Some(time) if time.max.is_infinite() => (succeed() + ", no recovery", true),
-                Some(time) if time.max > 0.0 => (
-                    format!("{}, back in {}", succeed(), range(Some(time), seconds)),
-                    false,
-                ),
-                _ => (succeed(), false),
-            },
-            Subject::Edge(_) => {
-                let load = range(of_calls(|calls| Some(calls.load())), multiple);
-                (format!("{}, load {load}", succeed()), false)
-            }
-            Subject::Service(index) => {
-                let spread = |figure: fn(&ServiceReport) -> f64| {
-                    runs.spread(|run| Some(figure(&run.services[index])))
-                };
-                let mut line = format!("load {}", range(spread(ServiceReport::load), multiple));
-                if let Some(share) = spread(ServiceReport::abandoned).filter(|it| it.max >= 0.005) {
-                    let whole = |share: f64| format!("{:.0}%", share * 100.0);
-                    line += &format!(", {} abandoned", range(Some(share), whole));
-                }
-                (line, false)
-            }
-        }
-    }
 }
 
 /// A value over time, as it varies over the seeds. It is in pieces where steps have no calls.
@@ -260,19 +130,24 @@ impl Picture<'_> {
     }
 
     fn series(&self, row: &Row, runs: &Runs) -> Series {
-        let mut pieces = vec![Vec::new()];
-        for (middle, steps) in canvas::spans(Timeline::new(self.graph.duration), COLUMN / 2) {
-            let values = runs
-                .runs()
-                .iter()
-                .filter_map(|run| row.value(run, steps.clone()));
-            match (Spread::of(values), pieces.last_mut()) {
-                (Some(spread), Some(piece)) => piece.push((middle, spread)),
-                _ => pieces.push(Vec::new()),
-            }
-        }
-        pieces.retain(|piece| !piece.is_empty());
-        pieces
+        let timeline = Timeline::new(self.graph.duration);
+        let point = |(middle, steps): (f64, Range<usize>)| {
+            let values = (runs.runs().iter()).filter_map(|run| row.value(run, steps.clone()));
+            (middle, Spread::of(values), steps)
+        };
+        let points: Vec<_> = canvas::spans(timeline, COLUMN / 2).map(point).collect();
+        // A piece reaches to the ends of its steps, so that even one point has a width.
+        let piece = |points: &[(f64, Option<Spread>, Range<usize>)]| {
+            let (first, last) = (points.first()?, points.last()?);
+            let start = (timeline.seconds_in(0..first.2.start), first.1?);
+            let end = (timeline.seconds_in(0..last.2.end), last.1?);
+            let middles = points.iter().filter_map(|it| Some((it.0, it.1?)));
+            Some([start].into_iter().chain(middles).chain([end]).collect())
+        };
+        points
+            .split(|it| it.1.is_none())
+            .filter_map(piece)
+            .collect()
     }
 
     fn legend(&self, rows: &[Row]) -> Vec<(&'static str, Swatch)> {

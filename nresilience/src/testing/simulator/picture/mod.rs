@@ -7,6 +7,7 @@
 mod canvas;
 mod diagram;
 mod graph;
+mod rows;
 mod scenario;
 
 pub(super) use graph::draw as of_graph;
