@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use nresilience::testing::simulator::{
-    Client, Dependency, Edge, Entry, Graph, GraphRun, Incident, Latency, Load, Service, Variant,
+    Client, Dependency, Edge, Entry, Graph, GraphRun, Incident, Latency, Load, Service, Simulation,
+    Variant,
 };
 use nresilience::{Criticality, Policy, PolicyBuilder};
 
@@ -97,6 +98,7 @@ pub(crate) fn graph_cases() -> [GraphCase; 4] {
 pub(crate) struct GraphPolicies {
     once: Policy,
     plain: Policy,
+    default: Policy,
     http: Policy,
     ambient: Policy,
     batch: Option<Policy>,
@@ -112,7 +114,8 @@ impl GraphPolicies {
         Self {
             once: build(plain.name("no retries").attempts(1)),
             plain: build(plain.name("three plain retries").attempts(4)),
-            http: build(Policy::http().name("presets")),
+            default: build(Policy::builder().name("\"default\" preset")),
+            http: build(Policy::http().name("\"http\" preset")),
             ambient: build(
                 Policy::http()
                     .ambient_deadline(true)
@@ -122,35 +125,42 @@ impl GraphPolicies {
         }
     }
 
-    /// The two baselines, the presets, and the presets with what services can tell one another.
-    pub(crate) fn variants(&self) -> [Variant<'_>; 4] {
-        let [once, plain, mut presets, ambient] =
-            [&self.once, &self.plain, &self.http, &self.ambient].map(Variant::new);
-        let mut informed = ambient.send_retry_advice().label("presets and options");
-        if let Some(batch) = &self.batch {
-            presets = presets.calls_from(BACKFILL, batch);
-            informed = (informed.calls_from(BACKFILL, batch))
-                .calls_from("orders", shedding(Client::new(&self.ambient)));
-        }
-        [once, plain, presets, informed]
+    /// The two baselines, two presets, and the second with what services can tell one another.
+    pub(crate) fn variants(&self) -> [Variant<'_>; 5] {
+        let [once, plain, default, http, ambient] = [
+            &self.once,
+            &self.plain,
+            &self.default,
+            &self.http,
+            &self.ambient,
+        ]
+        .map(Variant::new);
+        let informed = ambient.send_retry_advice().label("\"http\" with options");
+        let Some(batch) = &self.batch else {
+            return [once, plain, default, http, informed];
+        };
+        let informed = informed.calls_from("orders", shedding(Client::new(&self.ambient)));
+        let [default, http, informed] =
+            [default, http, informed].map(|variant| variant.calls_from(BACKFILL, batch));
+        [once, plain, default, http, informed]
     }
 }
 
-/// The targets that the two variants on the presets miss with one seed.
+/// The targets that the variants on presets miss with one seed.
 pub(crate) fn graph_misses(runs: &[&GraphRun]) -> Vec<String> {
-    let [once, plain, presets, informed] = runs else {
-        return vec!["there are not four variants".into()];
+    let [once, plain, on_presets @ ..] = runs else {
+        return vec!["there are no baselines".into()];
     };
     let mut misses = Vec::new();
-    for run in [presets, informed] {
+    for run in on_presets {
         let entries = run.entries().zip(once.entries().zip(plain.entries()));
         for (entry, (once, plain)) in entries {
             let mut require = |met: bool, miss: &str| {
                 misses.extend((!met).then(|| format!("{}: {} {miss}", run.label(), entry.label())));
             };
-            let baseline = once.availability().max(plain.availability());
-            let near = entry.availability() >= baseline - 0.01;
-            require(near, "over 1 point below the better baseline");
+            let is_near = |other: &Simulation| entry.availability() >= other.availability() - 0.01;
+            require(is_near(once), "over 1 point below no retries");
+            require(is_near(plain), "over 1 point below plain retries");
             let recovers = entry.label() != USERS || entry.time_to_recover().is_some();
             require(recovers, "do not recover");
         }

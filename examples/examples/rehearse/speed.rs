@@ -1,7 +1,7 @@
 //! How long the simulator takes.
 
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use nresilience::Policy;
 use nresilience::testing::simulator::{
@@ -15,7 +15,7 @@ use super::graphs::thin;
 static HTTP: Policy = Policy::http().ambient_deadline(true).build();
 
 /// Ten services and 100 client processes. Each call at the entry reaches every service.
-fn shop(duration: Duration, rate: f64) -> Graph {
+fn shop(rate: f64) -> Graph {
     let workers = (rate / 50.0) as u32;
     let service = |name, model: Dependency| {
         Service::new(name, model.workers(workers).queue(1000)).replicas(4)
@@ -25,7 +25,7 @@ fn shop(duration: Duration, rate: f64) -> Graph {
     let users = Entry::new("users")
         .processes(100)
         .load(Load::per_second(rate));
-    Graph::new("A shop", duration)
+    Graph::new("A shop", secs(300))
         .entry(users.call("gateway"))
         .service(tier("gateway").call("auth").fan_out(["search", "cart"]))
         .service(tier("search").fan_out(["index", "prices"]))
@@ -56,15 +56,13 @@ pub(crate) fn measure() -> Outcome<()> {
     let calls = run?.calls();
     println!("| one dependency, 5 min at 500/s | {calls} | {calls} | {took:.1} s |");
 
-    for (minutes, rate) in [(5, 1000.0), (5, 10_000.0), (50, 1000.0)] {
-        let graph = shop(secs(60 * minutes), rate);
+    for rate in [1000.0, 10_000.0] {
+        let graph = shop(rate);
         let (run, took) = timed(|| graph.run(Variant::new(&HTTP).send_retry_advice()));
         let run = run?;
         let calls: u64 = run.entries().map(Simulation::calls).sum();
         let on_edges: u64 = run.edges().map(|(_, _, edge)| edge.calls()).sum();
-        println!(
-            "| ten services, {minutes} min at {rate}/s | {calls} | {on_edges} | {took:.1} s |"
-        );
+        println!("| ten services, 5 min at {rate}/s | {calls} | {on_edges} | {took:.1} s |");
     }
     Ok(())
 }

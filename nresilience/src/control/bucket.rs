@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::ring::Ring;
+use super::stall::Stall;
 use crate::Budget;
 use crate::timestamp::{Timestamp, scale};
 
@@ -32,6 +33,7 @@ pub(crate) struct Bucket {
     /// The sum of `successes`.
     recent: u64,
     ring: Ring<SLOTS>,
+    pub(crate) stall: Stall,
 }
 
 /// What a bucket holds at one moment, and what it could hold.
@@ -55,6 +57,7 @@ impl Bucket {
         successes: [0; SLOTS],
         recent: 0,
         ring: Ring::new(),
+        stall: Stall::NONE,
     };
 
     /// Whether it holds less than a new one.
@@ -63,10 +66,10 @@ impl Bucket {
     }
 
     /// One success in this many should be deposited, on behalf of them all. It is a
-    /// power of two, and 1 while the bucket is short, when each token matters.
+    /// power of two, and 1 while the bucket is short or retries time out, when each matters.
     pub(crate) const fn deposit_interval(&self) -> u32 {
         let wanted = self.recent / SAMPLES as u64;
-        if self.is_short() {
+        if self.is_short() || !self.stall.is_quiet() {
             1
         } else if wanted <= MIN_INTERVAL as u64 {
             MIN_INTERVAL
@@ -90,6 +93,7 @@ impl Bucket {
         let counted = successes.min(u32::MAX - self.successes[slot]);
         self.successes[slot] += counted;
         self.recent += u64::from(counted);
+        self.stall.record_success();
         self.add(f64::from(successes) * budget.deposit());
         self.clamp(budget);
     }

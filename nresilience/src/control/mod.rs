@@ -20,6 +20,7 @@ pub(crate) mod quota;
 mod ring;
 pub(crate) mod saturation;
 mod share;
+mod stall;
 pub(crate) mod timeout;
 pub(crate) mod waiters;
 

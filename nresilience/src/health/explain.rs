@@ -71,7 +71,8 @@ impl Explanation {
     /// The most attempts for each call that it can keep up, apart from the budget's floor.
     pub fn sustained_load(&self) -> f64 {
         let peak = f64::from(self.peak_load());
-        (self.budget).map_or(peak, |budget| peak.min(1.0 + budget.deposit()))
+        let retries = |budget: Budget| budget.deposit() + f64::from(budget.refunds_successes);
+        (self.budget).map_or(peak, |budget| peak.min(1.0 + retries(budget)))
     }
 
     fn write_time(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -133,6 +133,10 @@ impl Call {
         let token = if is_free { Token::Free } else { Token::Owed };
         match (Retry { delay, token }) {
             retry if is_free || plan.waits() => Ok(retry),
+            // Without a result, it is a slow attempt that would be cut for this retry.
+            _ if (self.round.timed_out || self.round.kept.is_none()) && plan.is_stalled() => {
+                Err(Stop::Rejected(StopReason::BudgetExhausted, None))
+            }
             retry => retry.pay(input),
         }
     }

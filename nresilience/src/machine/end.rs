@@ -28,6 +28,14 @@ impl Call {
         (effect.activity(), inner.at_worst().merge(own))
     }
 
+    /// The round has succeeded.
+    pub(super) fn fund_budget(&mut self, input: &Input<'_>) {
+        if std::mem::take(&mut self.round.was_paid) {
+            input.plan.refund_success();
+        }
+        input.plan.fund_budget(|| input.timestamp);
+    }
+
     /// The attempt in `slot` gave a result. Says whether to keep it, in place of any other.
     pub(crate) fn handle_result(
         &mut self,
@@ -54,7 +62,7 @@ impl Call {
         let keep = self.conclude(slot, &attempt, result, ending, input);
         if verdict.is_ok() {
             if !(input.body.is_stream() && self.history.answered) {
-                input.plan.fund_budget(|| input.timestamp);
+                self.fund_budget(input);
             }
             self.cut_all_but(None, Cut::Lost);
         }
@@ -122,6 +130,12 @@ impl Call {
             error.set_evidence(self.evidence(attempt, ending, input) != Evidence::Nothing);
         } else if verdict.is_self_imposed() && attempt.inner.retries == Retries::Refused {
             result.verdict = verdict.local();
+        }
+        if (matches!(ending, Ending::Dropped(_)) || verdict.is_out_of_time())
+            && matches!(self.evidence(attempt, ending, input), Evidence::Failed(_))
+        {
+            self.round.timed_out = true;
+            plan.record_timeout(self.number(attempt));
         }
         let about = result.error.as_ref().map_or(About::Latest, About::Library);
         self.settle(attempt, ending, Some((record, about)), input);

@@ -120,6 +120,10 @@ pub(crate) enum Cut {
 struct Round {
     /// Whether the previous result, a throttled response, is still there to be returned.
     keeps_previous: bool,
+    /// Whether it began with a retry that cost a token.
+    was_paid: bool,
+    /// Whether an attempt of it waited for its dependency in vain.
+    timed_out: bool,
     hedges: Vec<Option<RunningAttempt>>,
     hedging_over: bool,
     ceiling_passed: bool,

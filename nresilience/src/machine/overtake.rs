@@ -124,7 +124,8 @@ impl Call {
         pass(is_well, Breaker)?;
         pass(plan.hedge_rate(|rate| rate.admits(now)), NotWinning)?;
         let holds_back = plan.holds_back(input.around.criticality());
-        pass(!holds_back && plan.spend(false, now).is_ok(), Budget)?;
+        pass(!holds_back && !plan.is_stalled(), Budget)?;
+        pass(plan.spend(false, now).is_ok(), Budget)?;
         let hedge = pass(self.claim_retrying(input), NotRepeatable)
             .and_then(|()| self.start_attempt(input).or(Err(Breaker)))
             .inspect_err(|_| plan.refund())?;

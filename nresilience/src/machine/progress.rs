@@ -100,7 +100,7 @@ impl Call {
         transition.inspect(|transition| input.emit((*transition).into()));
         // A stream succeeds here, since many are dropped or never end.
         if input.body.is_stream() && !self.history.answered {
-            input.plan.fund_budget(|| input.timestamp);
+            self.fund_budget(input);
         }
         self.history.answered = true;
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::decide::Stop;
+use super::decide::{Stop, Token};
 use super::failover::{Admission, Targets};
 use super::{
     Action, AttemptResult, BodyKind, Call, Footprint, Input, Round, RunningAttempt, State,
@@ -133,6 +133,7 @@ impl Call {
         self.previous = (self.number(&attempt) > 1).then(|| self.verdict());
         self.round = Round {
             keeps_previous,
+            was_paid: (self.round.retry).is_some_and(|retry| retry.token == Token::Paid),
             ..Round::default()
         };
         (self.state, self.first) = (State::Running, Some(attempt));

@@ -126,11 +126,38 @@ impl Plan<'_> {
         })
     }
 
+    /// Tells the budget that the attempt with this number has waited for its dependency in vain.
+    pub(crate) fn record_timeout(&self, attempt: u32) {
+        if let Some((_, state)) = self.budget() {
+            state.bucket(|bucket| bucket.stall.record_timeout(attempt));
+        }
+    }
+
+    /// Whether the budget pays for no retry of a timeout, because such retries time out too.
+    /// A floor that is written always pays, and so does that of a call that is meant to outlast this.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.budget().is_some_and(|(budget, state)| {
+            budget.min_per_second.is_none()
+                && !self.waits()
+                && state.bucket(|bucket| bucket.stall.is_stalled())
+        })
+    }
+
     /// Whether the budget, if there is one, has more than `count` tokens to spend.
     pub(crate) fn has_tokens_beyond(&self, count: usize, now: Timestamp) -> bool {
         self.budget().is_none_or(|(budget, state)| {
             state.bucket(|bucket| bucket.level(&budget, now).tokens >= count as f64 + 1.0)
         })
+    }
+
+    /// Returns the token of a retry that has succeeded, if the budget does that.
+    pub(crate) fn refund_success(&self) {
+        if self
+            .budget()
+            .is_some_and(|(budget, _)| budget.refunds_successes)
+        {
+            self.refund();
+        }
     }
 
     /// Returns the token of a retry or hedge that never reached the dependency.

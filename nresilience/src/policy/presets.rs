@@ -34,6 +34,11 @@ const DATABASE: Layer = Layer {
 
 /// Its attempts are meant to last for minutes, and pushbacks of a second would use them up in
 /// a fraction of one. So they leave those out, and the deadline bounds them.
+///
+/// Items that wait for a token hold back the rest, so the budget sets how hard a batch pushes a
+/// dependency that it overloads: until about one request in five fails, which the budgets of other
+/// callers can still retry. Only a retry that fails costs a token, or a wide batch would be slow
+/// to retry what one blip has failed.
 const BATCH: Layer = Layer {
     call: Overrides {
         spares_pushbacks: true,
@@ -42,7 +47,10 @@ const BATCH: Layer = Layer {
             .attempts(25)
             .on_rejection(OnRejection::Wait)
     },
-    budget: Switch::On(Budget::new().fraction(1.0).min_per_second(10.0)),
+    budget: Switch::On(Budget {
+        refunds_successes: true,
+        ..Budget::new().fraction(0.05).min_per_second(10.0)
+    }),
     ..HTTP
 };
 
@@ -86,7 +94,11 @@ impl Policy {
     ///
     /// A call [waits](OnRejection::Wait) for the breaker, the budget and limiters. It has
     /// 25 attempts, 60 s for each and an hour in all, and setting one of these bounds keeps
-    /// the other. The budget is one retry for each success, plus 10 a second.
+    /// the other.
+    ///
+    /// Its budget allows one *failed* retry for 20 successes, plus 10 a second: a retry that
+    /// succeeds gets its token back, unless you set [`fraction`](Budget::fraction). So a batch
+    /// slows down when over one request in five fails, and leaves room for other callers.
     ///
     /// An attempt that ends in a server's pushback is not one of the 25, unless you set
     /// [`attempts`](PolicyBuilder::attempts).

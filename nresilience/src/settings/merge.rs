@@ -209,7 +209,11 @@ impl Breaker {
 
 impl Budget {
     pub(super) const fn over(&self, lower: &Self) -> Self {
-        self.or(lower)
+        Self {
+            refunds_successes: self.refunds_successes
+                || (lower.refunds_successes && self.fraction.is_none()),
+            ..self.or(lower)
+        }
     }
 }
 

@@ -162,6 +162,9 @@ macro_rules! settings_table {
             /// exceed `fraction` times the successes, plus the floor rate, plus one full
             /// bucket: in an outage, 100 calls a second send about 103 attempts.
             ///
+            /// Unless `min_per_second` is set, timeouts are not retried from when the retries of
+            /// five calls have timed out too, until calls succeed again.
+            ///
             /// ```
             /// use nresilience::{Budget, Policy};
             ///
@@ -179,6 +182,10 @@ macro_rules! settings_table {
                 /// deposits of the last ten seconds if they are more, counting at most 0.1 for
                 /// each success.
                 burst: u32,
+            }
+            not_keys {
+                // Whether a retry that succeeds gets its token back. Never with a written `fraction`.
+                refunds_successes: bool = false,
             }
         }
         $read! {

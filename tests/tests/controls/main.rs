@@ -7,6 +7,7 @@ mod breaker_probes;
 mod breaker_states;
 mod breaker_trips;
 mod budget;
+mod budget_stall;
 mod ceiling;
 #[cfg(feature = "testing")]
 mod drain;

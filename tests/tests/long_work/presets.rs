@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use nresilience::StopReason::*;
-use nresilience::{Backoff, Failure, Policy, PolicyBuilder, Verdict, resilient};
+use nresilience::{Backoff, Budget, Failure, Policy, PolicyBuilder, Verdict, resilient};
 use nresilience_tests::{Dependency, EXACT, Said, after, exact, hang, ms, secs, timed};
 
 use crate::ending;
@@ -200,4 +201,30 @@ async fn a_spawned_task_can_join_or_buffer_bare_calls() {
             .await
     });
     assert_eq!(task.await.unwrap(), [0, 4, 8]);
+}
+
+/// The seconds that 600 items take, all at once, if each fails so many times.
+async fn seconds_of_a_batch(policy: PolicyBuilder, failures: usize) -> u64 {
+    let policy = policy.no_breaker().no_backoff().build();
+    let script = || vec![DOWN; failures].into_iter().chain([Verdict::OK]);
+    let items: Vec<_> = (0..600).map(|_| Dependency::new(script())).collect();
+    let (results, took) = timed(join_all(items.iter().map(|item| item.call(&policy)))).await;
+    assert!(results.iter().all(Result::is_ok));
+    took.as_secs()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_pays_only_for_the_retries_that_fail() {
+    let batch = Policy::batch();
+    assert_eq!(seconds_of_a_batch(batch, 1).await, 0);
+    // 600 tokens, less 100 to begin with and 30 from successes, at 10 a second.
+    let paid_for = 47..=60;
+    assert!(paid_for.contains(&seconds_of_a_batch(batch, 2).await));
+
+    let floor = batch.budget(Budget::new().min_per_second(10.0));
+    assert_eq!(seconds_of_a_batch(floor, 1).await, 0);
+    let written = batch.budget(Budget::new().fraction(0.05));
+    assert!(paid_for.contains(&seconds_of_a_batch(written, 1).await));
+    let sustained = |policy: PolicyBuilder| policy.build().explain().sustained_load();
+    assert_eq!((sustained(batch), sustained(written)), (2.05, 1.05));
 }

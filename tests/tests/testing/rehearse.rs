@@ -4,10 +4,16 @@
 #[expect(dead_code, reason = "only its clients are used here")]
 #[path = "../../../examples/examples/rehearse/cases.rs"]
 mod cases;
+#[expect(dead_code, reason = "only its variants are used here")]
+#[path = "../../../examples/examples/rehearse/graphs.rs"]
+mod graphs;
 
 use cases::{Policies, cases};
-use nresilience::testing::simulator::{Dependency, Incident, Load, Scenario, Simulation};
-use nresilience::{Criticality, StopReason};
+use graphs::{GraphPolicies, USERS, graph_cases, thin};
+use nresilience::testing::simulator::{
+    Dependency, Entry, Graph, GraphRun, Incident, Load, Scenario, Service, Simulation,
+};
+use nresilience::{Criticality, Policy, StopReason};
 
 use crate::secs;
 
@@ -89,4 +95,74 @@ fn checkouts_survive_a_backfill_only_if_it_is_shed() {
     assert!(unshed.availability_of(Criticality::Critical) < Some(0.9));
     assert!(shed.availability_of(Criticality::Critical) >= Some(0.99));
     assert!(unshed.load() <= 1.15 && shed.load() <= 1.15);
+}
+
+/// The runs of these variants of a graph case, on a smaller graph.
+fn run_graph<const N: usize>(case: &str, variants: [usize; N], graph: &Graph) -> [GraphRun; N] {
+    let case = graph_cases().into_iter().find(|held| held.name == case);
+    let policies = GraphPolicies::new(&case.unwrap());
+    variants.map(|variant| graph.run(policies.variants()[variant].clone()).unwrap())
+}
+
+// The variants of a graph case, after the two baselines.
+const DEFAULT: usize = 2;
+const HTTP: usize = 3;
+
+fn users(processes: u32, rate: f64) -> Entry {
+    Entry::new(USERS)
+        .processes(processes)
+        .load(Load::per_second(rate))
+}
+
+#[test]
+fn the_floors_of_a_fleets_budgets_do_not_keep_a_server_down() {
+    let graph = Graph::new("", secs(100))
+        .entry(users(30, 60.0).call("server"))
+        .service(Service::new(
+            "server",
+            Dependency::default().workers(2).queue(300),
+        ))
+        .incident("server", secs(10)..secs(30), Incident::slow(3.0));
+    let [once, plain, default] = run_graph("fleet", [NO_RETRIES, PLAIN, DEFAULT], &graph);
+    let late = |run: &GraphRun| run.entry(USERS)?.availability_during(secs(70)..secs(100));
+    assert_eq!(
+        [&once, &plain, &default].map(late),
+        [1.0, 0.0, 1.0].map(Some)
+    );
+    assert!(
+        default.availability() >= once.availability() - 0.03,
+        "{default}{once}"
+    );
+}
+
+#[test]
+fn a_quiet_client_still_retries_a_dependency_that_loses_half_its_requests() {
+    let lossy = scenario(1500, 1.0).incident(secs(0)..secs(1500), Incident::loses(0.5));
+    let run = lossy.run(&Policy::builder().attempt_timeout(secs(1)).build());
+    // Three attempts give seven in eight.
+    assert!(run.as_ref().unwrap().availability() >= 0.85, "{run:?}");
+}
+
+#[test]
+fn a_batch_leaves_room_for_interactive_calls() {
+    let graph = Graph::new("", secs(40))
+        .entry(users(4, 150.0).call("orders"))
+        .entry(
+            Entry::new("backfill")
+                .load(Load::batch(99_999, 250))
+                .call("orders"),
+        )
+        .service(Service::new("orders", thin()).call("database"))
+        .service(Service::new(
+            "database",
+            Dependency::default().workers(8).queue(150),
+        ));
+    let [plain, preset] = run_graph("batch", [PLAIN, HTTP], &graph);
+    let share = |run: &GraphRun, entry| run.entry(entry).unwrap().availability();
+    assert!(
+        share(&preset, USERS) >= share(&plain, USERS) - 0.01,
+        "{preset}{plain}"
+    );
+    assert_eq!(share(&preset, "backfill"), 1.0);
+    assert!(preset.service("database").unwrap().utilisation() > Some(0.99));
 }
