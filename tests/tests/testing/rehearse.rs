@@ -145,17 +145,18 @@ fn a_quiet_client_still_retries_a_dependency_that_loses_half_its_requests() {
 
 #[test]
 fn a_batch_leaves_room_for_interactive_calls() {
-    let graph = Graph::new("", secs(40))
-        .entry(users(4, 150.0).call("orders"))
+    // Shorter than the case, but as wide: the floors of the budgets do not scale down.
+    let graph = Graph::new("", secs(30))
+        .entry(users(10, 300.0).call("orders"))
         .entry(
             Entry::new("backfill")
-                .load(Load::batch(99_999, 250))
+                .load(Load::batch(99_999, 500))
                 .call("orders"),
         )
-        .service(Service::new("orders", thin()).call("database"))
+        .service(Service::new("orders", thin()).replicas(4).call("database"))
         .service(Service::new(
             "database",
-            Dependency::default().workers(8).queue(150),
+            Dependency::default().workers(16).queue(300),
         ));
     let [plain, preset] = run_graph("batch", [PLAIN, HTTP], &graph);
     let share = |run: &GraphRun, entry| run.entry(entry).unwrap().availability();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::Place;
+use super::{Place, aside};
 use crate::Criticality;
 use crate::testing::simulator::dependency::exponential;
 use crate::testing::simulator::load::Pace;
@@ -108,7 +108,7 @@ impl Source {
             Pace::PerSecond(rate) => {
                 self.exact += exponential(&mut self.random) / *rate;
                 self.next = Duration::from_millis((self.exact * 1e3) as u64);
-                self.random.u32(..self.processes)
+                aside(&self.random).u32(..self.processes)
             }
             Pace::Batch { items, at_once } => {
                 (*items, *at_once) = (*items - 1, *at_once - 1);

@@ -61,6 +61,18 @@ pub(super) fn run(wiring: &Wiring<'_>, seed: u64) -> GraphRun {
     thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| resume_unwind(panic))
 }
 
+/// An independent stream, which leaves `random` as it is. So choosing among processes,
+/// replicas or edges does not change the arrivals, latencies and errors that a seed gives.
+fn aside(random: &Rng) -> Rng {
+    Rng::with_seed(!random.get_seed()).fork()
+}
+
+/// Gives `first`, and then independent streams.
+fn streams(first: Rng) -> impl FnMut() -> Rng {
+    let (mut others, mut first) = (aside(&first), Some(first));
+    move || first.take().unwrap_or_else(|| others.fork())
+}
+
 struct Engine<'a> {
     wiring: &'a Wiring<'a>,
     began: Instant,
@@ -98,14 +110,14 @@ impl<'a> Engine<'a> {
     fn start(wiring: &'a Wiring<'a>, seed: u64) -> Self {
         let (topology, began) = (wiring.topology, Instant::now());
         let mut random = Rng::with_seed(seed);
-        let mut jitter = random.fork();
+        let mut jitters = streams(random.fork());
         // It covers what happens outside any task, such as dropping those left at the end.
-        Sandbox::start().seed(jitter.u64(..));
+        Sandbox::start().seed(seed);
 
         let breakers = Arc::new(BreakerLog::new(began));
         let mut sandbox = |process: u32| {
             let (sandbox, breakers) = (SandboxState::new(), breakers.clone());
-            lock(&sandbox.jitter).seed(jitter.u64(..));
+            *lock(&sandbox.jitter) = jitters();
             sandbox.listen_for_trouble(move |event| breakers.hear(process as usize, event.kind()));
             sandbox
         };

@@ -12,7 +12,7 @@ use super::arrivals::Arrival;
 use super::ledger::{Account, OpenCall};
 use super::server::{Origin, Request};
 use super::workers::{Sender, Sent};
-use super::{Engine, Job, response};
+use super::{Engine, Job, aside, response, streams};
 use crate::attempt::handler::Handler;
 use crate::testing::ScriptError;
 use crate::testing::simulator::topology::Call;
@@ -33,13 +33,13 @@ impl Engine<'_> {
         let Arrival {
             place,
             level,
-            mut luck,
+            luck,
             source,
         } = arrival;
         let call = OpenCall::begin(self, Account::Entry(place.node), level);
         let origin = Origin {
             counted: call.is_counted(),
-            route: luck.u64(..),
+            route: aside(&aside(&luck)).get_seed(),
         };
         let outcome = level.scope(self.make_calls(place.node, origin, luck)).await;
         call.end(reason(&outcome));
@@ -82,12 +82,12 @@ impl Engine<'_> {
     }
 
     /// Stops after the first stage in which a call that is needed fails.
-    async fn make_calls(&self, node: usize, origin: Origin, mut luck: Rng) -> Outcome {
-        let mut routes = Rng::with_seed(origin.route);
+    async fn make_calls(&self, node: usize, origin: Origin, luck: Rng) -> Outcome {
+        let (mut routes, mut lucks) = (Rng::with_seed(origin.route), streams(luck));
         for stage in &self.wiring.topology.nodes[node].stages {
             let mut make = |call: &Call| {
                 let (is_made, route) = (routes.f64() < call.share, routes.u64(..));
-                is_made.then(|| self.call(*call, Origin { route, ..origin }, luck.fork()))
+                is_made.then(|| self.call(*call, Origin { route, ..origin }, lucks()))
             };
             if let [only] = stage.as_slice() {
                 OptionFuture::from(make(only)).await.transpose()?;

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use tokio::sync::oneshot;
 
 use super::server::{Admission, Fate, Origin, Replica, Request};
-use super::{Engine, Job, Place};
+use super::{Engine, Job, Place, aside};
 use crate::testing::simulator::ServiceReport;
 use crate::{Attempt, Criticality, Deadline, Verdict};
 
@@ -41,10 +41,12 @@ impl Engine<'_> {
         let report = ledger.service(node);
         report.count_request(now, counted);
 
-        let mut luck = sender.luck.borrow_mut().fork();
+        let mut own_luck = sender.luck.borrow_mut();
+        // Not aside from the call's own stream, where those of its siblings come from.
+        let mut luck = aside(&own_luck.clone().fork());
         let process = luck.u32(..self.wiring.topology.nodes[node].processes) as usize;
         let (mut replica, arrived) = (self.replicas[node][process].borrow_mut(), now.as_secs_f64());
-        let work = match replica.draw_fate(arrived, &mut luck) {
+        let work = match replica.draw_fate(arrived, &mut own_luck) {
             Fate::Arrives(work) => work,
             Fate::Rejected(verdict) => return Sent::Rejected(verdict),
             Fate::Lost => return Sent::Lost,
