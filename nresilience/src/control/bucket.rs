@@ -93,7 +93,7 @@ impl Bucket {
         let counted = successes.min(u32::MAX - self.successes[slot]);
         self.successes[slot] += counted;
         self.recent += u64::from(counted);
-        self.stall.record_success();
+        self.stall.record_answer();
         self.add(f64::from(successes) * budget.deposit());
         self.clamp(budget);
     }

@@ -101,6 +101,7 @@ impl Call {
             verdict.is_self_imposed() || verdict.is_held() || self.round.reached.advanced;
         let mut delay = self.delay(input);
         let choice = self.targets.as_mut().map(|it| it.choose(delay, input));
+        let is_new_target = matches!(choice, Some(Ok(Destination::New { .. })));
         let rejection = match choice {
             None => None,
             Some(Ok(Destination::New { is_free: escapes })) => {
@@ -131,10 +132,12 @@ impl Call {
             return Err(Stop::Guarded(Safeguard::ParallelRetries));
         }
         let token = if is_free { Token::Free } else { Token::Owed };
+        // Without a result, it is a slow attempt that would be cut for this retry.
+        let is_timeout = self.round.timed_out || self.round.kept.is_none();
         match (Retry { delay, token }) {
             retry if is_free || plan.waits() => Ok(retry),
-            // Without a result, it is a slow attempt that would be cut for this retry.
-            _ if (self.round.timed_out || self.round.kept.is_none()) && plan.is_stalled() => {
+            // A new target has no request of this call in its queue.
+            _ if is_timeout && !is_new_target && plan.is_stalled(input.timestamp) => {
                 Err(Stop::Rejected(StopReason::BudgetExhausted, None))
             }
             retry => retry.pay(input),

@@ -131,11 +131,16 @@ impl Call {
         } else if verdict.is_self_imposed() && attempt.inner.retries == Retries::Refused {
             result.verdict = verdict.local();
         }
-        if (matches!(ending, Ending::Dropped(_)) || verdict.is_out_of_time())
-            && matches!(self.evidence(attempt, ending, input), Evidence::Failed(_))
-        {
-            self.round.timed_out = true;
-            plan.record_timeout(self.number(attempt));
+        let is_timeout = matches!(ending, Ending::Dropped(_)) || verdict.is_out_of_time();
+        match self.evidence(attempt, ending, input) {
+            Evidence::Failed(_) if is_timeout => {
+                self.round.timed_out = true;
+                plan.record_timeout(self.number(attempt), input.timestamp);
+            }
+            Evidence::Answered(_) | Evidence::AnsweredUntimed if !verdict.is_ok() => {
+                plan.record_permanent_error();
+            }
+            _ => {}
         }
         let about = result.error.as_ref().map_or(About::Latest, About::Library);
         self.settle(attempt, ending, Some((record, about)), input);

@@ -124,7 +124,8 @@ impl Call {
         pass(is_well, Breaker)?;
         pass(plan.hedge_rate(|rate| rate.admits(now)), NotWinning)?;
         let holds_back = plan.holds_back(input.around.criticality());
-        pass(!holds_back && !plan.is_stalled(), Budget)?;
+        let is_stalled = plan.is_stalled(now) && !self.has_new_target(input);
+        pass(!holds_back && !is_stalled, Budget)?;
         pass(plan.spend(false, now).is_ok(), Budget)?;
         let hedge = pass(self.claim_retrying(input), NotRepeatable)
             .and_then(|()| self.start_attempt(input).or(Err(Breaker)))

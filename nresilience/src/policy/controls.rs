@@ -127,19 +127,27 @@ impl Plan<'_> {
     }
 
     /// Tells the budget that the attempt with this number has waited for its dependency in vain.
-    pub(crate) fn record_timeout(&self, attempt: u32) {
+    pub(crate) fn record_timeout(&self, attempt: u32, now: Timestamp) {
         if let Some((_, state)) = self.budget() {
-            state.bucket(|bucket| bucket.stall.record_timeout(attempt));
+            state.bucket(|bucket| bucket.stall.record_timeout(attempt, now));
+        }
+    }
+
+    /// Tells the budget of an error that is an answer. It funds nothing, but it came in time.
+    pub(crate) fn record_permanent_error(&self) {
+        // While deposits are sampled there is no stall, and no need to take the lock.
+        if let Some((_, state)) = self.budget().filter(|(_, it)| it.deposit_interval() == 1) {
+            state.bucket(|bucket| bucket.stall.record_answer());
         }
     }
 
     /// Whether the budget pays for no retry of a timeout, because such retries time out too.
     /// A floor that is written always pays, and so does that of a call that is meant to outlast this.
-    pub(crate) fn is_stalled(&self) -> bool {
+    pub(crate) fn is_stalled(&self, now: Timestamp) -> bool {
         self.budget().is_some_and(|(budget, state)| {
             budget.min_per_second.is_none()
                 && !self.waits()
-                && state.bucket(|bucket| bucket.stall.is_stalled())
+                && state.bucket(|bucket| bucket.stall.is_stalled(now))
         })
     }
 

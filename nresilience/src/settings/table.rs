@@ -163,7 +163,7 @@ macro_rules! settings_table {
             /// bucket: in an outage, 100 calls a second send about 103 attempts.
             ///
             /// Unless `min_per_second` is set, timeouts are not retried from when the retries of
-            /// five calls have timed out too, until calls succeed again.
+            /// five calls have timed out too, until calls are answered again or two minutes pass.
             ///
             /// ```
             /// use nresilience::{Budget, Policy};

@@ -2,7 +2,9 @@
 
 use futures_util::future::join_all;
 use nresilience::{Budget, OnRejection, Policy, PolicyBuilder, StopReason, Verdict};
-use nresilience_tests::{Dependency, Step, after, exact, hang, secs, timed};
+use nresilience_tests::{Dependency, Step, after, exact, hang, ms, secs, timed};
+
+use crate::hedge::AT_50_MS;
 
 fn impatient() -> PolicyBuilder {
     exact().attempt_timeout(secs(1))
@@ -75,4 +77,69 @@ async fn in_a_stall_a_presets_timeout_gives_way_to_the_deadline() {
     let slow = Dependency::always(after(25_000, Verdict::OK));
     let (result, took) = timed(slow.call(&policy)).await;
     assert_eq!((result.unwrap(), took), (1, secs(25)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_permanent_error_is_an_answer_that_ends_a_stall() {
+    for (verdict, retried) in [(Verdict::PERMANENT, true), (Verdict::TRANSIENT, false)] {
+        let policy = impatient().build();
+        attempts(&policy, hang(), 50).await;
+        attempts(&policy, verdict, 3).await;
+        let dependency = Dependency::new([hang(), Verdict::OK.into()]);
+        assert_eq!(dependency.call(&policy).await.is_ok(), retried);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_client_does_not_remember_an_old_stall() {
+    for (quiet, retried) in [(100, false), (120, true), (86_400, true)] {
+        let policy = impatient().build();
+        attempts(&policy, hang(), 10).await;
+        tokio::time::sleep(secs(quiet)).await;
+        let dependency = Dependency::new([hang(), Verdict::OK.into()]);
+        assert_eq!(dependency.call(&policy).await.is_ok(), retried);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_stall_has_one_retry_every_two_minutes() {
+    let policy = impatient().build();
+    attempts(&policy, hang(), 5).await;
+    // Each call takes 1.1 s.
+    let attempts = attempts(&policy, hang(), 250).await;
+    assert_eq!(attempts.iter().sum::<usize>(), 252);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stall_ends_even_if_only_retries_can_succeed() {
+    let policy = impatient().build();
+    attempts(&policy, hang(), 5).await;
+    let mut succeeded = Vec::new();
+    for _ in 0..150 {
+        let cold = Dependency::new([hang(), Verdict::OK.into()]);
+        succeeded.push(cold.call(&policy).await.is_ok());
+    }
+    assert_eq!(succeeded[110..], [true; 40]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_a_stall_a_failover_still_goes_to_the_targets_that_it_has_not_tried() {
+    let unguarded = impatient().no_breaker();
+    for (policy, millis) in [
+        (impatient(), 1000),
+        (unguarded, 1000),
+        (unguarded.hedge(AT_50_MS), 50),
+    ] {
+        let policy = policy.build();
+        let call = async |replicas: [Dependency; 2]| {
+            let call = policy.failover([0, 1], |replica: usize| replicas[replica].request());
+            let (result, took) = timed(call.into_future()).await;
+            (result.is_ok(), took)
+        };
+        let up = || Dependency::always(Verdict::OK);
+        join_all((0..200).map(|_| call([up(), up()]))).await;
+        let down = || Dependency::always(hang());
+        join_all((0..6).map(|_| call([down(), down()]))).await;
+        assert_eq!(call([down(), up()]).await, (true, ms(millis)));
+    }
 }
