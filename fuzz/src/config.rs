@@ -51,9 +51,8 @@ pub fn check(text: &str) {
             runtime.unwrap().block_on(exercise(policy));
         }
     }
-    for limiter in &limiters {
-        assert!(limiter.acquire_blocking().is_ok());
-    }
+    // Held across the change. One that ended would teach the adaptive limiter a new limit.
+    let _permits = (limiters.each_ref()).map(|limiter| limiter.acquire_blocking().unwrap());
     config::apply_toml("").unwrap();
     assert_eq!(limiters.each_ref().map(|limiter| limiter.limit()), [9, 20]);
     assert!(overrides().iter().all(Vec::is_empty));

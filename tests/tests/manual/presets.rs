@@ -116,8 +116,8 @@ fn lay_over(values: &mut Values, path: &str, value: &Expr) {
             lay_over(values, "attempt_timeout", &bounds.elems[1]);
         }
         ("backoff.inherited_cap", _) => lay_over(values, "backoff.max_delay", value),
-        // It is no key, so the page has it in a sentence.
-        ("spares_pushbacks", _) => {}
+        // They are not keys, so the page has each in a sentence.
+        ("spares_pushbacks" | "budget.refunds_successes", _) => {}
         _ => drop(values.insert(path.into(), canonical(&text(value)))),
     }
 }
